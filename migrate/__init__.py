@@ -1,0 +1,1 @@
+"""The flowmigrate command: the codemod, and `run`, `verify` and `doctor`."""

@@ -1,0 +1,104 @@
+"""The command line. Each command imports its own code, so that none waits for another's."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from .codemod.model import UsageError
+
+_PASS_ON = {"allow_interspersed_args": False}
+
+
+class _Commands(click.Group):
+    """`flowmigrate PATH` is short for `flowmigrate migrate PATH`."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if args and args[0] not in (*self.commands, "-h", "--help", "--version"):
+            args = ["migrate", *args]
+        return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        for stream in (sys.stdout, sys.stderr):
+            if hasattr(stream, "reconfigure"):
+                stream.reconfigure(errors="backslashreplace")
+        try:
+            return super().invoke(ctx)
+        except UsageError as error:
+            raise click.UsageError(str(error)) from None
+
+
+@click.group(
+    cls=_Commands,
+    context_settings={"help_option_names": ["-h", "--help"]},
+    subcommand_metavar="PATH... | COMMAND [ARGS]...",
+)
+@click.version_option(package_name="flowshim")
+def main() -> None:
+    """Move a PyTorch project to OneFlow.
+
+    \b
+    flowmigrate PATH           rewrite a folder or file in place
+    flowmigrate --diff PATH    show what would change (--check: only say whether)
+    flowmigrate -o DIR PATH    write a migrated copy
+    flowmigrate --undo PATH    take back the last run
+
+    `flowmigrate migrate --help` lists the other options: --target, --select, --ignore, --exclude, --format, --strict.
+    """
+
+
+@main.command()
+@click.argument("paths", nargs=-1, type=click.Path(exists=True, path_type=Path))
+@click.option("--diff", is_flag=True, help="Write nothing; print a patch, and the report to standard error.")
+@click.option("--check", is_flag=True, help="Write nothing; exit with 1 if a file would change.")
+@click.option("-o", "--output", type=click.Path(path_type=Path), metavar="DIR", help="Write a migrated copy to DIR.")
+@click.option("--undo", is_flag=True, help="Take back the last run that changed anything.")
+@click.option("--target", type=click.Choice(["flowshim", "oneflow"]), help="What to import.  [default: flowshim]")
+@click.option("--select", multiple=True, metavar="RULES", help="Apply only these rules, separated by commas.")
+@click.option("--ignore", multiple=True, metavar="RULES", help="Leave these rules out.")
+@click.option("--exclude", multiple=True, metavar="PATTERN", help="Skip what matches, as in .gitignore.")
+@click.option("--format", "style", type=click.Choice(["text", "json"]), default="text", help="The report's format.")
+@click.option("--strict", is_flag=True, help="Exit with 1 if there is any finding.")
+def migrate(
+    paths: tuple[Path, ...], diff: bool, check: bool, output: Path | None, undo: bool, style: str, **options: Any
+) -> None:
+    """Rewrite a project's source, and report what is left to do. This is the default command.
+
+    Exit status: 0 when every file was handled, 1 when one could not be, 2 for wrong usage.
+    """
+    from .codemod import commands
+    from .codemod.settings import Options
+
+    if undo + bool(output) + (diff or check) > 1:
+        raise click.UsageError("--undo, -o and --diff or --check cannot be combined")
+    if undo:
+        sys.exit(commands.undo(paths or [Path()], style))
+    if not paths:
+        raise click.UsageError("name the project's folder, or a file; `flowmigrate .` takes the working folder")
+    sys.exit(commands.migrate(paths, Options(**options), diff=diff, check=check, output=output, style=style))
+
+
+@main.command(context_settings=_PASS_ON)
+@click.option(
+    "--nproc-per-node", "--nproc_per_node", "ranks", type=click.IntRange(1), metavar="N", help="Start N ranks."
+)
+@click.option("-m", "is_module", is_flag=True, help="SCRIPT is the name of a module.")
+@click.argument("script")
+@click.argument("args", nargs=-1, type=click.UNPROCESSED)
+def run(ranks: int | None, is_module: bool, script: str, args: tuple[str, ...]) -> None:
+    """Run an unchanged PyTorch script on OneFlow."""
+    from .run import become
+
+    become(script, args, is_module, ranks)
+
+
+@main.command()
+@click.option(
+    "--timeout", type=click.FloatRange(0, min_open=True), default=60, show_default=True, help="Seconds for each check."
+)
+def doctor(timeout: float) -> None:
+    """Check that OneFlow can run here, and say how to mend what is wrong."""
+    from .doctor import examine
+
+    sys.exit(examine(timeout))

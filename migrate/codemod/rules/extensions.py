@@ -1,0 +1,33 @@
+"""Code compiled against PyTorch's C++ library, which no redirect can make work."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from ..context import File
+from ..model import Severity
+
+_ADVICE = (
+    "it cannot run on OneFlow; use the pure Python fallback if there is one, or write the operation with tensor ops"
+)
+_TORCHVISION_OPS = re.compile(
+    r"torchvision\.(ops\.(\w+\.)?(nms|batched_nms|(ps_)?roi_(align|pool)|(PS|MultiScale)?RoI(Align|Pool)"
+    r"|deform_conv2d|DeformConv2d)|io\.(\w+\.)?(read|decode|encode|write)_\w+|models\.detection\.\w+)$"
+)
+_HEADER = re.compile(r"(?m)^[ \t]*#[ \t]*include[ \t]*[<\"](torch|ATen|TH|THC)/")
+
+
+def apply(file: File) -> None:
+    for item in file.foreign_imports:
+        if name := file.project.libraries.compiled_part(item.name):
+            optional = item.position.guarded
+            message = f"{name} is a compiled PyTorch extension" + " (inside `try`)" * optional
+            file.report(item.position.statement, "warning" if optional else "blocker", message, _ADVICE)
+    for use in file.uses:
+        if use.name.startswith("torchvision.") and use.reference.call and _TORCHVISION_OPS.match(use.name):
+            file.report(use.node, "blocker", f"{use.name} needs torchvision's compiled PyTorch extension", _ADVICE)
+
+
+def scan(path: Path, text: str, target: str) -> Iterator[tuple[int, Severity, str, str]]:
+    if path.suffix in (".cpp", ".cc", ".cu") and (match := _HEADER.search(text)):
+        yield match.start(), "warning", f"{path.name} is the source of a compiled PyTorch extension", _ADVICE

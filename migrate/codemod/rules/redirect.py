@@ -1,0 +1,141 @@
+"""Puts `import flowshim.redirect` before code that the codemod cannot reach and that will import torch itself."""
+
+import ast
+import re
+from collections.abc import Iterator
+
+from ..context import File, Import
+from ..libraries import SERVE_TORCH, imports_torch
+from ..model import Edit
+from ..scopes import Position
+from .dynamic_imports import named_module, torch_literal
+
+_LINE = "import flowshim.redirect"
+# A pickled tensor names torch's modules, and unpickling imports them.
+_UNPICKLERS = frozenset(
+    f"{module}.{name}"
+    for module in ("pickle", "_pickle", "cPickle", "dill", "cloudpickle", "joblib", "six.moves.cPickle")
+    for name in ("load", "loads", "Unpickler")
+) | {"pandas.read_pickle", "shelve.open"}
+
+
+def apply(file: File) -> None:
+    present = [item.position for item in file.imports if item.name == "flowshim.redirect"]
+    for position, reason, is_library in sorted(_needs(file), key=lambda need: file.source.span(need[0].statement)):
+        node = position.statement
+        if _only_for_type_checkers(position) or any(_covers(earlier, position) for earlier in present):
+            continue
+        if file.target == "oneflow":
+            advice = "plain OneFlow cannot serve `import torch`; port that code too, or use the default target"
+            file.report(node, "blocker" if is_library else "note", reason, advice)
+        elif not file.skips(node):
+            position = position if is_library else _at_top(file, position)
+            file.change(node, f"added `{_LINE}`: {reason}", _insertion(file, position.statement))
+            present.append(position)
+
+
+def _needs(file: File) -> Iterator[tuple[Position, str, bool]]:
+    for item in file.imports:
+        if reason := _library_reason(file, item):
+            yield item.position, reason, True
+    for use in file.uses:
+        call = use.reference.call
+        if call is None:
+            continue
+        if argument := named_module(use):
+            if isinstance(argument, ast.Constant) and isinstance(name := argument.value, str):
+                if not name.startswith(".") and not file.project.locate(name, file.path) and _is_library(file, name):
+                    yield use.position, f"{name} imports torch", False
+                elif use.reference.fstring and re.match(r"torch\b", name):
+                    yield use.position, "it imports torch by name", False
+            elif torch_literal(file, argument) is None and "mock" not in use.name and not _has_fixed_package(argument):
+                if file.project.uses_torch or "torch" in file.source.text:
+                    yield use.position, "the module that is imported by name here may be torch", False
+        elif use.name in _UNPICKLERS or (
+            use.name == "numpy.load" and "allow_pickle" in file.code(use.node if use.reference.fstring else call)
+        ):
+            if file.project.uses_torch:
+                yield use.position, "a pickle that holds tensors imports torch", False
+        elif use.name in ("builtins.exec", "builtins.eval") and re.search(
+            r"(import|from)\W+torch\b", ast.unparse(call)
+        ):
+            yield use.position, "the code in this string imports torch", False
+
+
+def _library_reason(file: File, item: Import) -> str | None:
+    if file.is_framework(item.module):
+        return None
+    if located := file.project.locate(item.name, file.path):
+        if file.project.is_left_out(located[0]) and imports_torch(located[0]):
+            return f"{item.module} was skipped, and imports torch"
+    elif not item.module.startswith("."):
+        if _is_library(file, item.name):
+            return f"{item.module.partition('.')[0]} imports torch"
+        if file.project.libraries.looks_like_torch(item.module):
+            message = f"{item.module} is not installed here, so it is not known whether it imports torch"
+            file.report(item.alias, "note", message, f"if it does, put `{_LINE}` before it")
+    return None
+
+
+def _is_library(file: File, module: str) -> bool:
+    top = module.partition(".")[0]
+    if top == "torch":
+        return False
+    return file.project.uses_torch if top in SERVE_TORCH else file.project.libraries.needs_torch(module)
+
+
+def _has_fixed_package(name: ast.expr) -> bool:
+    """`"models." + name` cannot be torch."""
+    while isinstance(name, (ast.BinOp, ast.JoinedStr, ast.Call, ast.Attribute)):
+        if isinstance(name, ast.JoinedStr) and not name.values:
+            return False
+        name = (
+            name.left
+            if isinstance(name, ast.BinOp)
+            else name.values[0]
+            if isinstance(name, ast.JoinedStr)
+            else name.func
+            if isinstance(name, ast.Call)
+            else name.value
+        )
+    return isinstance(name, ast.Constant) and re.match(r"(?!\w*torch)\w*\.", str(name.value)) is not None
+
+
+def _covers(earlier: Position, later: Position) -> bool:
+    is_before = (earlier.statement.lineno, earlier.statement.col_offset) <= (
+        later.statement.lineno,
+        later.statement.col_offset,
+    )
+    return is_before and any(block is earlier.blocks[-1] for block in later.blocks)
+
+
+def _only_for_type_checkers(position: Position) -> bool:
+    return any(
+        isinstance(statement, ast.If)
+        and statement.body is inner
+        and ast.unparse(statement.test).endswith("TYPE_CHECKING")
+        and not isinstance(statement.test, (ast.UnaryOp, ast.BoolOp))
+        for outer, inner in zip(position.blocks, position.blocks[1:])
+        for statement in outer
+    )
+
+
+def _at_top(file: File, position: Position) -> Position:
+    """Among the module's own imports where there are any, and before `position` in any case."""
+    body = position.blocks[0]
+    line = position.statement.lineno
+    reached = next(statement for statement in body if (statement.end_lineno or 0) >= line)
+    imports = (s for s in body[: body.index(reached)] if isinstance(s, (ast.Import, ast.ImportFrom)))
+    first = next((s for s in imports if getattr(s, "module", "") != "__future__" and s not in file.settled), reached)
+    return Position(first, (body,), False)
+
+
+def _insertion(file: File, statement: ast.stmt) -> Edit:
+    source = file.source
+    start = source.span(statement)[0]
+    if decorators := getattr(statement, "decorator_list", None):
+        start = source.text.rindex("@", 0, source.span(decorators[0])[0])
+    indent = source.text[source.line_span(start)[0] : start]
+    if indent.strip() or source.text[: start - len(indent)].endswith(("\\\n", "\\\r\n", "\\\r")):
+        return Edit(start, start, f"{_LINE}; ")
+    return Edit(start, start, _LINE + source.newline_at(start) + indent)

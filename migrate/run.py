@@ -1,0 +1,27 @@
+"""Starts an unchanged script with `import torch` giving flowshim."""
+
+import os
+import signal
+import sys
+from collections.abc import Mapping, Sequence
+from typing import NoReturn
+
+from .codemod.model import UsageError
+from .codemod.support import flowshim_folder
+
+
+def redirected(environment: Mapping[str, str]) -> dict[str, str]:
+    """An environment in which every Python process redirects torch from its start."""
+    path = [str(flowshim_folder() / "_site"), *filter(None, [environment.get("PYTHONPATH")])]
+    return {**environment, "PYTHONPATH": os.pathsep.join(path)}
+
+
+def become(script: str, args: Sequence[str], is_module: bool, ranks: int | None) -> NoReturn:
+    """Replaces this process with Python itself, so argv, sys.path, signals and the exit status are Python's own."""
+    if not is_module and script != "-" and not os.path.exists(script):
+        raise UsageError(f"there is no file {script}")
+    launcher = ["-m", "flowshim.distributed.run", "--nproc-per-node", str(ranks)] if ranks else []
+    for name in ("SIGPIPE", "SIGXFSZ"):  # Python ignores these, and an ignored signal outlives exec
+        if hasattr(signal, name):
+            signal.signal(getattr(signal, name), signal.SIG_DFL)
+    os.execve(sys.executable, [sys.executable, *launcher, *["-m"] * is_module, script, *args], redirected(os.environ))
