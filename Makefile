@@ -1,0 +1,35 @@
+# Each target does all its own set-up. It needs only make and a python3 with pip or venv.
+VENV ?= .venv
+EXTRAS ?= dev
+PYTHON := $(VENV)/bin/python
+TOOLS := .tools
+UV := $(shell uv --version >/dev/null 2>&1 && echo uv || echo $(TOOLS)/bin/uv)
+
+.PHONY: demo test install clean
+
+demo: $(VENV)/.installed-verify
+	$(PYTHON) examples/demo.py
+
+test: install
+	PATH="$(abspath $(VENV))/bin:$$PATH" $(PYTHON) -m pytest -n 2
+
+install: $(VENV)/.installed-$(EXTRAS)
+
+$(VENV)/.installed-%: pyproject.toml setup.py | $(PYTHON)
+	$(UV) pip install --python $(PYTHON) --editable '.[$*]'
+	touch $@
+
+# uv takes a Python 3.10 that is on the machine, or downloads one. Where it can do neither, conda-forge has one.
+$(PYTHON): | $(filter $(TOOLS)/%,$(UV))
+	$(UV) venv --python 3.10 $(VENV) || { \
+	    conda=$$(command -v micromamba || command -v mamba || command -v conda) && \
+	    "$$conda" create --yes --prefix $(abspath $(TOOLS))/python --override-channels -c conda-forge python=3.10 && \
+	    $(UV) venv --python $(TOOLS)/python/bin/python $(VENV); }
+
+# Away from .python-version, which would stop pyenv's python3 where 3.10 is not installed yet.
+$(TOOLS)/bin/uv:
+	cd / && { python3 -m pip install --quiet --target "$(CURDIR)/$(TOOLS)" uv || \
+	    { python3 -m venv "$(CURDIR)/$(TOOLS)" && "$(CURDIR)/$(TOOLS)/bin/pip" install --quiet uv; }; }
+
+clean:
+	rm -rf .venv $(TOOLS) build
