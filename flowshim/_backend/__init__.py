@@ -1,0 +1,9 @@
+"""The one door to OneFlow."""
+
+from typing import Any
+
+from .loading import load_oneflow
+
+flow: Any = load_oneflow()
+C: Any = flow._C
+internal: Any = flow._oneflow_internal

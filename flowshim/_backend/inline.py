@@ -1,0 +1,64 @@
+"""Runs OneFlow's ops on the calling thread, which is faster on CPU and leaves nothing to race with.
+
+OneFlow does that in forked children, by a flag. The flag forbids CUDA, and neither nn.Graph nor several ranks can
+do without the scheduler thread, so it is set only while none of them is in use.
+"""
+
+import ctypes
+import functools
+import os
+from collections.abc import Callable
+from typing import Any
+
+from . import flow, internal
+from .symbols import library
+
+_LOAD_BYTE, _RETURN = b"\x0f\xb6\x05", 0xC3  # movzbl offset(%rip), %eax; ret
+_IMPORTING_PROCESS = os.getpid()
+
+
+def _find_flag() -> ctypes.c_bool | None:
+    """The flag is not exported, but the function that returns it is one instruction long."""
+    getter = ctypes.cast(library._ZN7oneflow12pthread_fork18IsForkedSubProcessEv, ctypes.c_void_p).value or 0
+    code = ctypes.string_at(getter, 8)
+    if not code.startswith(_LOAD_BYTE) or code[7] != _RETURN:
+        return None
+    return ctypes.c_bool.from_address(getter + 7 + int.from_bytes(code[3:7], "little", signed=True))
+
+
+_flag = _find_flag()
+on_leaving: list[Callable[[], None]] = []
+
+
+def is_on() -> bool:
+    return _flag is not None and _flag.value
+
+
+def wait_for_ops() -> None:
+    if not is_on():
+        internal.eager.Sync()
+
+
+def leave() -> None:
+    """Hands ops back to the scheduler thread, for good. A forked child has no such thread."""
+    if _flag is not None and _flag.value and os.getpid() == _IMPORTING_PROCESS:
+        _flag.value = False
+        for callback in on_leaving:
+            callback()
+
+
+def enter_if_possible() -> None:
+    if _flag is None or flow.env.get_world_size() > 1 or flow.cuda.is_available():
+        return
+    if os.environ.get("FLOWSHIM_INLINE") == "0":
+        return
+    internal.eager.Sync()
+    _flag.value = True
+    start_graph = flow.nn.Graph.__init__
+
+    @functools.wraps(start_graph)
+    def leave_and_start_graph(*args: Any, **kwargs: Any) -> None:
+        leave()
+        start_graph(*args, **kwargs)
+
+    flow.nn.Graph.__init__ = leave_and_start_graph

@@ -1,0 +1,59 @@
+"""What must happen around OneFlow's import when there are several ranks: OneFlow joins them as it is imported."""
+
+import os
+import sys
+
+VARIABLES = ("MASTER_ADDR", "MASTER_PORT", "WORLD_SIZE", "RANK")
+JOIN = "FLOWSHIM_JOIN"  # the four values above, from a parent that wants them hidden from the program itself
+TAKEN = "FLOWSHIM_RANK_TAKEN"  # tells a rank's own children that the variables they inherit are not for them
+
+master_address = "127.0.0.1"
+
+
+def _from_environment() -> str:
+    return " ".join(os.environ.get(name, "") for name in VARIABLES)
+
+
+def _place() -> list[str] | None:
+    if os.environ.get(JOIN):
+        return os.environ[JOIN].split()
+    values = _from_environment().split()
+    if len(values) < 4 or os.environ.get(TAKEN) == _from_environment() or not values[2].isdigit() or int(values[2]) < 2:
+        return None
+    address, port, size, rank = values
+    if not (port.isdigit() and 0 < int(port) < 65535 and rank.isdigit() and int(rank) < int(size)):
+        raise ImportError(f"flowshim cannot join other ranks with MASTER_PORT={port}, WORLD_SIZE={size}, RANK={rank}")
+    under_torchrun = "TORCHELASTIC_RUN_ID" in os.environ  # whose own store holds the port
+    return [address, str(int(port) + under_torchrun), size, rank]
+
+
+def before_import() -> bool:
+    """Whether the import will wait for other ranks. Changes to os.environ are taken back after the import."""
+    global master_address
+    if "oneflow" in sys.modules:
+        master_address = os.environ.get("MASTER_ADDR", master_address)
+        return False
+    place = _place()
+    if place is None:
+        for name in VARIABLES:
+            os.environ.pop(name, None)
+        return False
+    master_address, port, size, rank = place
+    if not os.environ.get(JOIN):
+        sys.stderr.write(
+            f"flowshim: rank {rank} is waiting for the other ranks (WORLD_SIZE={size}, at {master_address}:{port}). "
+            "If this is a single process, unset WORLD_SIZE, RANK, MASTER_ADDR and MASTER_PORT.\n"
+        )
+        sys.stderr.flush()
+    os.environ.update(zip(VARIABLES, place))
+    return True
+
+
+def after_import() -> None:
+    """Call it once all of flowshim is there. It makes the ranks end together."""
+    if sys.modules["oneflow"].env.get_world_size() > 1:
+        os.environ.pop(JOIN, None)
+        os.environ[TAKEN] = _from_environment()
+        from flowshim.distributed import _watch
+
+        _watch.start(master_address)

@@ -1,0 +1,1 @@
+"""Tensor, dtypes, declarations of ops, memory and autograd."""

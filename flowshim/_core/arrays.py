@@ -1,0 +1,49 @@
+"""To and from NumPy, with no bookkeeping."""
+
+from typing import Any
+
+import numpy as np
+
+from .._backend import flow, inline
+from .._backend.objects import StockTensor
+from . import dtypes
+from .devices import place_of
+from .dtypes import DType
+from .primitives import bare, cast
+from .tensor import Tensor
+
+Array = np.ndarray[Any, Any]
+_stock_numpy = StockTensor.numpy
+
+
+def to_array(tensor: Tensor) -> Array:
+    """A tensor's values on the host, to be read at once. bfloat16 arrives as float32."""
+    if tensor.is_lazy:
+        raise RuntimeError("this op needs a tensor's values, which do not exist yet inside nn.Graph's build()")
+    if not tensor.numel():
+        return np.zeros(tuple(tensor.shape), dtypes.to_numpy(tensor.dtype))
+    plain = bare(tensor)
+    if plain.dtype is dtypes.bfloat16:
+        plain = cast(plain, dtypes.float32)
+    return plain.to_numpy() if plain.is_local and not plain.is_cuda else _stock_numpy(plain)
+
+
+def from_array(array: Any, dtype: DType, place: dict[str, Any]) -> Tensor:
+    """A tensor with a copy of the array's values."""
+    with np.errstate(all="ignore"):
+        array = np.asarray(array, dtype=dtypes.to_numpy(dtype), order="C")
+    with flow._oneflow_internal.lazy_mode.guard(False):
+        result = flow._C.empty(array.shape, dtype=dtypes.from_numpy(array.dtype))
+        if array.size:
+            if inline.is_on():
+                result.to_numpy()[...] = array
+            else:
+                result._copy_from_numpy(array.copy())  # OneFlow reads it later, on another thread
+        result = cast(result, dtype)
+        if "placement" in place:
+            return result.to_global(**place)
+        return result if place["device"].type == "cpu" else flow._C.to(result, place["device"])
+
+
+def array_beside(array: Any, like: Tensor, dtype: DType = None) -> Tensor:
+    return from_array(array, like.dtype if dtype is None else dtype, place_of(like))

@@ -1,0 +1,35 @@
+"""Errors of flowshim's own, and the two ways in which it raises them."""
+
+from typing import Any, NoReturn
+
+
+class Unsupported(NotImplementedError):
+    """PyTorch has this, and flowshim cannot do it right."""
+
+
+class OutOfMemoryError(RuntimeError):
+    pass
+
+
+class LinAlgError(RuntimeError):
+    pass
+
+
+def refuse(name: str, reason: str) -> NoReturn:
+    raise Unsupported(f"flowshim does not support {name}: {reason}")
+
+
+def require(condition: Any, message: str, kind: type[Exception] = RuntimeError) -> None:
+    if not condition:
+        raise kind(message)
+
+
+def reject_real_torch(value: Any) -> None:
+    """Called wherever something that is no tensor arrives in a tensor's place."""
+    if hasattr(type(value), "_refuse_as_tensor"):  # a table that is too large to be one explains itself
+        value._refuse_as_tensor()
+    if any(kind.__module__ == "torch._C" for kind in type(value).__mro__):
+        raise TypeError(
+            "a tensor of real PyTorch reached flowshim, and the two cannot be mixed. A library has loaded PyTorch: "
+            "put `import flowshim.redirect` before its import, or convert with flowshim.from_numpy(tensor.numpy())."
+        )

@@ -1,0 +1,124 @@
+"""repr() of tensors, in PyTorch's layout."""
+
+import math
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+
+from . import dtypes
+from .arrays import Array, to_array
+from .state import state
+from .tensor import Parameter, Tensor
+
+
+@dataclass
+class _Options:
+    precision: int = 4
+    threshold: float = 1000
+    edgeitems: int = 3
+    linewidth: int = 80
+    sci_mode: bool | None = None
+
+
+_options = _Options()
+_PROFILES = {"default": _Options(), "short": _Options(2, edgeitems=2), "full": _Options(threshold=math.inf)}
+
+
+def set_printoptions(
+    precision: int | None = None,
+    threshold: float | None = None,
+    edgeitems: int | None = None,
+    linewidth: int | None = None,
+    profile: str | None = None,
+    sci_mode: bool | None = None,
+) -> None:
+    given = {"precision": precision, "threshold": threshold, "edgeitems": edgeitems, "linewidth": linewidth}
+    for option in fields(_Options):
+        if given.get(option.name) is not None:
+            setattr(_options, option.name, given[option.name])
+        elif profile is not None:
+            setattr(_options, option.name, getattr(_PROFILES[profile], option.name))
+    _options.sci_mode = sci_mode
+
+
+def _cells(shown: Array) -> tuple[Any, int]:
+    """How to write one number, and the width of a column."""
+    if shown.dtype.kind != "f":
+        return str, max(len(str(value)) for value in shown.ravel().tolist())
+    telling = shown[np.isfinite(shown) & (shown != 0)].astype(np.float64)
+    sizes = np.abs(telling)
+    whole = bool((telling == np.ceil(telling)).all())
+    scientific = _options.sci_mode
+    if scientific is None:
+        scientific = bool(sizes.size) and (sizes.max() / sizes.min() > 1e3 or sizes.max() > 1e8 or sizes.min() < 1e-4)
+
+    def write(value: float) -> str:
+        if scientific:
+            return f"{value:.{_options.precision}e}"
+        if whole:
+            return f"{value:.0f}" + "." * math.isfinite(value)
+        return f"{value:.{_options.precision}f}"
+
+    return write, max((len(write(value)) for value in telling.tolist()), default=1)
+
+
+def _body(array: Array, indent: int) -> str:
+    edge = _options.edgeitems
+    cut = [array.size > _options.threshold and size > 2 * edge for size in array.shape]
+    for dim in np.flatnonzero(cut):
+        array = array.take([*range(edge), *range(array.shape[dim] - edge, array.shape[dim])], dim)
+    write, width = _cells(array)
+
+    def lay_out(part: Any, depth: int) -> str:
+        if depth == array.ndim:
+            return str(write(part).rjust(width))
+        items = [lay_out(item, depth + 1) for item in part]
+        margin = " " * (indent + depth + 1)
+        if depth < array.ndim - 1:
+            items[edge:edge] = ["..."] * cut[depth]
+            return "[" + ("," + "\n" * (array.ndim - depth - 1) + margin).join(items) + "]"
+        items[edge:edge] = [" ..."] * cut[depth]
+        each = max(1, (_options.linewidth - indent - depth) // (width + 2))
+        return "[" + (",\n" + margin).join(", ".join(items[i : i + each]) for i in range(0, len(items), each)) + "]"
+
+    return lay_out(array.tolist(), 0)
+
+
+def _notes(tensor: Tensor) -> list[str]:
+    notes = []
+    if not tensor.is_local:
+        notes += [f"placement={tensor.placement}", f"sbp={tensor.sbp}"]
+    elif tensor.is_cuda:
+        notes.append(f"device='{tensor.device}'")
+    if tensor.is_lazy or (not tensor.numel() and len(tensor.shape) != 1):
+        notes.append(f"size={tuple(tensor.shape)}")
+    implied = (state.default_dtype, dtypes.int64, dtypes.bool_) if tensor.numel() else (state.default_dtype,)
+    if not any(tensor.dtype is dtype for dtype in implied):
+        notes.append(f"dtype={tensor.dtype}")
+    if tensor.grad_fn is not None:
+        name = tensor._history[1] if tensor._history and tensor._base is None else tensor.grad_fn.name()
+        words = name.removeprefix("view::").removesuffix("_backward").split("_")
+        notes.append(f"grad_fn=<{''.join(word[:1].upper() + word[1:] for word in words)}Backward0>")
+    elif tensor.requires_grad:
+        notes.append("requires_grad=True")
+    return notes
+
+
+def tensor_repr(self: Tensor, *, tensor_contents: str | None = None) -> str:
+    opening = "tensor(" if type(self) is Tensor or isinstance(self, Parameter) else type(self).__name__ + "("
+    contents = tensor_contents or (
+        "..." if self.is_lazy else _body(to_array(self), len(opening)) if self.numel() else "[]"
+    )
+    text = opening + contents
+    column = len(text) - text.rfind("\n") + 1
+    for note in _notes(self):
+        if column + len(note) + 2 > _options.linewidth:
+            text, column = f"{text},\n{' ' * len(opening)}{note}", len(opening) + len(note)
+        else:
+            text, column = f"{text}, {note}", column + len(note) + 2
+    return text + ")"
+
+
+Tensor.__repr__ = tensor_repr
+Tensor.__str__ = lambda self: repr(self)

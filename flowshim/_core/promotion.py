@@ -1,0 +1,141 @@
+"""How an op's arguments are cast before its body runs, and its results after."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from . import dtypes
+from .arguments import broadcast, number, tensors_in
+from .dtypes import DType, bool_, float32, is_float, is_half
+from .primitives import cast, constant, hollow
+from .state import state
+from .tensor import Tensor
+
+Body = Callable[..., Any]
+
+
+def map_tensors(value: Any, change: Callable[[Tensor], Any]) -> Any:
+    if isinstance(value, Tensor):
+        return change(value)
+    if type(value) in (tuple, list):
+        return type(value)(map_tensors(item, change) for item in value)
+    if isinstance(value, tuple) and hasattr(value, "_fields"):
+        return type(value)(*(map_tensors(item, change) for item in value))
+    if type(value) is dict:
+        return {key: map_tensors(item, change) for key, item in value.items()}
+    return value
+
+
+def _narrowed(result: Any, dtype: DType) -> Any:
+    return map_tensors(result, lambda tensor: cast(tensor, dtype) if tensor.dtype is float32 else tensor)
+
+
+def widen_halves(body: Body, on_cuda: bool = True) -> Body:
+    """Half precision is computed in float32: the CPU has few such kernels, and sums need the room."""
+
+    @functools.wraps(body)
+    def run(*args: Any, **kwargs: Any) -> Any:
+        tensors = tensors_in((*args, *kwargs.values()) if kwargs else args)
+        halves = [tensor for tensor in tensors if is_half(tensor.dtype)]
+        if not halves or (not on_cuda and halves[0].is_cuda and halves[0].dtype is dtypes.float16):
+            return body(*args, **kwargs)
+        wanted = kwargs.get("dtype") or next(tensor.dtype for tensor in tensors if is_float(tensor.dtype))
+        if not on_cuda and any(is_float(t.dtype) and t.dtype is not wanted for t in tensors):
+            raise RuntimeError(f"expected all operands to have the same dtype, but got {[t.dtype for t in tensors]}")
+        args, kwargs = map_tensors((args, kwargs), lambda t: cast(t, float32) if is_half(t.dtype) else t)
+        result = body(*args, **kwargs)
+        return _narrowed(result, wanted) if is_half(wanted) else result
+
+    return run
+
+
+def widen_halves_on_cpu(body: Body) -> Body:
+    """For products, whose operands must agree in dtype, and which CUDA runs faster in float16."""
+    return widen_halves(body, on_cuda=False)
+
+
+@dataclass(frozen=True)
+class Promote:
+    """The first `count` arguments are tensors or numbers that meet in one dtype and broadcast."""
+
+    count: int = 1
+    to_float: bool = False  # integers become the default float
+    to_bool: bool = False  # the result is a truth value
+    keep_numbers: bool = False  # the body takes Python numbers; otherwise they become 0-dim tensors
+    pointwise: bool = True  # the result has the broadcast shape
+    integers_only: bool = False
+    floats_only: bool = False
+
+    def __call__(self, body: Body) -> Body:
+        count = self.count
+
+        @functools.wraps(body)
+        def run(*args: Any, **kwargs: Any) -> Any:
+            operands = [x if x is None or isinstance(x, Tensor) else _as_operand(x) for x in args[:count]]
+            tensors = [x for x in operands if isinstance(x, Tensor)]
+            if not tensors:
+                if count == 1 or len(operands) < count or operands[0] is None:
+                    raise TypeError(f"{body.__name__.removesuffix('_op')}(): argument 'input' must be Tensor")
+                operands[0] = Tensor._of_number(operands[0], dtypes.result_type(*operands))
+                tensors = operands[:1]
+            dtype = self._dtype(operands, body)
+            wide = float32 if is_half(dtype) else dtype
+            like = tensors[0]
+            if len(tensors) > 1:
+                like = next((t for t in tensors if t.is_cuda or not t.is_local), like)
+                if self.pointwise and any(t.shape != like.shape for t in tensors):
+                    broadcast(t.shape for t in tensors)
+            if self.pointwise and not all(t.numel() for t in tensors):
+                tensors = tensors_in((*args, *kwargs.values()))
+                floats = kwargs.get("rounding_mode", "") is None and not is_float(dtype)
+                dtype = bool_ if self.to_bool else state.default_dtype if floats else dtype
+                return hollow(broadcast(t.shape for t in tensors), *tensors, dtype=dtype)
+            result = body(*[self._converted(x, dtype, wide, like) for x in operands], *args[count:], **kwargs)
+            return result if wide is dtype else _narrowed(result, dtype)
+
+        return run
+
+    def _dtype(self, operands: list[Any], body: Body) -> DType:
+        dtype = operands[0].dtype if self.count == 1 else dtypes.result_type(*operands)
+        if is_float(dtype):
+            if not self.integers_only:
+                return dtype
+        elif not self.floats_only:
+            return state.default_dtype if self.to_float else dtype
+        raise NotImplementedError(f"{body.__name__.removesuffix('_op')} is not implemented for {dtype}")
+
+    def _converted(self, operand: Any, dtype: DType, wide: DType, like: Tensor) -> Any:
+        if isinstance(operand, Tensor):
+            if operand is not like and not operand.shape and operand.is_local:
+                operand = beside(operand, like)
+            return cast(cast(operand, dtype) if self.to_bool else operand, wide)
+        if operand is None or (self.keep_numbers and not (self.to_bool and wide is not dtype)):
+            return operand
+        return cast(constant(operand, like, dtype=dtype if self.to_bool else wide), wide)
+
+
+def _as_operand(value: Any) -> Any:
+    if isinstance(value, np.ndarray) and value.ndim:
+        return Tensor._of_array(value)
+    value = number(value)
+    dtypes.of_number(value)
+    return value
+
+
+def beside(tensor: Tensor, like: Tensor) -> Tensor:
+    """A local tensor, moved to where `like` is."""
+    if not like.is_local:
+        from .devices import place_of
+
+        return tensor.to_global(**place_of(like)) if tensor.is_local else tensor
+    return tensor.to(like.device) if like.is_cuda or tensor.is_cuda else tensor
+
+
+UNARY = Promote()
+UNARY_FLOAT = Promote(to_float=True)
+FLOATS_ONLY = Promote(floats_only=True)
+BINARY = Promote(2)
+BINARY_FLOAT = Promote(2, to_float=True)

@@ -1,0 +1,62 @@
+"""The classes that OneFlow builds its results as. Ops add their methods where they are declared."""
+
+from typing import Any
+
+from .._backend import objects, spelling
+from .._backend.objects import StockParameter, StockTensor
+from .state import state
+
+
+class Tensor(StockTensor):
+    __module__ = "flowshim"
+    __array_priority__ = 1000  # so that NumPy scalars on the left defer to us
+    __hash__ = object.__hash__
+
+    _memory: Any = None  # see memory.py, for this and the next four
+    _base: Any = None
+    _route: Any = None
+    _views: Any = None
+    _borrowed = False
+    _unversioned = False  # reached through .data, whose writes autograd does not see
+    _exact_layout = False  # PyTorch's strides are known to be the same
+    _history: Any = None  # see history.py
+    _hooks: Any = None
+    _accumulation_hooks: Any = None
+    _assigned_grad: Any = None
+    retains_grad = False
+    is_sparse = False
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        """__new__ has made the tensor."""
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if "__torch_function__" in vars(cls):
+            state.overrides = True
+            state.refresh()
+
+
+BOOKKEEPING = frozenset(name for name in vars(Tensor) if not name.endswith("__"))
+
+
+def own_attributes(tensor: Tensor) -> dict[str, Any]:
+    """What the user has set on a tensor."""
+    return {name: value for name, value in vars(tensor).items() if name not in BOOKKEEPING}
+
+
+class Parameter(Tensor, StockParameter):
+    __module__ = "flowshim.nn.parameter"
+
+    def __new__(cls, data: Any = None, requires_grad: bool = True) -> Any:
+        if data is None:
+            data = Tensor()
+        if not isinstance(data, Tensor):
+            raise TypeError(f"a Parameter is made from a Tensor, not from {type(data).__name__}")
+        return Tensor._make_subclass(cls, data, requires_grad)
+
+    def __repr__(self) -> str:
+        return "Parameter containing:\n" + Tensor.__repr__(self)
+
+
+spelling.install()
+objects.build_results_as(Tensor, Parameter)

@@ -1,0 +1,387 @@
+"""Arithmetic between tensors and numbers."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from .._backend import C
+from .._core import dtypes
+from .._core.arguments import Number, Operand, number
+from .._core.declare import CROSSWISE, op, ops
+from .._core.dtypes import bool_, is_float
+from .._core.errors import require
+from .._core.primitives import bare, carried, cast, constant, flat_result, with_gradient
+from .._core.promotion import BINARY, BINARY_FLOAT, UNARY, Promote
+from .._core.state import state
+from .._core.tensor import Tensor
+from .common import INF, NAN, gated, holds_anywhere, on_host, with_slopes
+
+WITH_NUMBERS = Promote(2, keep_numbers=True)
+
+
+def _dtype(input: Operand, other: Operand) -> Any:
+    return (input if isinstance(input, Tensor) else other).dtype
+
+
+def _tensors(input: Operand, other: Operand) -> tuple[Tensor, Tensor]:
+    like = input if isinstance(input, Tensor) else other
+    return ops.broadcast_tensors(*(x if isinstance(x, Tensor) else constant(x, like) for x in (input, other)))
+
+
+def _scaled(other: Operand, alpha: Any, dtype: Any) -> Operand:
+    alpha = number(alpha)
+    if isinstance(alpha, float) and not is_float(dtype):
+        raise RuntimeError("For integral input tensors, argument alpha must not be a floating point number.")
+    return other if alpha == 1 else other * (bool(alpha) if dtype is bool_ else alpha)
+
+
+def _old_style(body: Any) -> Any:
+    """Old programs put the factor first: add(input, alpha, other), addcmul(input, value, tensor1, tensor2)."""
+    name, count = ("value", 3) if body.__name__.startswith("addc") else ("alpha", 2)
+    promoted = Promote(count, keep_numbers=count == 2)(body)
+
+    def run(*args: Any, **kwargs: Any) -> Any:
+        if len(args) == count + 1:
+            return promoted(args[0], *args[2:], **{name: args[1]}, **kwargs)
+        return promoted(*args, **kwargs)
+
+    return run
+
+
+@op(method=True, inplace=True, operator="add", cast=_old_style, saves=())
+def add(input: Operand, other: Operand, *, alpha: Number = 1) -> Tensor:
+    dtype = _dtype(input, other)
+    other = _scaled(other, alpha, dtype)
+    return ops.logical_or(input, other) if dtype is bool_ else C.add(input, other)
+
+
+@op(method=True, inplace=True, operator="sub", also=["subtract"], cast=_old_style, saves=())
+def sub(input: Operand, other: Operand, *, alpha: Number = 1) -> Tensor:
+    dtype = _dtype(input, other)
+    require(dtype is not bool_, "Subtraction, the `-` operator, with bool tensors is not supported. Use `^` or `~`.")
+    return C.sub(input, _scaled(other, alpha, dtype))
+
+
+@op(saves=())
+def rsub(input: Tensor, other: Operand, *, alpha: Number = 1) -> Tensor:
+    return sub(other, input, alpha=alpha)
+
+
+@op(method=True, inplace=True, operator="mul", also=["multiply"], cast=WITH_NUMBERS, saves=CROSSWISE)
+def mul(input: Operand, other: Operand) -> Tensor:
+    return ops.logical_and(input, other) if _dtype(input, other) is bool_ else C.mul(input, other)
+
+
+def _nonzero_divisor(other: Tensor) -> Tensor:
+    """The processor would trap."""
+    require(not holds_anywhere(other == 0), "ZeroDivisionError")
+    return other
+
+
+def _whole_quotient(input: Tensor, other: Tensor) -> Tensor:
+    """Rounded toward zero, and exact for all of int64."""
+    return C.floor_divide(input - _truncated_remainder(input, other), other)
+
+
+def _truncated_remainder(input: Tensor, other: Tensor) -> Tensor:
+    require(input.dtype is not bool_, "division is not implemented for 'Bool'", NotImplementedError)
+    return C.fmod(bare(input), bare(other) if is_float(other.dtype) else _nonzero_divisor(other))
+
+
+def _floored(input: Tensor, other: Tensor) -> Tensor:
+    rest = _truncated_remainder(input, other)
+    input, other = bare(input), bare(other)
+    overshoots = (rest != 0) & ((rest < 0) != (other < 0))
+    if not is_float(input.dtype):
+        return _whole_quotient(input, other) - cast(overshoots, input.dtype)
+    quotient = ((input - rest) / other).round() - cast(overshoots, input.dtype)
+    return ops.where(other == 0, input / other, quotient)
+
+
+def _divide(body: Any) -> Any:
+    exact, rounded = Promote(2, to_float=True, keep_numbers=True)(body), BINARY(body)
+    return lambda *args, rounding_mode=None: (rounded if rounding_mode else exact)(*args, rounding_mode=rounding_mode)
+
+
+@op(
+    method=True,
+    inplace=True,
+    operator="truediv",
+    also=["divide", "true_divide"],
+    cast=_divide,
+    saves=("other",),
+    rereads=("input", "result"),
+)
+def div(input: Operand, other: Operand, *, rounding_mode: str | None = None) -> Tensor:
+    if rounding_mode is None:
+        return C.div(input, other)
+    require(
+        rounding_mode in ("floor", "trunc"),
+        f"div expected rounding_mode to be one of None, 'trunc', or 'floor' but found '{rounding_mode}'",
+    )
+    if rounding_mode == "floor":
+        return flat_result(_floored(*_tensors(input, other)), input, other)
+    return (input / other).trunc() if is_float(input.dtype) else _whole_quotient(*_tensors(input, other))
+
+
+@op(method=True, inplace=True, operator="floordiv", saves=())
+def floor_divide(input: Operand, other: Operand) -> Tensor:
+    return div(input, other, rounding_mode="floor")
+
+
+@op(method=True, inplace=True, cast=BINARY)
+def fmod(input: Operand, other: Operand) -> Tensor:
+    value = _truncated_remainder(*_tensors(input, other))
+    return with_slopes("fmod", value, [input, other], lambda a, b: 1, lambda a, b: -div(a, b, rounding_mode="trunc"))
+
+
+@op(method=True, inplace=True, operator="mod", cast=BINARY)
+def remainder(input: Operand, other: Operand) -> Tensor:
+    rest, divisor = _truncated_remainder(*_tensors(input, other)), bare(other)
+    value = ops.where((rest != 0) & ((rest < 0) != (divisor < 0)), rest + divisor, rest)
+    return with_slopes("remainder", value, [input, other], lambda a, b: 1, lambda a, b: -(a // b))
+
+
+def _whole_power(base: Tensor, exponent: Tensor) -> Tensor:
+    """By squaring; OneFlow would go through float32."""
+    result, remaining = ops.ones_like(base), exponent.long().abs()
+    vanishes = (exponent < 0) & (base.abs() != 1)
+    for _ in range(int(remaining.max()).bit_length()):
+        result = ops.where(remaining % 2 == 1, result * base, result)
+        base, remaining = base * base, remaining // 2
+    return result.masked_fill(vanishes, 0)
+
+
+@op(method=True, inplace=True, operator="pow", cast=WITH_NUMBERS, saves=("input", "exponent"), autocast="cuda float32")
+def pow_op(input: Operand, exponent: Operand) -> Tensor:
+    if not is_float(_dtype(input, exponent)):
+        if not isinstance(exponent, Tensor):
+            require(exponent >= 0, "Integers to negative integer powers are not allowed.")
+            if exponent == 2:
+                return input * input
+        return _whole_power(*_tensors(input, exponent))
+    if not isinstance(exponent, Tensor):
+        if exponent == 0:
+            return flat_result(ops.ones_like(input), input)
+        if exponent in (2, 0.5, -0.5):
+            return {2: C.square, 0.5: C.sqrt, -0.5: C.rsqrt}[exponent](input)
+        return input if exponent == 1 else C.pow(input, float(exponent))
+    base, exponent = _tensors(input, exponent)
+    return with_slopes(
+        "pow",
+        C.pow(bare(base), bare(exponent)),
+        [base, exponent],
+        lambda x, n: (
+            n * x.masked_fill(n == 0, 1) ** (n - 1)
+            if not n.requires_grad
+            else n * x.masked_fill((n == 0) & (x == 0), 1) ** (n - 1)
+        ),
+        lambda x, n: x**n * x.masked_fill((x == 0) & (n >= 0), 1).log(),
+    )
+
+
+@op(method=True, inplace=True)
+def float_power(input: Operand, exponent: Operand) -> Tensor:
+    return pow_op(*(x.double() if isinstance(x, Tensor) else float(x) for x in (input, exponent)))
+
+
+@op(method=True, inplace=True, also=["negative"], cast=UNARY, saves=())
+def neg(input: Tensor) -> Tensor:
+    require(input.dtype is not bool_, "Negation, the `-` operator, on a bool tensor is not supported. Use `~`.")
+    return C.negative(input) if is_float(input.dtype) else C.mul(input, -1)
+
+
+@op(method=True, inplace=True, also=["absolute"], cast=UNARY, saves=("input",))
+def abs_op(input: Tensor) -> Tensor:
+    return input if input.dtype is bool_ else C.abs(input)
+
+
+Tensor.__neg__, Tensor.__abs__, Tensor.__pos__ = neg, abs_op, lambda self: self
+
+
+@op(method=True, inplace=True, saves=("input",))
+def square(input: Tensor) -> Tensor:
+    return pow_op(input, 2)
+
+
+@op(method=True, inplace=True, cast=_old_style, saves=("tensor1", "tensor2"))
+def addcmul(input: Operand, tensor1: Tensor, tensor2: Tensor, *, value: Number = 1) -> Tensor:
+    value = number(value) if is_float(input.dtype) else int(value)
+    return input + (tensor1 if value == 1 else tensor1 * value) * tensor2
+
+
+@op(method=True, inplace=True, cast=_old_style, saves=("tensor1", "tensor2"))
+def addcdiv(input: Operand, tensor1: Tensor, tensor2: Tensor, *, value: Number = 1) -> Tensor:
+    require(is_float(input.dtype), "Integer division with addcdiv is no longer supported")
+    return input + (tensor1 if value == 1 else tensor1 * number(value)) / tensor2
+
+
+@op(method=True, inplace=True, cast=Promote(3, floats_only=True))
+def lerp(input: Operand, end: Tensor, weight: Operand) -> Tensor:
+    """From the nearer end, so that weights 0 and 1 give the ends exactly."""
+    gap = end - input
+    return ops.where(weight.abs() < 0.5, input + weight * gap, end - gap * (1 - weight))
+
+
+def _extreme(input: Tensor, other: Tensor, larger: bool) -> Tensor:
+    if input.dtype is bool_:
+        return input | other if larger else input & other
+    beats = ops.gt if larger else ops.lt
+    first = bare(input)
+    value = ops.where(beats(first, other) | (first != first), first, bare(other))
+
+    def backward(gradient: Tensor, a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
+        shared = ops.where(a == b, gradient / 2, gradient)
+        return shared.masked_fill(beats(b, a), 0), shared.masked_fill(beats(a, b), 0)
+
+    return with_gradient("extreme", value, [input, other], backward, [input, other])
+
+
+@op(method=True, cast=BINARY, saves=("input", "other"))
+def maximum(input: Operand, other: Tensor) -> Tensor:
+    return _extreme(input, other, larger=True)
+
+
+@op(method=True, cast=BINARY, saves=("input", "other"))
+def minimum(input: Operand, other: Tensor) -> Tensor:
+    return _extreme(input, other, larger=False)
+
+
+@op(method=True, cast=BINARY)
+def fmax(input: Operand, other: Tensor) -> Tensor:
+    return ops.where((input >= other) | (other != other), input, other)
+
+
+@op(method=True, cast=BINARY)
+def fmin(input: Operand, other: Tensor) -> Tensor:
+    return ops.where((input <= other) | (other != other), input, other)
+
+
+def _clamp_cast(body: Any) -> Any:
+    promoted = Promote(3, keep_numbers=True)(body)
+    return lambda input, min=None, max=None: promoted(input, min, max)
+
+
+@op(method=True, inplace=True, also=["clip"], cast=_clamp_cast, saves=("input",), rereads=("min", "max"))
+def clamp(input: Operand, min: Operand = None, max: Operand = None) -> Tensor:
+    require(min is not None or max is not None, "torch.clamp: At least one of 'min' or 'max' must not be None")
+    if isinstance(min, Tensor) or isinstance(max, Tensor):
+        result = input if min is None else ops.where((input >= min) | (input != input), input, min)
+        return result if max is None else ops.where((result <= max) | (result != result), result, max)
+    if min != min or max != max:
+        return flat_result(ops.full_like(input, NAN), input)
+    if min is not None and max is not None and min > max:
+        return flat_result(C.clamp(carried(bare(input)), max, max).to(input.dtype), input)
+    value = cast(C.clamp(carried(bare(input)), min, max), input.dtype)
+    if min is None or max is None:
+        return gated("clamp", value, input, lambda x: x <= max if min is None else x >= min)
+    return gated("clamp", value, input, lambda x: (x >= min) & (x <= max))
+
+
+@op(method=True, inplace=True, saves=("input",), rereads=("min",))
+def clamp_min(input: Tensor, min: Operand) -> Tensor:
+    return clamp(input, min, None)
+
+
+@op(method=True, inplace=True, saves=("input",), rereads=("max",))
+def clamp_max(input: Tensor, max: Operand) -> Tensor:
+    return clamp(input, None, max)
+
+
+@op(method=True, inplace=True, cast=BINARY_FLOAT)
+def copysign(input: Operand, other: Operand) -> Tensor:
+    size = input.abs()
+    return ops.where(other.signbit(), -size, size) + flat_result(constant(-0.0, input), other)
+
+
+@op(method=True, inplace=True, cast=BINARY_FLOAT)
+def hypot(input: Operand, other: Tensor) -> Tensor:
+    a, b = bare(input).abs(), bare(other).abs()
+    big = maximum(a, b)
+    value = ops.where(
+        a.isinf() | b.isinf(), INF, big * ((minimum(a, b) / big.masked_fill(big == 0, 1)) ** 2 + 1).sqrt()
+    )
+    return with_slopes("hypot", value, [input, other], lambda x, y: x / hypot(x, y), lambda x, y: y / hypot(x, y))
+
+
+@op(method=True, inplace=True, also=["arctan2"], cast=BINARY_FLOAT)
+def atan2(input: Operand, other: Tensor) -> Tensor:
+    def over_square(top: Tensor, y: Tensor, x: Tensor) -> Tensor:
+        total = x * x + y * y
+        return top / total.masked_fill(total == 0, 1)
+
+    value = C.atan2(*(bare(x) for x in _tensors(input, other)))
+    return with_slopes(
+        "atan2", value, [input, other], lambda y, x: over_square(x, y, x), lambda y, x: over_square(-y, y, x)
+    )
+
+
+@op(method=True, inplace=True)
+def ldexp(input: Tensor, other: Tensor) -> Tensor:
+    dtype = dtypes.result_type(input, other)
+    dtype = dtype if is_float(dtype) else state.default_dtype
+    return (input.double() * 2.0 ** ops.as_tensor(other).double()).to(dtype)
+
+
+@op(method=True, cast=BINARY_FLOAT)
+def logaddexp(input: Operand, other: Tensor) -> Tensor:
+    a, b = bare(input), bare(other)
+    value = ops.where((a == b) & a.isinf(), a, maximum(a, b) + (-(a - b).abs()).exp().log1p())
+    return with_slopes(
+        "logaddexp", value, [input, other], lambda x, y: (x - y).sigmoid(), lambda x, y: (y - x).sigmoid()
+    )
+
+
+@op(method=True, cast=BINARY_FLOAT)
+def logaddexp2(input: Operand, other: Tensor) -> Tensor:
+    return logaddexp(input * math.log(2), other * math.log(2)) / math.log(2)
+
+
+def _times_log(name: str, input: Tensor, other: Tensor, shift: int) -> Tensor:
+    log = ops.log1p if shift else ops.log
+    value = (bare(input) * log(bare(other))).masked_fill((input == 0) & (other == other), 0)
+    return with_slopes(
+        name, value, [input, other],
+        lambda x, y: ops.where((x == 0) & (y + shift <= 0), 0, log(y)), lambda x, y: x / (y + shift),
+    )  # fmt: skip
+
+
+@op(method=True, inplace=True, also=["special.xlogy"], cast=BINARY_FLOAT)
+def xlogy(input: Operand, other: Operand) -> Tensor:
+    return _times_log("xlogy", input, other, 0)
+
+
+@op(module="torch.special", cast=BINARY_FLOAT)
+def xlog1py(input: Operand, other: Operand) -> Tensor:
+    return _times_log("xlog1py", input, other, 1)
+
+
+@op(method=True, inplace=True, cast=BINARY)
+def heaviside(input: Operand, values: Tensor) -> Tensor:
+    return ops.where(input == 0, bare(values), cast(input > 0, input.dtype))
+
+
+@op(method=True, inplace=True, host=True)
+def nextafter(input: Tensor, other: Tensor) -> Tensor:
+    from .._core.arrays import array_beside, to_array
+
+    dtype = dtypes.result_type(input, other)
+    require(
+        is_float(dtype) and dtype is not dtypes.bfloat16,
+        f"nextafter is not implemented for {dtype}",
+        NotImplementedError,
+    )
+    start, toward = _tensors(input.to(dtype), other.to(dtype))
+    value = array_beside(np.nextafter(to_array(start), to_array(toward)), start)
+    return with_slopes("nextafter", value, [start, toward], lambda a, b: a != b, None)
+
+
+@op(method=True, inplace=True, cast=Promote(2, integers_only=True), host=True)
+def gcd(input: Operand, other: Tensor) -> Tensor:
+    return on_host(np.gcd, input, other)
+
+
+@op(method=True, inplace=True, cast=Promote(2, integers_only=True), host=True)
+def lcm(input: Operand, other: Tensor) -> Tensor:
+    return on_host(np.lcm, input, other)

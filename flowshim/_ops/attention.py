@@ -1,0 +1,52 @@
+"""Scaled dot-product attention."""
+
+import math
+
+from .._core import dtypes
+from .._core.declare import FUNCTIONAL, F, op, ops
+from .._core.errors import require
+from .._core.primitives import counting
+from .._core.promotion import widen_halves
+from .._core.tensor import Tensor
+from .common import INF
+
+
+@op(module=FUNCTIONAL, cast=widen_halves, autocast="lower", saves=("query", "key", "value"))
+def scaled_dot_product_attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attn_mask: Tensor | None = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    scale: float | None = None,
+    enable_gqa: bool = False,
+) -> Tensor:
+    require(
+        min(len(x.shape) for x in (query, key, value)) >= 2,
+        "Expected query, key, and value to all be at least 2 dimensional",
+    )
+    if enable_gqa:
+        require(
+            all(query.shape[-3] % x.shape[-3] == 0 for x in (key, value)),
+            "Number of heads in key and value must divide the number of heads in query",
+        )
+        key, value = (x.repeat_interleave(query.shape[-3] // x.shape[-3], -3) for x in (key, value))
+    scores = query * (1 / math.sqrt(query.shape[-1] or 1) if scale is None else scale) @ key.mT
+    if is_causal:
+        future = counting(scores.shape[-1], scores) > counting(scores.shape[-2], scores).unsqueeze(1)
+        scores = scores + ops.zeros_like(future, dtype=scores.dtype).masked_fill(future, -INF)
+    if attn_mask is None:
+        weights = scores.softmax(-1)
+    else:
+        if attn_mask.dtype is dtypes.bool_:
+            attn_mask = ops.where(attn_mask, 0.0, -INF).to(scores.dtype)
+        require(
+            dtypes.is_float(attn_mask.dtype), f"Expected attn_mask dtype to be bool or float, but got {attn_mask.dtype}"
+        )
+        # A query that may see nothing gets zeros, where softmax would give NaN.
+        hidden = (attn_mask == -INF) | future if is_causal else attn_mask == -INF
+        blind = hidden.all(-1, True)
+        scores = scores + attn_mask
+        weights = (scores.masked_fill(blind, 0)).softmax(-1) * ~blind
+    return F.dropout(weights, dropout_p) @ value

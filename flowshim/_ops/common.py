@@ -1,0 +1,114 @@
+"""Small pieces that several families of ops share."""
+
+import collections
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from .._backend import C
+from .._core import dtypes
+from .._core.arrays import array_beside, to_array
+from .._core.declare import ops
+from .._core.primitives import bare, can_read, with_gradient
+from .._core.tensor import Tensor
+
+INF, NAN = math.inf, math.nan
+RETURN_TYPES: dict[str, type] = {}
+
+
+def _show(self: Any) -> str:
+    lines = ",\n".join(f"{name}={value!r}" for name, value in zip(self._fields, self))
+    return f"torch.return_types.{type(self).__name__}(\n{lines})"
+
+
+def named(name: str, fields: str = "values indices") -> Any:
+    kind: Any = collections.namedtuple(name, fields, module="flowshim.return_types")  # type: ignore[misc]
+    kind.__repr__ = _show
+    return RETURN_TYPES.setdefault(name, kind)
+
+
+def on_host(function: Callable[..., Any], *operands: Tensor, dtype: Any = None) -> Any:
+    """function(*arrays), with floats in float64, as tensors beside the first operand and with no gradient."""
+    like = operands[0]
+    arrays = [to_array(t).astype(np.float64) if dtypes.is_float(t.dtype) else to_array(t) for t in operands]
+    with np.errstate(all="ignore"):
+        result = function(*arrays)
+
+    def back(array: Any) -> Tensor:
+        array = np.asarray(array)
+        return array_beside(
+            array, like, dtype or (like.dtype if array.dtype.kind == "f" else dtypes.from_numpy(array.dtype))
+        )
+
+    return tuple(map(back, result)) if isinstance(result, tuple) else back(result)
+
+
+def with_slopes(name: str, value: Tensor, inputs: Sequence[Tensor], *slopes: Callable[..., Any] | None) -> Tensor:
+    """An elementwise result whose derivative by input i is slopes[i](*inputs)."""
+    wanted = [tensor.requires_grad for tensor in inputs]
+
+    def backward(gradient: Tensor, *saved: Tensor) -> list[Any]:
+        return [gradient * slope(*saved) if slope and needed else None for slope, needed in zip(slopes, wanted)]
+
+    return with_gradient(name, value, inputs, backward, inputs)
+
+
+def gated(name: str, value: Tensor, input: Tensor, passes: Callable[[Tensor], Tensor]) -> Tensor:
+    """A result whose gradient passes unchanged where passes(input), and is exactly zero elsewhere."""
+    return with_gradient(name, value, [input], lambda gradient, x: ops.where(passes(x), gradient, 0), [input])
+
+
+def safe_root(total: Tensor, power: float = 2) -> Tensor:
+    """total ** (1 / power), with gradient zero at zero, where the true one is infinite."""
+    root = ops.sqrt if power == 2 else lambda x: ops.pow(x, 1 / power)
+    if not total.requires_grad:
+        return root(total)
+    zero = total == 0
+    return ops.where(zero, 0 if power > 0 else INF, root(ops.where(zero, 1, total)))
+
+
+def value_range(tensor: Tensor) -> tuple[Any, Any] | None:
+    """The least and greatest value, for checks. None if there are none to look at."""
+    if not tensor.numel() or not can_read(tensor):
+        return None
+    if tensor.is_cuda:
+        flat = C.reshape(bare(tensor), [tensor.numel()])
+        return C.reduce_min(flat, [0]).item(), C.reduce_max(flat, [0]).item()
+    values = to_array(tensor)
+    return values.min().item(), values.max().item()
+
+
+def holds_anywhere(condition: Tensor) -> bool:
+    return can_read(condition) and bool(condition.any())
+
+
+def reduce_loss(loss: Tensor, reduction: str, size_average: Any = None, reduce: Any = None) -> Tensor:
+    reduction = reduction_name(reduction, size_average, reduce)
+    return loss if reduction == "none" else loss.mean() if reduction == "mean" else loss.sum()
+
+
+def reduction_name(reduction: str, size_average: Any = None, reduce: Any = None) -> str:
+    if size_average is not None or reduce is not None:
+        return (
+            "none" if reduce is not None and not reduce else "mean" if size_average is None or size_average else "sum"
+        )
+    if reduction not in ("none", "mean", "sum", "elementwise_mean"):
+        raise ValueError(f"{reduction} is not a valid value for reduction")
+    return "mean" if reduction == "elementwise_mean" else reduction
+
+
+def common_dtype(tensors: Sequence[Tensor]) -> Any:
+    return functools.reduce(dtypes.promote_types, (tensor.dtype for tensor in tensors))
+
+
+def require_float(tensor: Tensor, name: str) -> None:
+    if not dtypes.is_float(tensor.dtype):
+        raise RuntimeError(f"{name}: expected a floating point tensor, but got {tensor.dtype}")
+
+
+def along(values: Tensor, dim: int, rank: int) -> Tensor:
+    """A vector, shaped to broadcast along one dimension."""
+    return values.reshape([values.numel() if d == dim else 1 for d in range(rank)])

@@ -1,0 +1,134 @@
+"""Elementary functions of one tensor."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .._backend import C
+from .._core import dtypes
+from .._core.declare import op, ops
+from .._core.dtypes import is_float
+from .._core.primitives import bare, cast, flat_result, with_gradient
+from .._core.promotion import FLOATS_ONLY, UNARY, UNARY_FLOAT
+from .._core.tensor import Tensor
+from .common import INF, NAN, named, on_host, with_slopes
+
+Function = Callable[[Tensor], Tensor]
+
+
+def _declare(name: str, kernel: Function, *also: str, slope: Function | None = None, saves: str = "input") -> None:
+    """`slope` replaces a derivative that OneFlow lacks or gets wrong."""
+
+    @op(name, method=True, inplace=True, also=also, cast=UNARY_FLOAT, saves=(saves,), rereads=("input", "result"))
+    def function(input: Tensor) -> Tensor:
+        if slope is None or not input.requires_grad:
+            return kernel(input)
+        return with_slopes(name, kernel(bare(input)), [input], slope)
+
+
+_declare("exp", C.exp, saves="result")
+_declare("expm1", C.expm1, "special.expm1", saves="result")
+_declare("exp2", lambda x: 2.0**x, "special.exp2", saves="result")
+_declare("log", C.log)
+_declare("log1p", C.log1p, "special.log1p")
+_declare("log2", C.log2)
+_declare("log10", C.log10)
+_declare("sqrt", C.sqrt, saves="result")
+_declare("rsqrt", C.rsqrt, saves="result")
+_declare("reciprocal", C.reciprocal, saves="result")
+_declare("sin", C.sin)
+_declare("cos", C.cos)
+_declare("tan", C.tan, saves="result")
+_declare("asin", C.asin, "arcsin")
+_declare("acos", C.acos, "arccos")
+_declare("atan", C.atan, "arctan")
+_declare("sinh", C.sinh)
+_declare("cosh", C.cosh)
+_declare("tanh", C.tanh, "F.tanh", saves="result")
+_declare("asinh", C.asinh, "arcsinh")
+_declare("acosh", C.acosh, "arccosh")
+_declare("atanh", C.atanh, "arctanh")
+_declare("sigmoid", C.sigmoid, "special.expit", "F.sigmoid", saves="result")
+_declare("erf", C.erf, "special.erf")
+_declare("erfc", C.erfc, "special.erfc")
+_declare("deg2rad", lambda x: x * (math.pi / 180))
+_declare("rad2deg", lambda x: x * (180 / math.pi))
+
+
+def _declare_rounding(name: str, kernel: Function, *also: str) -> None:
+    @op(name, method=True, inplace=True, also=also, cast=UNARY, saves=())
+    def rounding(input: Tensor) -> Tensor:
+        return flat_result(kernel(bare(input)), input) if is_float(input.dtype) else input
+
+
+_declare_rounding("floor", C.floor)
+_declare_rounding("ceil", C.ceil)
+_declare_rounding("trunc", C.trunc, "fix")
+
+
+@op(method=True, inplace=True, also=["special.round"], cast=UNARY, saves=())
+def round_op(input: Tensor, *, decimals: int = 0) -> Tensor:
+    if not is_float(input.dtype):
+        return input
+    values, scale = bare(input), 10.0 ** abs(decimals)
+    if decimals:
+        values = C.rint(values * scale) / scale if decimals > 0 else C.rint(values / scale) * scale
+    return flat_result(values if decimals else C.rint(values), input)
+
+
+@op(method=True, inplace=True, cast=FLOATS_ONLY, saves=())
+def frac(input: Tensor) -> Tensor:
+    return input - bare(input).trunc()
+
+
+@op(method=True, inplace=True, also=["sgn"], cast=UNARY, saves=())
+def sign(input: Tensor) -> Tensor:
+    if input.dtype is dtypes.bool_:
+        return input
+    return flat_result(cast(input > 0, input.dtype) - cast(input < 0, input.dtype), input)
+
+
+@op(method=True, cast=UNARY_FLOAT, saves=())
+def angle(input: Tensor) -> Tensor:
+    return flat_result((cast(input < 0, input.dtype) * math.pi).masked_fill(input.isnan(), NAN), input)
+
+
+@op(method=True, inplace=True, also=["special.sinc"], cast=UNARY_FLOAT)
+def sinc(input: Tensor) -> Tensor:
+    turned = input.double().masked_fill(input == 0, 1) * math.pi
+    return ops.where(input == 0, 1 - (input * math.pi) ** 2 / 6, (turned.sin() / turned).to(input.dtype))
+
+
+@op(method=True, inplace=True, also=["special.logit"], cast=UNARY_FLOAT)
+def logit(input: Tensor, eps: float | None = None) -> Tensor:
+    chance = bare(input)
+    if eps is not None:
+        chance = ops.where(chance < eps, eps, ops.where(chance > 1 - eps, 1 - eps, chance))
+    low, outside = (0, NAN) if eps is None else (eps, 0)
+    return with_slopes(
+        "logit", (chance / (1 - chance)).log(), [input],
+        lambda x: (1 / (x * (1 - x))).masked_fill((x < low) | (x > 1 - low), outside),
+    )  # fmt: skip
+
+
+@op(method=True, inplace=True)
+def nan_to_num(
+    input: Tensor, nan: float | None = 0.0, posinf: float | None = None, neginf: float | None = None
+) -> Tensor:
+    if not is_float(input.dtype):
+        return input
+    limits = dtypes.finfo(input.dtype)
+    result = ops.where(input.isnan(), nan or 0.0, input)
+    result = ops.where(input == INF, limits.max if posinf is None else posinf, result)
+    return ops.where(input == -INF, limits.min if neginf is None else neginf, result)
+
+
+_Frexp = named("frexp", "mantissa exponent")
+
+
+@op(method=True, host=True)
+def frexp(input: Tensor) -> Any:
+    mantissa, exponent = on_host(np.frexp, input)
+    return _Frexp(with_gradient("frexp", mantissa, [input], lambda g, e: g / 2.0 ** e.double(), [exponent]), exponent)

@@ -1,0 +1,153 @@
+"""Looking up rows of a table."""
+
+import weakref
+
+from .._core import dtypes
+from .._core.arguments import tensor_argument
+from .._core.declare import FUNCTIONAL, op, ops
+from .._core.errors import require
+from .._core.grad_mode import no_grad
+from .._core.primitives import bare, constant, counting, needs_grad, with_gradient
+from .._core.state import state
+from .._core.tensor import Tensor
+from .common import value_range
+from .indexing import checked_index, sum_rows, take_rows
+
+
+@op(module=FUNCTIONAL, saves=())
+def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
+    require(tensor.dtype is dtypes.int64, "one_hot is only applicable to index tensor of type LongTensor.")
+    low, high = value_range(tensor) or (0, -1)
+    require(low >= 0, "Class values must be non-negative.")
+    num_classes = high + 1 if num_classes == -1 else int(num_classes)
+    require(num_classes > 0, "Can not infer total number of classes from empty tensor.")
+    require(high < num_classes, "Class values must be smaller than num_classes.")
+    return (tensor.unsqueeze(-1) == counting(num_classes, tensor)).long()
+
+
+@op(view=True)
+def embedding_renorm_(input: Tensor, indices: Tensor, max_norm: float, norm_type: float) -> Tensor:
+    with no_grad():
+        ids = checked_index(indices.reshape(indices.numel()), input.shape[0], wraps=True).unique()
+        return input.index_copy_(0, ids, take_rows(input, ids).renorm(norm_type, 0, max_norm))
+
+
+def _with_sparse_gradient(rows: Tensor, weight: Tensor, ids: Tensor, padding_idx: int | None) -> Tensor:
+    """OneFlow's engine knows only dense gradients, so this one is handed to the table directly."""
+    table = weakref.ref(weight)
+
+    def backward(gradient: Tensor, at: Tensor) -> None:
+        leaf = table()
+        if leaf is not None and (not state.passes or state.passes[-1].accumulates):
+            if padding_idx is not None:
+                at, gradient = at[at != padding_idx], gradient[at != padding_idx]
+            sparse = ops.sparse_coo_tensor(at.unsqueeze(0).clone(), gradient.detach().clone(), leaf.shape)
+            leaf.grad = sparse if leaf.grad is None else leaf.grad + sparse
+
+    return with_gradient("embedding", rows, [constant(0, weight).requires_grad_()], backward, [ids])
+
+
+@op(module=FUNCTIONAL, saves=("input",))
+def embedding(
+    input: Tensor,
+    weight: Tensor,
+    padding_idx: int | None = None,
+    max_norm: float | None = None,
+    norm_type: float = 2.0,
+    scale_grad_by_freq: bool = False,
+    sparse: bool = False,
+) -> Tensor:
+    require(len(tensor_argument(weight, "embedding").shape) == 2, "'weight' must be 2-D")
+    count, width = weight.shape
+    if padding_idx is not None:
+        require(-count <= padding_idx < count, "Padding_idx must be within num_embeddings", AssertionError)
+        padding_idx %= count
+    if input.dtype not in (dtypes.int64, dtypes.int32):
+        raise RuntimeError(
+            f"Expected tensor for argument #1 'indices' to have scalar type Long or Int; but got {input.type()}"
+        )
+    ids = checked_index(input.reshape(input.numel()), count)
+    if max_norm is not None:
+        embedding_renorm_(weight, ids, max_norm, norm_type)
+    if sparse and needs_grad(weight) and weight.is_leaf and weight.is_local and not weight.is_lazy:
+        require(not scale_grad_by_freq, "embedding_backward: scale_grad_by_freq not supported with sparse gradients")
+        return _with_sparse_gradient(take_rows(bare(weight), ids), weight, ids, padding_idx).reshape(
+            *input.shape, width
+        )
+    rows = take_rows(weight, ids)
+    if rows.requires_grad and padding_idx is not None:
+        rows = ops.where((ids == padding_idx).unsqueeze(1), bare(rows), rows)
+    if rows.requires_grad and scale_grad_by_freq:
+        uses = take_rows(sum_rows(constant(1, rows, [ids.numel(), 1]), ids, 0, count), ids)
+        rows = with_gradient("embedding", bare(rows).clone(), [rows], lambda gradient, n: gradient / n, [uses])
+    return rows.reshape(*input.shape, width)
+
+
+@op("embedding", view=True)
+def torch_embedding(
+    weight: Tensor, indices: Tensor, padding_idx: int = -1, scale_grad_by_freq: bool = False, sparse: bool = False
+) -> Tensor:
+    return embedding(indices, weight, None if padding_idx < 0 else padding_idx, None, 2.0, scale_grad_by_freq, sparse)
+
+
+def _bags(input: Tensor, offsets: Tensor | None, include_last_offset: bool) -> tuple[Tensor, int]:
+    """The bag of each id that is in one, and the number of bags."""
+    if len(input.shape) == 2:
+        require(offsets is None, "if input is 2D, then offsets has to be None", ValueError)
+        return counting(input.shape[0], input).repeat_interleave(input.shape[1]), input.shape[0]
+    require(
+        len(input.shape) == 1,
+        f"input has to be 1D or 2D Tensor, but got Tensor of dimension {len(input.shape)}",
+        ValueError,
+    )
+    if offsets is None or len(offsets.shape) != 1:
+        raise ValueError("offsets has to be a 1D Tensor")
+    starts = offsets.tolist()
+    require(not starts or starts[0] == 0, f"offsets[0] has to be 0, but got {starts[:1]}")
+    require(
+        starts == sorted(starts) and max(starts, default=0) <= input.numel(),
+        "offsets must rise, and stay within the input's length",
+    )
+    require(starts or not include_last_offset, "include_last_offset: number of offset should be at least 1")
+    used = starts[-1] if include_last_offset else input.numel() if starts else 0
+    return ops.searchsorted(offsets, counting(used, input), right=True) - 1, len(starts) - include_last_offset
+
+
+@op(module=FUNCTIONAL, saves=("input",), rereads=("per_sample_weights",))
+def embedding_bag(
+    input: Tensor,
+    weight: Tensor,
+    offsets: Tensor | None = None,
+    max_norm: float | None = None,
+    norm_type: float = 2,
+    scale_grad_by_freq: bool = False,
+    mode: str = "mean",
+    sparse: bool = False,
+    per_sample_weights: Tensor | None = None,
+    include_last_offset: bool = False,
+    padding_idx: int | None = None,
+) -> Tensor:
+    require(mode in ("sum", "mean", "max"), "mode has to be one of sum, mean or max", ValueError)
+    bags, count = _bags(input, offsets, include_last_offset)
+    ids = input.reshape(input.numel())[: bags.numel()]
+    rows = embedding(ids, weight, padding_idx, max_norm, norm_type, scale_grad_by_freq, sparse)
+    if per_sample_weights is not None:
+        require(
+            mode == "sum", "embedding_bag: per_sample_weights is only supported for mode='sum'", NotImplementedError
+        )
+        require(
+            per_sample_weights.shape == input.shape,
+            "embedding_bag: per_sample_weights must have the shape of the input",
+            ValueError,
+        )
+        rows = rows * per_sample_weights.reshape(input.numel(), 1)[: bags.numel()]
+    if padding_idx is not None:
+        real = ids != padding_idx % weight.shape[0]
+        rows, bags = rows[real], bags[real]
+    sizes = sum_rows(constant(1, rows, [bags.numel(), 1], dtypes.float32), bags, 0, count)
+    if mode != "max" or not rows.numel():
+        totals = sum_rows(rows, bags, 0, count)
+        return totals if mode != "mean" else (totals / sizes.clamp(min=1)).to(weight.dtype)
+    lengths = sizes.long()
+    places = (lengths.cumsum(0) - lengths) + ops.minimum(counting(int(lengths.max()), ids), lengths - 1)
+    return rows[places.clamp(0, rows.shape[0] - 1)].max(1).values.masked_fill(lengths == 0, 0)

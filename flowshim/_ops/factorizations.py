@@ -1,0 +1,377 @@
+"""Matrix factorizations. LAPACK computes them on the host, in float64; their gradients are our own ops."""
+
+import importlib
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .._core import dtypes
+from .._core.arrays import Array
+from .._core.declare import LINALG, linalg, op, ops
+from .._core.errors import LinAlgError, require
+from .._core.grad_mode import is_grad_enabled
+from .._core.primitives import bare, with_gradient
+from .._core.tensor import Tensor
+from .common import INF, holds_anywhere, named, on_host
+
+HOST: dict[str, Any] = {"module": LINALG, "host": True, "autocast": "float32"}
+
+
+def lapack() -> Any:
+    return importlib.import_module("scipy.linalg.lapack")
+
+
+def check_matrix(A: Tensor, name: str, square: bool = False) -> None:
+    require(len(A.shape) >= 2, f"{name}: The input tensor must have at least 2 dimensions.")
+    require(
+        not square or A.shape[-1] == A.shape[-2],
+        f"{name}: A must be batches of square matrices, but they are {A.shape[-2]} by {A.shape[-1]}",
+    )
+    require(
+        A.dtype in (dtypes.float32, dtypes.float64),
+        f"{name}: Expected a float32 or float64 tensor as input. Got {A.dtype}",
+    )
+
+
+def each_matrix(function: Callable[..., Any], results: list[tuple[Any, Any]], *operands: Tensor) -> Any:
+    """function on each matrix of the batch. `results` has the shape and type of what it returns for one."""
+
+    def run(*arrays: Array) -> tuple[Array, ...]:
+        batch = arrays[0].shape[:-2]
+        outputs = tuple(np.zeros((*batch, *shape), kind) for shape, kind in results)
+        if all(array.size for array in arrays):
+            for at in np.ndindex(batch):
+                for output, value in zip(outputs, function(*(array[at] for array in arrays))):
+                    output[at] = value
+        return outputs
+
+    return on_host(run, *operands)
+
+
+def check_info(info: Tensor, name: str, problem: str) -> None:
+    if holds_anywhere(info != 0):
+        where = int((info != 0).reshape(-1).int().argmax())
+        batch = f"(Batch element {where}): " if info.shape else ""
+        raise LinAlgError(f"{name}: {batch}{problem.format(int(info.reshape(-1)[where]))}")
+
+
+def identity_like(A: Tensor) -> Tensor:
+    return ops.eye(A.shape[-1], dtype=A.dtype, device=A.device)
+
+
+def factored(
+    name: str, factor: Callable[[Tensor], Any], values: tuple[Tensor, ...], A: Tensor, backward: Callable[..., Tensor]
+) -> Any:
+    """backward(*gradients, *values). For a higher derivative, factor(A) gives the values again, joined to A."""
+    count = len(values)
+
+    def run(*given: Tensor) -> Tensor:
+        return backward(*given[:count], *(factor(given[count]) if is_grad_enabled() else given[count + 1 :]))
+
+    result = with_gradient(name, values, [A], run, [A, *map(bare, values)])
+    return (result,) if isinstance(result, Tensor) else result
+
+
+def _require_finite(A: Tensor, name: str) -> None:
+    require(
+        not holds_anywhere(~A.isfinite()),
+        f"{name}: The algorithm failed to converge because the input matrix contained non-finite values.",
+        LinAlgError,
+    )
+
+
+_Cholesky, _Eigh, _Svd = (
+    named("linalg_cholesky_ex", "L info"),
+    named("linalg_eigh", "eigenvalues eigenvectors"),
+    named("linalg_svd", "U S Vh"),
+)
+_OldSvd, _Qr, _Geqrf = named("svd", "U S V"), named("linalg_qr", "Q R"), named("geqrf", "a tau")
+_LuFactor, _LuFactorEx = named("linalg_lu_factor", "LU pivots"), named("linalg_lu_factor_ex", "LU pivots info")
+_Lu, _Polar = named("linalg_lu", "P L U"), named("linalg_polar", "U H")
+_Ldl, _LdlEx = named("linalg_ldl_factor", "LD pivots"), named("linalg_ldl_factor_ex", "LD pivots info")
+SINGULAR = "The diagonal element {} is zero, so the input matrix is singular."
+
+
+@op(**HOST)
+def cholesky_ex(input: Tensor, *, upper: bool = False, check_errors: bool = False) -> Any:
+    check_matrix(input, "linalg.cholesky", square=True)
+    A = input.mT if upper else input
+    L, info = each_matrix(lambda a: lapack().dpotrf(a, lower=True), [(A.shape[-2:], float), ((), np.int32)], A)
+    if check_errors:
+        check_info(
+            info,
+            "linalg.cholesky",
+            "The input is not positive-definite (the leading minor of order {} is not positive-definite).",
+        )
+
+    def backward(gradient: Tensor, L: Tensor) -> Tensor:
+        inner = (L.mT @ gradient.tril()).tril()
+        inner = 0.5 * (inner + inner.tril(-1).mT)
+        return linalg.solve_triangular(L, linalg.solve_triangular(L.mT, inner, upper=True), upper=False, left=False)
+
+    (L,) = factored("cholesky", lambda a: [cholesky(a)], (L,), A, backward)
+    return _Cholesky(L.mT if upper else L, info)
+
+
+@op(**HOST)
+def cholesky(input: Tensor, *, upper: bool = False) -> Tensor:
+    return cholesky_ex(input, upper=upper, check_errors=True).L
+
+
+@op("cholesky", method=True, host=True)
+def old_cholesky(input: Tensor, upper: bool = False) -> Tensor:
+    return cholesky(input, upper=upper)
+
+
+def _over_gaps(top: Tensor, values: Tensor) -> Tensor:
+    """top[i, j] / (values[j] - values[i]), with zeros on the diagonal and wherever there is nothing to divide."""
+    gaps = values.unsqueeze(-2) - values.unsqueeze(-1)
+    return top / gaps.masked_fill((identity_like(gaps) > 0) | ((top == 0) & (gaps == 0)), INF)
+
+
+@op(**HOST)
+def eigh(input: Tensor, UPLO: str = "L") -> Any:
+    check_matrix(input, "linalg.eigh", square=True)
+    require(UPLO.upper() in ("L", "U"), f"Expected UPLO argument to be 'L' or 'U', but got {UPLO}")
+    _require_finite(input.tril() if UPLO.upper() == "L" else input.triu(), "linalg.eigh")
+
+    def backward(of_values: Tensor, of_vectors: Tensor, values: Tensor, vectors: Tensor) -> Tensor:
+        turn = vectors.mT @ of_vectors
+        return vectors @ (_over_gaps(0.5 * (turn - turn.mT), values) + of_values.diag_embed()) @ vectors.mT
+
+    results = on_host(lambda a: tuple(np.linalg.eigh(a, UPLO.upper())), input)
+    return _Eigh(*factored("eigh", lambda a: eigh(a, UPLO), results, input, backward))
+
+
+@op(**HOST)
+def eigvalsh(input: Tensor, UPLO: str = "L") -> Tensor:
+    return eigh(input, UPLO).eigenvalues
+
+
+def _svd_backward(of_u: Tensor, of_s: Tensor, of_vh: Tensor, U: Tensor, S: Tensor, Vh: Tensor) -> Tensor:
+    rank = S.shape[-1]
+    U, of_u, Vh, of_vh = U[..., :rank], of_u[..., :rank], Vh[..., :rank, :], of_vh[..., :rank, :]
+    left, right, row, column = U.mT @ of_u, Vh @ of_vh.mT, S.unsqueeze(-2), S.unsqueeze(-1)
+    inner = _over_gaps((left - left.mT) * row + column * (right - right.mT), S.square()) + of_s.diag_embed()
+    gradient = U @ inner @ Vh
+    if U.shape[-2] > rank:
+        outside = of_u - U @ left
+        gradient = gradient + outside / row.masked_fill((outside == 0).all(-2, True), 1) @ Vh
+    if Vh.shape[-1] > rank:
+        outside = of_vh - right.mT @ Vh
+        gradient = gradient + U @ (outside / column.masked_fill((outside == 0).all(-1, True), 1))
+    return gradient
+
+
+@op(**HOST)
+def svd(A: Tensor, full_matrices: bool = True, *, driver: Any = None) -> Any:
+    check_matrix(A, "linalg.svd")
+    _require_finite(A, "linalg.svd")
+    results = on_host(lambda a: tuple(np.linalg.svd(a, full_matrices)), A)
+    return _Svd(*factored("svd", lambda a: svd(a, full_matrices), results, A, _svd_backward))
+
+
+@op(**HOST)
+def svdvals(A: Tensor, *, driver: Any = None) -> Tensor:
+    return svd(A, False).S
+
+
+@op("svd", method=True, host=True)
+def old_svd(input: Tensor, some: bool = True, compute_uv: bool = True) -> Any:
+    U, S, Vh = svd(input, not (some and compute_uv))
+    return _OldSvd(U, S, Vh.mT) if compute_uv else _OldSvd(ops.zeros_like(U), S, ops.zeros_like(Vh))
+
+
+@op(host=True)
+def svd_lowrank(A: Tensor, q: int | None = 6, niter: int | None = 2, M: Tensor | None = None) -> Any:
+    A = A.to_dense() if M is None else A.to_dense() - M
+    is_wide = A.shape[-2] < A.shape[-1]
+    A = A.mT if is_wide else A
+    basis = qr(A @ ops.randn(A.shape[-1], 6 if q is None else q, dtype=A.dtype, device=A.device)).Q
+    for _ in range(2 if niter is None else niter):
+        basis = qr(A @ qr(A.mT @ basis).Q).Q
+    U, S, Vh = svd(basis.mT @ A, False)
+    return (Vh.mT, S, basis @ U) if is_wide else (basis @ U, S, Vh.mT)
+
+
+@op(host=True)
+def pca_lowrank(A: Tensor, q: int | None = None, center: bool = True, niter: int = 2) -> Any:
+    q = min(6, *A.shape[-2:]) if q is None else q
+    require(
+        0 <= q <= min(A.shape[-2:]), f"q(={q}) must be non-negative integer and not greater than min(m, n)", ValueError
+    )
+    return svd_lowrank(A, q, niter, A.mean(-2, True) if center else None)
+
+
+@op(**HOST)
+def polar(A: Tensor) -> Any:
+    require(A.shape[-2] >= A.shape[-1], "linalg.polar: the matrix must have at least as many rows as columns")
+    U, S, Vh = svd(A.double(), False)
+    return _Polar((U @ Vh).to(A.dtype), (Vh.mT * S.unsqueeze(-2) @ Vh).to(A.dtype))
+
+
+@op(**HOST)
+def matrix_sqrth(A: Tensor) -> Tensor:
+    values, vectors = eigh(bare(A))
+    roots = values.clamp(min=0).sqrt()
+
+    def backward(gradient: Tensor, V: Tensor, r: Tensor) -> Tensor:
+        return V @ (V.mT @ (0.5 * (gradient + gradient.mT)) @ V / (r.unsqueeze(-1) + r.unsqueeze(-2))) @ V.mT
+
+    return with_gradient("matrix_sqrth", vectors * roots.unsqueeze(-2) @ vectors.mT, [A], backward, [vectors, roots])
+
+
+def _qr_backward(of_q: Tensor, of_r: Tensor, Q: Tensor, R: Tensor) -> Tensor:
+    rows, columns = Q.shape[-2], R.shape[-1]
+    require(
+        R.shape[-2] <= columns, "The QR decomposition is not differentiable when mode='complete' and nrows > ncols."
+    )
+    if rows < columns:  # the square part on the left decides Q
+        rest = of_r[..., rows:]
+        square = _qr_backward(of_q + Q @ R[..., rows:] @ rest.mT, of_r[..., :rows], Q, R[..., :rows])
+        return ops.cat([square, Q @ rest], -1)
+    inner = (R @ of_r.mT - of_q.mT @ Q).tril()
+    return linalg.solve_triangular(R.mT, of_q + Q @ (inner + inner.tril(-1).mT), upper=False, left=False)
+
+
+@op(**HOST)
+def qr(A: Tensor, mode: str = "reduced") -> Any:
+    check_matrix(A, "linalg.qr")
+    require(mode in ("reduced", "complete", "r"), f"qr received unrecognized mode '{mode}'")
+    kind: Any = "reduced" if mode == "r" else mode
+    Q, R = factored("qr", lambda a: qr(a, kind), on_host(lambda a: tuple(np.linalg.qr(a, kind)), A), A, _qr_backward)
+    return _Qr(A.new_empty(0) if mode == "r" else Q, R)
+
+
+@op("qr", method=True, host=True)
+def old_qr(input: Tensor, some: bool = True) -> Any:
+    return qr(input, "reduced" if some else "complete")
+
+
+@op(method=True, host=True)
+def geqrf(input: Tensor) -> Any:
+    check_matrix(input, "geqrf")
+    shape = input.shape[-2:]
+    return _Geqrf(*each_matrix(lambda a: lapack().dgeqrf(a)[:2], [(shape, float), ((min(shape),), float)], input))
+
+
+def _reflected(reflectors: Tensor, tau: Tensor, other: Tensor, transpose: bool) -> Tensor:
+    rows, count = reflectors.shape[-2], tau.shape[-1]
+    vectors = reflectors[..., :count].tril(-1) + ops.eye(rows, count, dtype=tau.dtype, device=tau.device)
+    for i in range(count) if transpose else reversed(range(count)):
+        vector = vectors[..., i : i + 1]
+        other = other - tau[..., i, None, None] * vector * (vector.mT @ other)
+    return other
+
+
+@op(module=LINALG, also=["torch.orgqr"], method=True)
+def householder_product(input: Tensor, tau: Tensor) -> Tensor:
+    check_matrix(input, "linalg.householder_product")
+    require(
+        input.shape[-2] >= input.shape[-1] >= tau.shape[-1],
+        "linalg.householder_product: needs rows >= columns >= reflectors",
+    )
+    start = ops.eye(*input.shape[-2:], dtype=input.dtype, device=input.device).expand(input.shape)
+    return _reflected(input, tau, start, False) + 0 * (
+        input.sum() + tau.sum()
+    )  # joined to both, even with no reflector
+
+
+@op(method=True)
+def ormqr(input: Tensor, input2: Tensor, input3: Tensor, left: bool = True, transpose: bool = False) -> Tensor:
+    return (
+        _reflected(input, input2, input3, transpose) if left else _reflected(input, input2, input3.mT, not transpose).mT
+    )
+
+
+def _getrf(a: Array) -> Any:
+    packed, pivots, info = lapack().dgetrf(a)
+    return packed, pivots + 1, info
+
+
+def _lu_backward(gradient: Tensor, P: Tensor, L: Tensor, U: Tensor) -> Tensor:
+    rank = L.shape[-1]
+    square, below, beside = gradient[..., :rank, :rank], gradient[..., rank:, :rank], gradient[..., :rank, rank:]
+    L1, U1 = L[..., :rank, :], U[..., :rank]
+    of_below = linalg.solve_triangular(U1.mT, below, upper=False, left=False)
+    of_beside = linalg.solve_triangular(L1.mT, beside, upper=True, unitriangular=True)
+    of_l, of_u = (square - of_beside @ U[..., rank:].mT).tril(-1), (square - L[..., rank:, :].mT @ of_below).triu()
+    inner = linalg.solve_triangular(
+        L1.mT, (L1.mT @ of_l).tril(-1) + (of_u @ U1.mT).triu(), upper=True, unitriangular=True
+    )
+    of_square = linalg.solve_triangular(U1.mT, inner, upper=False, left=False)
+    return P @ (ops.cat([of_square, of_below], -2) if below.numel() else ops.cat([of_square, of_beside], -1))
+
+
+@op(**HOST)
+def lu_factor_ex(A: Tensor, *, pivot: bool = True, check_errors: bool = False) -> Any:
+    check_matrix(A, "linalg.lu_factor")
+    require(pivot, "linalg.lu_factor: LU without pivoting is not implemented on the CPU")
+    shape = A.shape[-2:]
+    packed, pivots, info = each_matrix(_getrf, [(shape, float), ((min(shape),), np.int32), ((), np.int32)], A)
+    if check_errors:
+        check_info(info, "linalg.lu_factor", SINGULAR)
+    order = bare(pivots).clone()
+    (packed,) = factored(
+        "lu",
+        lambda a: [lu_factor_ex(a).LU],
+        (packed,),
+        A,
+        lambda g, lu: _lu_backward(g, *lu_unpack(lu, order)) if g.numel() else g,
+    )
+    return _LuFactorEx(packed, pivots, info)
+
+
+@op(**HOST)
+def lu_factor(A: Tensor, *, pivot: bool = True) -> Any:
+    return _LuFactor(*lu_factor_ex(A, pivot=pivot, check_errors=True)[:2])
+
+
+@op(host=True)
+def lu_unpack(LU_data: Tensor, LU_pivots: Tensor, unpack_data: bool = True, unpack_pivots: bool = True) -> Any:
+    rows, rank = LU_data.shape[-2], min(LU_data.shape[-2:])
+
+    def permutation(_: Array, pivots: Array) -> Array:
+        result = np.broadcast_to(np.eye(rows), (*pivots.shape[:-1], rows, rows)).copy()
+        require(
+            ((pivots >= 1) & (pivots <= rows)).all(),
+            "pivots passed to lu_unpack must be between 1 and LU.size(-2) inclusive",
+        )
+        for at in np.ndindex(pivots.shape):
+            pair = [at[-1], pivots[at] - 1]
+            result[at[:-1]][:, pair] = result[at[:-1]][:, pair[::-1]]
+        return result
+
+    P = on_host(permutation, LU_data, LU_pivots) if unpack_pivots else LU_data.new_empty(0)
+    if not unpack_data:
+        return _Lu(P, LU_data.new_empty(0), LU_data.new_empty(0))
+    ones = ops.eye(rows, rank, dtype=LU_data.dtype, device=LU_data.device)
+    return _Lu(P, LU_data[..., :rank].tril(-1) + ones, LU_data[..., :rank, :].triu())
+
+
+@op(**HOST)
+def lu(A: Tensor, *, pivot: bool = True) -> Any:
+    return lu_unpack(*lu_factor_ex(A, pivot=pivot)[:2])
+
+
+@op("lu", method=True, host=True)
+def old_lu(A: Tensor, pivot: bool = True, get_infos: bool = False) -> Any:
+    return tuple(lu_factor_ex(A, pivot=pivot, check_errors=False))[: 2 + get_infos]
+
+
+@op(**HOST)
+def ldl_factor_ex(A: Tensor, *, hermitian: bool = False, check_errors: bool = False) -> Any:
+    check_matrix(A, "linalg.ldl_factor", square=True)
+    size = A.shape[-1]
+    packed, pivots, info = each_matrix(
+        lambda a: lapack().dsytrf(a, lower=True), [((size, size), float), ((size,), np.int32), ((), np.int32)], A
+    )
+    if check_errors:
+        check_info(info, "linalg.ldl_factor", SINGULAR)
+    return _LdlEx(packed.tril(), pivots, info)
+
+
+@op(**HOST)
+def ldl_factor(A: Tensor, *, hermitian: bool = False) -> Any:
+    return _Ldl(*ldl_factor_ex(A, check_errors=True)[:2])

@@ -1,0 +1,94 @@
+"""Tensor(...), FloatTensor(...) and their kin."""
+
+from typing import Any
+
+import numpy as np
+
+from .._backend import flow
+from .._core import dtypes
+from .._core.declare import method, ops
+from .._core.errors import refuse, require
+from .._core.state import state
+from .._core.tensor import Tensor
+
+_DTYPES = {
+    "Float": dtypes.float32, "Double": dtypes.float64, "Half": dtypes.float16, "BFloat16": dtypes.bfloat16,
+    "Long": dtypes.int64, "Int": dtypes.int32, "Char": dtypes.int8, "Byte": dtypes.uint8, "Bool": dtypes.bool_,
+    "Short": dtypes.REFUSED["int16"],
+}  # fmt: skip
+
+
+def _construct(dtype: Any, args: tuple[Any, ...], options: dict[str, Any]) -> Tensor:
+    """Whole numbers are sizes, and anything else is data."""
+    if not args and "size" in options:
+        return ops.empty(dtype=dtype, **options)
+    if not args and "data" in options:
+        args = (options.pop("data"),)
+    if len(args) != 1 or isinstance(args[0], (int, np.integer, flow.Size)):
+        return ops.empty(*(args or (0,)), dtype=dtype, **options)
+    (data,) = args
+    if isinstance(data, Tensor):
+        require(data.dtype is dtype, f"expected a tensor of {dtype}, but got {data.dtype}", TypeError)
+        return data.view(data.shape)
+    require(not isinstance(data, (float, np.floating)), "new(): data must be a sequence (got float)", TypeError)
+    if isinstance(data, np.ndarray) and "placement" not in options:
+        return ops.as_tensor(data, dtype, options.get("device"))
+    return ops.tensor(data, dtype=dtype, **options)
+
+
+def _new_tensor(cls: type, *args: Any, **options: Any) -> Tensor:
+    given = args[0].dtype if len(args) == 1 and isinstance(args[0], Tensor) else state.default_dtype
+    result = _construct(given, args, options)
+    if cls is not Tensor:
+        result.__class__ = cls
+    return result
+
+
+Tensor.__new__ = staticmethod(_new_tensor)
+
+
+@method
+def new(self: Tensor, *args: Any, **options: Any) -> Tensor:
+    return _construct(self.dtype, args, {"device": self.device, **options})
+
+
+class TensorType(type):
+    dtype: Any
+    is_cuda: bool
+
+    def __call__(cls, *args: Any, **options: Any) -> Tensor:
+        return _construct(dtypes.checked(cls.dtype), args, {"device": "cuda" if cls.is_cuda else "cpu", **options})
+
+    def __instancecheck__(cls, instance: Any) -> bool:
+        return isinstance(instance, Tensor) and instance.dtype is cls.dtype and instance.is_cuda == cls.is_cuda
+
+
+def _types(module: str) -> dict[str, TensorType]:
+    members = {"is_cuda": module.endswith("cuda"), "is_sparse": False, "__module__": module}
+    return {f"{name}Tensor": TensorType(f"{name}Tensor", (), {"dtype": d, **members}) for name, d in _DTYPES.items()}
+
+
+CPU_TYPES, CUDA_TYPES = _types("flowshim"), _types("flowshim.cuda")
+
+
+def tensor_type(kind: Any) -> TensorType:
+    if isinstance(kind, TensorType):
+        return kind
+    if kind is Tensor:
+        return next(found for found in CPU_TYPES.values() if found.dtype is state.default_dtype)
+    module, _, name = str(kind).rpartition(".")
+    require(name in CPU_TYPES, f"invalid type: '{kind}'", ValueError)
+    if module.endswith("sparse"):
+        refuse(f"the type {kind}", "use to_sparse()")
+    return (CUDA_TYPES if module.endswith("cuda") else CPU_TYPES)[name]
+
+
+@method
+def type_op(self: Tensor, dtype: Any = None, non_blocking: bool = False) -> Any:
+    if dtype is None:
+        name = next(name for name, found in _DTYPES.items() if found is self.dtype)
+        return f"torch.{'cuda.' * self.is_cuda}{'sparse.' * self.is_sparse}{name}Tensor"
+    if isinstance(dtype, (flow.dtype, dtypes.AbsentDType)) or dtype in (float, int, bool):
+        return self.to(dtype)
+    kind = tensor_type(dtype)
+    return self.to(None if kind.is_cuda == self.is_cuda else "cuda" if kind.is_cuda else "cpu", kind.dtype)

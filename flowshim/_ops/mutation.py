@@ -1,0 +1,150 @@
+"""Methods that exist only in place: those that fill a tensor, and those that change its shape."""
+
+import math
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+from .._backend.objects import exchange
+from .._core import modes
+from .._core.arguments import sizes
+from .._core.declare import method, op, ops
+from .._core.errors import require
+from .._core.memory import extent_of, living
+from .._core.primitives import constant, needs_grad, with_gradient
+from .._core.promotion import beside
+from .._core.tensor import Tensor
+from .._core.writes import check_writable, write
+
+
+def assignable(target: Tensor, value: Any) -> Tensor:
+    """A number or tensor in the target's dtype and place."""
+    if not isinstance(value, Tensor):
+        return beside(ops.full((), value, dtype=target.dtype, device="cpu"), target)
+    return beside(value, target).to(target.dtype)
+
+
+def overwrite(target: Tensor, value: Tensor) -> Tensor:
+    """As write(). What the target held stays in the graph, with gradient zero."""
+    check_writable(target)
+    if needs_grad(target) and target._base is None:
+        history = value._history
+        value = with_gradient("copy_", value.detach().clone(), [value, target], lambda gradient: (gradient, None))
+        value._history = history
+    write(target, value)
+    modes.settle([target, value])
+    return target
+
+
+@op(function=False, method=True, view=True)
+def copy_(self: Tensor, src: Any, non_blocking: bool = False) -> Tensor:
+    if hasattr(src, "__array_interface__") and not isinstance(src, Tensor):  # OneFlow's own code passes arrays
+        src = ops.tensor(src)
+    value = assignable(self, src)
+    while len(value.shape) > len(self.shape) and value.shape[0] == 1:
+        value = value[0]
+    return overwrite(self, value if value.shape == self.shape else value.expand(self.shape))
+
+
+@op(method=True, view=True)
+def fill_(input: Tensor, value: Any) -> Tensor:
+    if isinstance(value, Tensor):
+        require(not value.shape, f"fill_ only supports 0-dimension value tensor but got {len(value.shape)} dimensions.")
+        return copy_(input, value)
+    return overwrite(input, ops.full_like(input, value))
+
+
+@op(saves=())
+def fill(input: Tensor, value: Any) -> Tensor:
+    return fill_(input.clone(), value)
+
+
+@op(method=True, view=True)
+def zero_(input: Tensor) -> Tensor:
+    return fill_(input, 0)
+
+
+@method
+def fill_diagonal_(self: Tensor, fill_value: Any, wrap: bool = False) -> Tensor:
+    rank = len(self.shape)
+    require(rank > 1, "dimensions must larger than 1")
+    require(rank == 2 or len(set(self.shape)) == 1, "all dimensions of input must be of equal length")
+    rows = ops.arange(self.shape[0] if wrap else min(self.shape), device=self.device)
+    columns = rows % (self.shape[1] + 1)
+    inside = columns < self.shape[1]
+    self[(rows[inside], *[columns[inside]] * (rank - 1))] = fill_value
+    return self
+
+
+@method
+def apply_(self: Tensor, callable: Callable[[Any], Any]) -> Tensor:
+    require(not self.requires_grad, "Can't call apply_() on Variable that requires grad. Use var.detach().apply_().")
+    return copy_(self, self.new_tensor([callable(value) for value in self.reshape(-1).tolist()]).reshape(self.shape))
+
+
+def reshape_in_place(self: Tensor, reshape: Callable[[Tensor], Tensor]) -> Tensor:
+    """Makes the object stand for a view of what it stood for."""
+    if not needs_grad(self) and self.requires_grad:
+        self.data = reshape(self.detach())
+        return self
+    check_writable(self)
+    new = reshape(self)
+    if new is self:
+        return self
+    base, route, history = new._base, new._route, new._history
+    exchange(self, new)
+    if base is self:  # `new` now stands for the old tensor, and takes over as the base
+        vars(new).clear()
+        for name in ("_memory", "_views", "_borrowed", "_unversioned", "_history"):
+            setattr(new, name, getattr(self, name))
+        new._views = [ref for ref in new._views or () if ref() is not new]
+        for view in living(new._views):
+            view._base = new
+        base, self._views = new, None
+        new._views.append(weakref.ref(self))
+    self._base, self._route, self._history = base, route, history
+    return self
+
+
+def _declare_reshaping(name: str) -> None:
+    def in_place(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        return reshape_in_place(self, lambda tensor: getattr(tensor, name)(*args, **kwargs))
+
+    method(in_place, f"{name}_")
+
+
+for _name in ("squeeze", "unsqueeze", "t", "transpose", "swapaxes", "swapdims", "as_strided"):
+    _declare_reshaping(_name)
+
+
+@method
+def resize_(self: Tensor, *size: Any, memory_format: Any = None) -> Tensor:
+    shape = sizes(size)
+    if list(self.shape) == shape:
+        return self
+    require(not self.requires_grad, "cannot resize variables that require grad")
+    wanted, start = math.prod(shape), self.storage_offset() if self.numel() else 0
+    kept = self.detach().as_strided([min(wanted, extent_of(self) - start)], [1], start)
+    if kept.numel() < wanted:
+        kept = ops.cat([kept, constant(0, self, [wanted - kept.numel()])])
+    self.data = kept.reshape(shape)
+    return self
+
+
+@op(method=True, view=True)
+def resize_as_(input: Tensor, the_template: Tensor, *, memory_format: Any = None) -> Tensor:
+    return resize_(input, the_template.shape)
+
+
+@method
+def set_(self: Tensor, source: Any = None, storage_offset: int = 0, size: Any = None, stride: Any = None) -> Tensor:
+    check_writable(self)
+    if source is None:
+        source = constant(0, self, [0])
+    elif not isinstance(source, Tensor):
+        source = source._elements().view(self.dtype)
+    if size is not None:
+        start = source.storage_offset() + storage_offset
+        source = source.as_strided(size, stride or self.new_empty(size).stride(), start)
+    self.data = source
+    return self

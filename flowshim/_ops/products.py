@@ -1,0 +1,315 @@
+"""Matrix products and contractions."""
+
+import functools
+import math
+import re
+import string
+from collections.abc import Sequence
+from typing import Any
+
+from .._backend import C
+from .._core import dtypes
+from .._core.arguments import Number, axes, broadcast, tensor_argument
+from .._core.declare import CROSSWISE, FUNCTIONAL, LINALG, op, ops
+from .._core.errors import require
+from .._core.primitives import flat_result, hollow
+from .._core.promotion import widen_halves, widen_halves_on_cpu
+from .._core.tensor import Tensor
+
+PRODUCT: dict[str, Any] = {"cast": widen_halves_on_cpu, "autocast": "lower"}
+
+
+def _multiply(a: Tensor, b: Tensor) -> Tensor:
+    """Two matrices, or two stacks of equal height."""
+    if not a.numel() or not b.numel():
+        return hollow([*a.shape[:-1], b.shape[-1]], a, b)
+    if not dtypes.is_float(a.dtype):  # OneFlow's integer product goes through floats
+        require(a.dtype is not dtypes.bool_, "matmul is not implemented for 'Bool'", NotImplementedError)
+        step = max(1, (1 << 22) // (a.numel() // a.shape[-1] * b.shape[-1]))
+        parts = zip(a.unsqueeze(-1).split(step, -2), b.unsqueeze(-3).split(step, -2))
+        return functools.reduce(ops.add, ((x * y).sum(-2) for x, y in parts)).to(a.dtype)
+    flipped = [not x.is_contiguous() and x.mT.is_contiguous() for x in (a, b)]
+    return C.matmul(*(x.mT if flip else x for x, flip in zip((a, b), flipped)), *flipped)
+
+
+@op(method=True, operator="matmul", also=["linalg.matmul"], saves=CROSSWISE, **PRODUCT)
+def matmul(input: Tensor, other: Tensor) -> Tensor:
+    require(input.shape and tensor_argument(other, "matmul").shape, "both arguments to matmul need to be at least 1D")
+    require(
+        input.dtype is other.dtype,
+        f"expected m1 and m2 to have the same dtype, but got: {input.dtype} != {other.dtype}",
+    )
+    a = input.unsqueeze(0) if len(input.shape) == 1 else input
+    b = other.unsqueeze(1) if len(other.shape) == 1 else other
+    (rows, inner), (depth, columns) = a.shape[-2:], b.shape[-2:]
+    if inner != depth:
+        raise RuntimeError(f"mat1 and mat2 shapes cannot be multiplied ({rows}x{inner} and {depth}x{columns})")
+    batch = broadcast([a.shape[:-2], b.shape[:-2]])
+    count = math.prod(batch)
+    if len(b.shape) == 2:
+        result = _multiply(a.reshape(count * rows, inner) if batch else a, b)
+    else:
+        result = _multiply(*(x.expand(*batch, *x.shape[-2:]).reshape(count, *x.shape[-2:]) for x in (a, b)))
+    shape = (*batch, *[rows] * (a is input), *[columns] * (b is other))
+    return result if result.shape == shape else result.reshape(shape)
+
+
+del Tensor.__imatmul__
+Tensor.__imatmul__ = Tensor.__matmul__
+
+
+def _ranks(name: str, *pairs: tuple[Tensor, int]) -> None:
+    for tensor, rank in pairs:
+        if len(tensor_argument(tensor, name).shape) != rank:
+            raise RuntimeError(f"{name}: expected a {rank}D tensor, but got one of shape {list(tensor.shape)}")
+
+
+@op(method=True, also=["spmm"], saves=CROSSWISE, autocast="lower")
+def mm(input: Tensor, mat2: Tensor) -> Tensor:
+    _ranks("mm", (input, 2), (mat2, 2))
+    return matmul(input, mat2)
+
+
+@op(method=True, saves=CROSSWISE, autocast="lower")
+def bmm(input: Tensor, mat2: Tensor) -> Tensor:
+    _ranks("bmm", (input, 3), (mat2, 3))
+    require(
+        input.shape[0] == mat2.shape[0], f"bmm: batches of {input.shape[0]} and {mat2.shape[0]} matrices do not match"
+    )
+    return matmul(input, mat2)
+
+
+@op(method=True, saves=CROSSWISE)
+def mv(input: Tensor, vec: Tensor) -> Tensor:
+    _ranks("mv", (input, 2), (vec, 1))
+    return matmul(input, vec)
+
+
+@op(method=True, also=["vdot"], saves=CROSSWISE)
+def dot(input: Tensor, tensor: Tensor | None = None, *, other: Tensor | None = None) -> Tensor:
+    other = tensor if other is None else other
+    _ranks("dot", (input, 1), (other, 1))
+    return matmul(input, other)
+
+
+@op(method=True, also=["ger"], saves=CROSSWISE)
+def outer(input: Tensor, vec2: Tensor) -> Tensor:
+    _ranks("outer", (input, 1), (vec2, 1))
+    return input.unsqueeze(1) * vec2
+
+
+def _blend(input: Tensor, product: Tensor, beta: Number, alpha: Number) -> Tensor:
+    """With beta 0, not even a NaN of the input comes through."""
+    convert = {dtypes.BOOLEAN: bool, dtypes.INTEGRAL: int, dtypes.FLOATING: float}[dtypes.category(product.dtype)]
+    beta, alpha, input = convert(beta), convert(alpha), input.expand(product.shape)
+    kept = flat_result(ops.zeros_like(input), input) if beta == 0 else input if beta == 1 else input * beta
+    return kept + (product if alpha == 1 else product * alpha)
+
+
+def _factors_first(body: Any) -> Any:
+    """Old programs write addmm(input, beta, alpha, mat1, mat2)."""
+    run = widen_halves_on_cpu(body)
+    return lambda *a, **k: run(a[0], *a[3:], beta=a[1], alpha=a[2], **k) if len(a) == 5 else run(*a, **k)
+
+
+@op(method=True, inplace=True, cast=_factors_first, saves=("mat1", "mat2"), autocast="lower")
+def addmm(input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: Number = 1, alpha: Number = 1) -> Tensor:
+    return _blend(input, mm(mat1, mat2), beta, alpha)
+
+
+@op(method=True, inplace=True, saves=("mat", "vec"), cast=_factors_first)
+def addmv(input: Tensor, mat: Tensor, vec: Tensor, *, beta: Number = 1, alpha: Number = 1) -> Tensor:
+    return _blend(input, mv(mat, vec), beta, alpha)
+
+
+@op(method=True, inplace=True, saves=("vec1", "vec2"), cast=widen_halves)
+def addr(input: Tensor, vec1: Tensor, vec2: Tensor, *, beta: Number = 1, alpha: Number = 1) -> Tensor:
+    return _blend(input, outer(vec1, vec2), beta, alpha)
+
+
+@op(method=True, inplace=True, saves=("batch1", "batch2"), **PRODUCT)
+def baddbmm(input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: Number = 1, alpha: Number = 1) -> Tensor:
+    return _blend(input, bmm(batch1, batch2), beta, alpha)
+
+
+@op(method=True, inplace=True, saves=("batch1", "batch2"), **PRODUCT)
+def addbmm(input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: Number = 1, alpha: Number = 1) -> Tensor:
+    return _blend(input, bmm(batch1, batch2).sum(0, dtype=batch1.dtype), beta, alpha)
+
+
+@op(module=FUNCTIONAL, saves=CROSSWISE, **PRODUCT)
+def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    product = matmul(input, weight.t())
+    return product if bias is None else product + bias
+
+
+@op(module=FUNCTIONAL, also=["torch.bilinear"], **PRODUCT)
+def bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    require(input1.shape[:-1] == input2.shape[:-1], "bilinear(): input batch dimensions do not match")
+    product = einsum("...i,oij,...j->...o", input1, weight, input2)
+    return product if bias is None else product + bias
+
+
+@op(saves=CROSSWISE, autocast="lower")
+def tensordot(a: Tensor, b: Tensor, dims: Any = 2) -> Tensor:
+    dims = dims.tolist() if isinstance(dims, Tensor) else dims
+    if isinstance(dims, list) and len(dims) == 1:
+        (dims,) = dims
+    if isinstance(dims, int):
+        require(
+            0 <= dims <= min(len(a.shape), len(b.shape)), f"tensordot expects 0 <= dims <= ndim, but got dims={dims}"
+        )
+        dims = (range(-dims, 0), range(dims))
+    left, right = axes(dims[0], len(a.shape)), axes(dims[1], len(b.shape))
+    require(len(left) == len(right), "both dimension lists should have same length")
+    labels_a = list(range(len(a.shape)))
+    labels_b = [left[right.index(d)] if d in right else len(labels_a) + d for d in range(len(b.shape))]
+    return _contract([(a, labels_a), (b, labels_b)], [label for label in labels_a + labels_b if label not in left])
+
+
+@op(method=True, saves=CROSSWISE)
+def inner(input: Tensor, other: Tensor) -> Tensor:
+    if not input.shape or not other.shape:
+        return input * other
+    require(input.shape[-1] == other.shape[-1], "inner() the last dimension must match on both input tensors")
+    return tensordot(input, other, ([-1], [-1]))
+
+
+@op(method=True, saves=CROSSWISE)
+def kron(input: Tensor, other: Tensor) -> Tensor:
+    rank = max(len(input.shape), len(other.shape))
+    left, right = ([1] * (rank - len(x.shape)) + list(x.shape) for x in (input, other))
+    product = input.reshape([n for size in left for n in (size, 1)]) * other.reshape(
+        [n for size in right for n in (1, size)]
+    )
+    return product.reshape([m * n for m, n in zip(left, right)])
+
+
+@op("cross", module=LINALG, cast=widen_halves)
+def linalg_cross(input: Tensor, other: Tensor, *, dim: int = -1) -> Tensor:
+    require(input.size(dim) == other.size(dim) == 3, f"linalg.cross: inputs dimension {dim} must have length 3.")
+    return input.roll(-1, dim) * other.roll(1, dim) - input.roll(1, dim) * other.roll(-1, dim)
+
+
+@op(method=True)
+def cross(input: Tensor, other: Tensor, dim: int | None = None) -> Tensor:
+    require(dim is not None or 3 in input.shape, "no dimension of size 3 in input")
+    return linalg_cross(input, other, dim=list(input.shape).index(3) if dim is None else dim)
+
+
+@op(module=LINALG, cast=widen_halves)
+def vecdot(x: Tensor, y: Tensor, *, dim: int = -1) -> Tensor:
+    return (x * y).sum(dim)
+
+
+@op(module=LINALG, autocast="lower")
+def multi_dot(tensors: Sequence[Tensor]) -> Tensor:
+    require(len(tensors) >= 2, f"multi_dot(): expected at least 2 tensors but got {len(tensors)}")
+    return functools.reduce(matmul, tensors)
+
+
+@op(autocast="lower")
+def chain_matmul(*matrices: Tensor) -> Tensor:
+    return functools.reduce(mm, matrices)
+
+
+Term = tuple[Tensor, list[Any]]  # a tensor, and a label for each of its dimensions
+
+
+def _arranged(term: Term, labels: Sequence[Any]) -> Tensor:
+    return term[0].permute([term[1].index(label) for label in labels])
+
+
+def _summed(term: Term, keep: Any) -> Term:
+    tensor, labels = term
+    dims = [d for d, label in enumerate(labels) if label not in keep]
+    return (tensor.sum(dims, dtype=tensor.dtype) if dims else tensor), [label for label in labels if label in keep]
+
+
+def _product(first: Term, second: Term, keep: set[Any], size: dict[Any, int]) -> Term:
+    first, second = _summed(first, keep | set(second[1])), _summed(second, keep | set(first[1]))
+    batch = [label for label in first[1] if label in second[1] and label in keep]
+    inner = [label for label in first[1] if label in second[1] and label not in keep]
+    rows, columns = ([label for label in term[1] if label not in batch + inner] for term in (first, second))
+
+    def stacked(term: Term, *groups: list[Any]) -> Tensor:
+        labels = [label for group in groups for label in group]
+        return _arranged(term, labels).reshape([math.prod(size[label] for label in group) for group in groups])
+
+    a, b = stacked(first, batch, rows, inner), stacked(second, batch, inner, columns)
+    labels = batch + rows + columns
+    return (matmul(a, b) if inner else a * b).reshape([size[label] for label in labels]), labels
+
+
+def _contract(terms: list[Term], output: list[Any]) -> Tensor:
+    size: dict[Any, int] = {}
+    for tensor, labels in terms:
+        for label, n in zip(labels, tensor.shape):
+            if size.setdefault(label, n) == 1:
+                size[label] = n
+            require(
+                n in (1, size[label]),
+                f"einsum(): subscript {label} has size {n}, which does not broadcast with {size[label]}",
+            )
+    plain = []
+    for tensor, labels in terms:
+        while repeat := next(((labels.index(x), d) for d, x in enumerate(labels) if labels.index(x) != d), None):
+            require(tensor.shape[repeat[0]] == tensor.shape[repeat[1]], "einsum(): a repeated subscript has two sizes")
+            tensor = tensor.diagonal(0, *repeat)
+            labels = [x for d, x in enumerate(labels) if d not in repeat] + [labels[repeat[0]]]
+        real = [label for label, n in zip(labels, tensor.shape) if n == size[label]]  # the others broadcast
+        plain.append((tensor.reshape([size[label] for label in real]), real))
+    result = plain[0]
+    for i, term in enumerate(plain[1:], 2):
+        result = _product(result, term, {*output, *(label for _, labels in plain[i:] for label in labels)}, size)
+    tensor, labels = result
+    if len(terms) == 1 and any(label not in output for label in labels) and not dtypes.is_float(tensor.dtype):
+        result = tensor.long(), labels
+    return _arranged(_summed(result, output), output)
+
+
+def _from_sublists(arguments: Sequence[Any]) -> tuple[str, Sequence[Tensor]]:
+    letters = string.ascii_uppercase + string.ascii_lowercase
+    spelt = [
+        "".join("..." if n is Ellipsis else letters[n] for n in sublist)
+        for sublist in (*arguments[1::2], *arguments[-1:] * (len(arguments) % 2))
+    ]
+    tensors = arguments[0 : len(arguments) // 2 * 2 : 2]
+    return ",".join(spelt[: len(tensors)]) + "".join("->" + output for output in spelt[len(tensors) :]), tensors
+
+
+@op(autocast="lower", cast=widen_halves_on_cpu)
+def einsum(*args: Any) -> Tensor:
+    equation, operands = (args[0], args[1:]) if isinstance(args[0], str) else _from_sublists(args)
+    if len(operands) == 1 and isinstance(operands[0], (list, tuple)):
+        operands = operands[0]
+    inputs, arrow, wanted = equation.replace(" ", "").replace("...", ".").partition("->")
+    subscripts = inputs.split(",")
+    require(
+        all(re.fullmatch(r"[A-Za-z]*\.?[A-Za-z]*", s) for s in (*subscripts, wanted)),
+        f"einsum(): invalid equation {equation!r}",
+    )
+    require(
+        len(subscripts) == len(operands),
+        f"einsum(): the equation names {len(subscripts)} operands, but got {len(operands)}",
+    )
+
+    def labelled(subscript: str, unnamed: int) -> list[Any]:
+        return [label for letter in subscript for label in (range(-unnamed, 0) if letter == "." else letter)]
+
+    terms, most = [], 0
+    for subscript, tensor in zip(subscripts, operands):
+        unnamed = len(tensor_argument(tensor, "einsum").shape) - len(subscript.replace(".", ""))
+        if unnamed < 0 or (unnamed and "." not in subscript):
+            raise RuntimeError(
+                f"einsum(): the subscripts {subscript!r} do not match a tensor of shape {list(tensor.shape)}"
+            )
+        terms.append((tensor, labelled(subscript, unnamed)))
+        most = max(most, unnamed)
+    if not arrow:
+        wanted = "." + "".join(sorted(letter for letter in inputs if letter.isalpha() and inputs.count(letter) == 1))
+    require(
+        len(set(wanted)) == len(wanted) and set(wanted) <= {*inputs, "."},
+        f"einsum(): invalid output subscripts {wanted!r}",
+    )
+    return _contract(terms, labelled(wanted, most))

@@ -1,0 +1,255 @@
+"""Tensors as Python objects: numbers, iteration, NumPy, copying, pickling, and questions about them."""
+
+import copy
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from .._backend.objects import StockTensor
+from .._core import devices, dtypes
+from .._core.arguments import axis
+from .._core.arrays import from_array, to_array
+from .._core.declare import method, op, ops
+from .._core.errors import require
+from .._core.memory import extent_of, mark_exported, memory_of, views_are_copies
+from .._core.primitives import is_dense
+from .._core.tensor import Parameter, Tensor, own_attributes
+
+
+@op(function=False, method=True, view=True)
+def item(input: Tensor) -> Any:
+    require(input.numel() == 1, f"a Tensor with {input.numel()} elements cannot be converted to Scalar")
+    return to_array(input).item()
+
+
+@op(function=False, method=True, view=True)
+def tolist(input: Tensor) -> Any:
+    return to_array(input).tolist()
+
+
+@op(function=False, method=True, view=True)
+def numpy(input: Tensor, *, force: bool = False) -> Any:
+    """Unlike PyTorch's, it takes any tensor: OneFlow's own code relies on that."""
+    if input.is_cuda or input.dtype is dtypes.bfloat16 or views_are_copies(input):
+        return to_array(input)
+    return to_array(mark_exported(input))
+
+
+@method
+def __array__(self: Tensor, dtype: Any = None, copy: Any = None) -> Any:
+    array = numpy(self) if dtype is None else numpy(self).astype(dtype, copy=False)
+    return array.copy() if copy else array
+
+
+@method
+def __array_wrap__(self: Tensor, array: Any, *_: Any) -> Tensor:
+    return ops.from_numpy(array.astype(np.uint8) if array.dtype == bool else array)
+
+
+@op(method=True, view=True)
+def is_nonzero(input: Tensor) -> bool:
+    if input.numel() != 1:
+        how_many = "more than one value" if input.numel() else "no values"
+        raise RuntimeError(f"Boolean value of Tensor with {how_many} is ambiguous")
+    return bool(item(input))
+
+
+def _only_element(self: Tensor) -> Any:
+    require(self.numel() == 1, "only one element tensors can be converted to Python scalars", ValueError)
+    return item(self)
+
+
+@method
+def __index__(self: Tensor) -> int:
+    if self.numel() != 1 or dtypes.is_float(self.dtype):
+        raise TypeError("only integer tensors of a single element can be converted to an index")
+    return int(item(self))
+
+
+@method
+def __format__(self: Tensor, spec: str) -> str:
+    return format(item(self), spec) if not self.shape and not self.is_lazy else object.__format__(self, spec)
+
+
+@method
+def __len__(self: Tensor) -> int:
+    require(self.shape, "len() of a 0-d tensor", TypeError)
+    return int(self.shape[0])
+
+
+@method
+def __iter__(self: Tensor) -> Iterator[Tensor]:
+    require(self.shape, "iteration over a 0-d tensor", TypeError)
+    return (self[i] for i in range(self.shape[0]))
+
+
+@method
+def __contains__(self: Tensor, element: Any) -> bool:
+    if not isinstance(element, (Tensor, int, float, np.generic)):
+        raise RuntimeError(f"Tensor.__contains__ only supports Tensor or scalar, but you passed in a {type(element)}.")
+    return bool((self == element).any())
+
+
+@method
+def size(self: Tensor, dim: Any = None) -> Any:
+    shape = self.shape
+    if dim is None:
+        return shape
+    require(shape, f"Dimension specified as {dim} but tensor has no dimensions", IndexError)
+    return shape[axis(dim, len(shape))]
+
+
+@method
+def stride(self: Tensor, dim: Any = None) -> Any:
+    if views_are_copies(self) or (is_dense(self) and self._base is None):
+        steps = tuple(int(np.prod(np.maximum(self.shape[d + 1 :], 1))) for d in range(len(self.shape)))
+    else:
+        steps = StockTensor.stride(self)
+    return steps if dim is None else steps[axis(dim, len(steps))]
+
+
+@method
+def data_ptr(self: Tensor) -> int:
+    """The address, where NumPy can tell it. Elsewhere a number that is equal just when the memory is."""
+    if not self.numel():
+        return 0
+    if self.is_cuda or self.dtype is dtypes.bfloat16 or views_are_copies(self):
+        offset = 0 if views_are_copies(self) else self.storage_offset()
+        return int((id(memory_of(self)) << 40) + offset * self.dtype.bytes)
+    return int(to_array(self).ctypes.data)
+
+
+class UntypedStorage:
+    """Identifies a tensor's memory; libraries use it to find tied weights."""
+
+    __module__ = "flowshim"
+
+    def __init__(self, tensor: Tensor) -> None:
+        self._tensor = tensor.detach()
+        self.device = tensor.device
+
+    def data_ptr(self) -> int:
+        tensor = self._tensor
+        return int(tensor.data_ptr() - tensor.storage_offset() * tensor.dtype.bytes) if tensor.numel() else 0
+
+    def nbytes(self) -> int:
+        return int(extent_of(self._tensor) * self._tensor.dtype.bytes)
+
+    def size(self) -> int:
+        return self.nbytes()
+
+    def __len__(self) -> int:
+        return self.size()
+
+    def _elements(self) -> Tensor:
+        return self._tensor.as_strided([extent_of(self._tensor)], [1], 0)
+
+
+class TypedStorage(UntypedStorage):
+    __module__ = "flowshim"
+
+    @property
+    def dtype(self) -> Any:
+        return self._tensor.dtype
+
+    def size(self) -> int:
+        return extent_of(self._tensor)
+
+    def tolist(self) -> Any:
+        return self._elements().tolist()
+
+
+@method
+def __deepcopy__(self: Tensor, memo: dict[int, Any]) -> Tensor:
+    if not self.is_leaf:
+        raise RuntimeError(
+            "Only Tensors created explicitly by the user (graph leaves) support the deepcopy protocol at the moment."
+        )
+    result = memo[id(self)] = self.detach().clone()
+    result.__class__ = type(self)
+    result.requires_grad_(self.requires_grad)
+    if self.grad is not None and not isinstance(self, Parameter):
+        result.grad = self.grad.detach().clone()
+    vars(result).update(copy.deepcopy(own_attributes(self), memo))
+    return result
+
+
+def _rebuild_tensor(version: int, array: Any, dtype: Any, device: Any, cls: type, requires_grad: bool) -> Tensor:
+    """Pickles name this function: it must stay importable as flowshim._rebuild_tensor."""
+    require(version == 1, f"this tensor was pickled in format {version}, by a newer flowshim")
+    result = from_array(array, dtype, {"device": devices.usable(device)})
+    result.__class__ = cls
+    return result.requires_grad_(requires_grad)
+
+
+_rebuild_tensor.__module__ = "flowshim"
+
+
+@method
+def __reduce_ex__(self: Tensor, protocol: int) -> Any:
+    device = str(self.device) if self.is_local else "cpu"
+    arguments = (1, np.array(to_array(self)), self.dtype, device, type(self), self.requires_grad)
+    return _rebuild_tensor, arguments, own_attributes(self) or None
+
+
+@method
+def __copy__(self: Tensor) -> Tensor:
+    result = Tensor._make_subclass(type(self), self, self.requires_grad)
+    vars(result).update(own_attributes(self))
+    return result
+
+
+@op(view=True)
+def numel(input: Tensor) -> int:
+    return int(input.numel())
+
+
+@op(view=True)
+def is_floating_point(input: Tensor) -> bool:
+    return dtypes.is_float(input.dtype)
+
+
+@op(method=True, view=True, also=["is_conj", "is_neg", "is_inference"])
+def is_complex(input: Tensor) -> bool:
+    return False
+
+
+@op(method=True, view=True)
+def is_same_size(input: Tensor, other: Tensor) -> bool:
+    return bool(input.shape == other.shape)
+
+
+@op(method=True, view=True)
+def is_signed(input: Tensor) -> bool:
+    return input.dtype is not dtypes.uint8 and input.dtype is not dtypes.bool_
+
+
+@op(method=True, view=True)
+def get_device(input: Tensor) -> int:
+    return int(input.device.index) if input.is_cuda else -1
+
+
+Tensor.__bool__ = is_nonzero
+Tensor.__float__ = lambda self: float(_only_element(self))
+Tensor.__int__ = lambda self: int(_only_element(self))
+Tensor.__reversed__ = lambda self: self.flip(0) if self.shape else self
+Tensor.__setstate__ = lambda self, attributes: vars(self).update(attributes)
+Tensor.__dlpack__ = lambda self, **options: numpy(self).__dlpack__()
+Tensor.__dlpack_device__ = lambda self: (1, 0)
+Tensor.dim = Tensor.ndimension = lambda self: len(self.shape)
+Tensor.ndim = property(Tensor.dim)
+Tensor.untyped_storage = lambda self: UntypedStorage(self)
+Tensor.storage = lambda self: TypedStorage(self)
+Tensor.element_size = lambda self: self.dtype.bytes
+Tensor.itemsize = property(Tensor.element_size)
+Tensor.nbytes = property(lambda self: self.numel() * self.dtype.bytes)
+Tensor.is_cpu = property(lambda self: not self.is_cuda)
+Tensor.real = property(lambda self: self)
+Tensor.names = property(lambda self: (None,) * len(self.shape))
+Tensor.is_set_to = lambda self, other: (
+    (self.data_ptr(), self.shape, self.stride()) == (other.data_ptr(), other.shape, other.stride())
+)
+Tensor.has_names = Tensor.is_shared = lambda self: False
+Tensor.is_meta = Tensor.is_nested = Tensor.is_quantized = Tensor.is_mkldnn = Tensor.is_mps = Tensor.is_xpu = False
+Tensor.is_sparse_csr = Tensor.volatile = False

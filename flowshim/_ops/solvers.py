@@ -1,0 +1,250 @@
+"""Linear systems, inverses and least squares."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from .._core import dtypes
+from .._core.arguments import axes, broadcast
+from .._core.arrays import Array
+from .._core.declare import linalg, op, ops
+from .._core.errors import require
+from .._core.grad_mode import is_grad_enabled
+from .._core.primitives import bare, with_gradient
+from .._core.tensor import Tensor
+from .common import named
+from .factorizations import HOST, SINGULAR, check_info, check_matrix, each_matrix, identity_like, lapack
+
+_Solve, _Inverse = named("linalg_solve_ex", "result info"), named("linalg_inv_ex", "inverse info")
+_Triangular = named("triangular_solve", "solution cloned_coefficient")
+_Lstsq = named("linalg_lstsq", "solution residuals rank singular_values")
+
+
+def _batched(A: Tensor, B: Tensor, name: str) -> tuple[Tensor, Tensor]:
+    check_matrix(A, name, square=True)
+    check_matrix(B, name)
+    require(A.dtype is B.dtype, f"{name}: Expected A and B to have the same dtype, but found {A.dtype} and {B.dtype}")
+    require(
+        A.shape[-1] == B.shape[-2],
+        f"{name}: Incompatible shapes of A and B: {list(A.shape[-2:])} and {list(B.shape[-2:])}",
+    )
+    batch = broadcast([A.shape[:-2], B.shape[:-2]])
+    return A.expand(*batch, *A.shape[-2:]), B.expand(*batch, *B.shape[-2:])
+
+
+def _solution(A: Tensor, B: Tensor, X: Tensor, solve: Any, solve_transposed: Any) -> Tensor:
+    """Joins X, the solution of A X = B, to A and B."""
+
+    def backward(gradient: Tensor, a: Tensor, b: Tensor, x: Tensor) -> tuple[Tensor, Tensor]:
+        of_b = solve_transposed(a.mT, gradient)
+        return -of_b @ (solve(a, b) if is_grad_enabled() else x).mT, of_b
+
+    return with_gradient("solve", X, [A, B], backward, [A, B, bare(X)])
+
+
+def _gesv(a: Array, b: Array) -> Any:
+    packed, pivots, info = lapack().dgetrf(a)
+    return lapack().dgetrs(packed, pivots, b)[0], info
+
+
+def _solved(A: Tensor, B: Tensor) -> tuple[Tensor, Tensor]:
+    A, B = _batched(A, B, "linalg.solve")
+    X, info = each_matrix(_gesv, [(B.shape[-2:], float), ((), np.int32)], A, B)
+
+    def again(a: Tensor, b: Tensor) -> Tensor:
+        return _solved(a, b)[0]
+
+    return _solution(A, B, X, again, again), info
+
+
+def _holds_vectors(A: Tensor, B: Tensor) -> bool:
+    return len(B.shape) == 1 or B.shape == A.shape[:-1]
+
+
+@op(**HOST)
+def solve_ex(A: Tensor, B: Tensor, *, left: bool = True, check_errors: bool = False) -> Any:
+    vectors = _holds_vectors(A, B)
+    B = B.unsqueeze(-1) if vectors else B
+    X, info = _solved(A, B) if left else _solved(A.mT, B.mT)
+    if check_errors:
+        check_info(info, "torch.linalg.solve", "The solver failed because the input matrix is singular.")
+    X = X if left else X.mT
+    own = [0] * (len(info.shape) - len(A.shape[:-2])) + [slice(n) for n in A.shape[:-2]]
+    info = info[tuple(own)] if info.numel() else info.new_zeros(A.shape[:-2])
+    return _Solve(X.squeeze(-1) if vectors else X, info)
+
+
+@op(**HOST)
+def solve(A: Tensor, B: Tensor, *, left: bool = True) -> Tensor:
+    return solve_ex(A, B, left=left, check_errors=True).result
+
+
+@op(**HOST)
+def inv_ex(A: Tensor, *, check_errors: bool = False) -> Any:
+    check_matrix(A, "linalg.inv", square=True)
+    X, info = _solved(A, identity_like(A))
+    if check_errors:
+        check_info(info, "linalg.inv", SINGULAR)
+    return _Inverse(X, info)
+
+
+@op(also=["torch.inverse"], method=True, **HOST)
+def inv(A: Tensor) -> Tensor:
+    return inv_ex(A, check_errors=True).inverse
+
+
+@op(**HOST)
+def solve_triangular(A: Tensor, B: Tensor, *, upper: bool, left: bool = True, unitriangular: bool = False) -> Tensor:
+    if not left:
+        return solve_triangular(A.mT, B.mT, upper=not upper, unitriangular=unitriangular).mT
+    A, B = _batched(A, B, "linalg.solve_triangular")
+    A = A.triu(int(unitriangular)) if upper else A.tril(-int(unitriangular))
+    A = A + identity_like(A) if unitriangular else A
+
+    def trsm(a: Array, b: Array) -> Any:
+        from scipy.linalg.blas import dtrsm
+
+        return [dtrsm(1.0, a, b, lower=not upper)]
+
+    (X,) = each_matrix(trsm, [(B.shape[-2:], float)], A, B)
+    return _solution(
+        A, B, X, lambda a, b: solve_triangular(a, b, upper=upper), lambda a, b: solve_triangular(a, b, upper=not upper)
+    )
+
+
+@op(method=True, host=True)
+def triangular_solve(
+    input: Tensor, A: Tensor, upper: bool = True, transpose: bool = False, unitriangular: bool = False
+) -> Any:
+    A, B = _batched(A, input, "triangular_solve")
+    return _Triangular(
+        solve_triangular(A.mT if transpose else A, B, upper=upper != transpose, unitriangular=unitriangular), A.clone()
+    )
+
+
+def _from_cholesky(factor: Tensor, upper: bool) -> Tensor:
+    """Only the factor's triangle is read, but PyTorch's gradient covers all of it."""
+    L = (factor.mT if upper else factor).double()
+    L = L - bare(L).triu(1)
+    return L @ L.mT
+
+
+@op(method=True, host=True)
+def cholesky_solve(input: Tensor, input2: Tensor, upper: bool = False) -> Tensor:
+    return _solved(_from_cholesky(input2, upper), input.double())[0].to(input.dtype)
+
+
+@op(method=True, host=True)
+def cholesky_inverse(input: Tensor, upper: bool = False) -> Tensor:
+    return inv(_from_cholesky(input, upper)).to(input.dtype)
+
+
+@op(**HOST)
+def lu_solve(LU: Tensor, pivots: Tensor, B: Tensor, *, left: bool = True, adjoint: bool = False) -> Tensor:
+    P, L, U = ops.lu_unpack(LU.double(), pivots)
+    A = P @ L @ U
+    A = A.mT if adjoint else A
+    return (_solved(A, B.double())[0] if left else _solved(A.mT, B.double().mT)[0].mT).to(B.dtype)
+
+
+@op("lu_solve", method=True, host=True)
+def old_lu_solve(input: Tensor, LU_data: Tensor, LU_pivots: Tensor) -> Tensor:
+    return lu_solve(LU_data, LU_pivots, input)
+
+
+@op(**HOST)
+def ldl_solve(LD: Tensor, pivots: Tensor, B: Tensor, *, hermitian: bool = False) -> Tensor:
+    def rebuilt(packed: Array, order: Array) -> Any:
+        """Each step of LAPACK's sytrf swaps a row, and takes out a block of one or two."""
+        size, k = len(packed), 0
+        left, middle = np.eye(size), np.zeros((size, size))
+        while k < size:
+            end, other = k + (1 if order[k] > 0 else 2), abs(order[k]) - 1
+            left[:, [end - 1, other]] = left[:, [other, end - 1]]
+            left[:, k:end] += left[:, end:] @ packed[end:, k:end]
+            middle[k:end, k:end] = np.tril(packed[k:end, k:end]) + np.tril(packed[k:end, k:end], -1).T
+            k = end
+        return [left @ middle @ left.T]
+
+    (A,) = each_matrix(rebuilt, [(LD.shape[-2:], float)], LD.double(), pivots)
+    return _solved(A, bare(B).double())[0].to(B.dtype)
+
+
+@op(**HOST)
+def tensorinv(A: Tensor, ind: int = 2) -> Tensor:
+    rows, columns = math.prod(A.shape[:ind]), math.prod(A.shape[ind:])
+    require(
+        ind > 0 and rows == columns,
+        "Expected self to satisfy the requirement prod(self.shape[ind:]) == prod(self.shape[:ind])",
+    )
+    return inv(A.reshape(rows, columns)).reshape(*A.shape[ind:], *A.shape[:ind])
+
+
+@op(**HOST)
+def tensorsolve(A: Tensor, B: Tensor, dims: Any = None) -> Tensor:
+    if dims is not None:
+        A = A.movedim(axes(dims, len(A.shape)), list(range(-len(dims), 0)))
+    shape = A.shape[len(B.shape) :]
+    require(
+        math.prod(shape) == B.numel(),
+        "Expected self to satisfy the requirement prod(self.shape[other.ndim:]) == other.numel()",
+    )
+    return solve(A.reshape(B.numel(), B.numel()), B.reshape(B.numel())).reshape(shape)
+
+
+def significant(A: Tensor, sizes: Tensor, atol: Any, rtol: Any) -> Tensor:
+    """Which of a matrix's singular values count as more than zero."""
+    if not sizes.numel():
+        return sizes > 0
+    atol = ops.as_tensor(0.0 if atol is None else atol, sizes.dtype, sizes.device)
+    usual = ops.where(atol > 0, 0.0, dtypes.finfo(A.dtype).eps * max(A.shape[-2:]))
+    rtol = ops.as_tensor(usual if rtol is None else rtol, sizes.dtype, sizes.device)
+    return sizes > ops.maximum(atol.unsqueeze(-1), rtol.unsqueeze(-1) * sizes.amax(-1, True))
+
+
+def symmetric(A: Tensor) -> Tensor:
+    return A.tril() + A.tril(-1).mT
+
+
+@op(**HOST)
+def pinv(A: Tensor, rcond: Any = None, hermitian: bool = False, *, atol: Any = None, rtol: Any = None) -> Tensor:
+    check_matrix(A, "linalg.pinv")
+    rtol = rtol if rcond is None else rcond
+    U, S, Vh = linalg.svd((symmetric(bare(A)) if hermitian else bare(A)).double(), False)
+    value = (Vh.mT * ops.where(significant(A, S, atol, rtol), 1 / S, 0).unsqueeze(-2) @ U.mT).to(A.dtype)
+
+    def backward(g: Tensor, a: Tensor, x: Tensor) -> Tensor:
+        x = pinv(a, None, hermitian, atol=atol, rtol=rtol) if is_grad_enabled() else x
+        g, a, x = g.double(), a.double(), x.double()
+        return -x.mT @ g @ x.mT + (g.mT - a @ x @ g.mT) @ x @ x.mT + x.mT @ x @ (g.mT - g.mT @ x @ a)
+
+    return with_gradient("pinv", value, [A], backward, [A, bare(value)])
+
+
+@op(method=True, host=True)
+def pinverse(input: Tensor, rcond: float = 1e-15) -> Tensor:
+    return pinv(input, rcond)
+
+
+@op(**HOST)
+def lstsq(A: Tensor, B: Tensor, rcond: float | None = None, *, driver: str | None = None) -> Any:
+    driver = (driver or "gelsy").lower()
+    require(
+        driver in ("gels", "gelsy", "gelsd", "gelss"),
+        "torch.linalg.lstsq: parameter `driver` should be one of (gels, gelsy, gelsd, gelss)",
+    )
+    vectors = _holds_vectors(A, B)
+    B = B.unsqueeze(-1) if vectors else B
+    A = A.expand(*broadcast([A.shape[:-2], B.shape[:-2]]), *A.shape[-2:])
+    X, sizes = pinv(A, rcond) @ B, linalg.svdvals(bare(A))
+    rank = significant(A, sizes, None, rcond).sum(-1)
+    has_residuals = (
+        A.shape[-2] > A.shape[-1] and driver != "gelsy" and (driver == "gels" or bool((rank == A.shape[-1]).all()))
+    )
+    return _Lstsq(
+        X.squeeze(-1) if vectors else X,
+        (A @ X - B).square().sum(-2) if has_residuals else A.new_empty(0),
+        rank.new_empty(0) if driver == "gels" else rank,
+        sizes if driver in ("gelsd", "gelss") else A.new_empty(0),
+    )

@@ -1,0 +1,227 @@
+"""Sorting, ranks, and distinct values."""
+
+import math
+from typing import Any
+
+from .._backend import C
+from .._core import dtypes
+from .._core.arguments import axis, integer, reduced_shape
+from .._core.declare import op, ops
+from .._core.dtypes import int64, is_float
+from .._core.errors import require
+from .._core.primitives import bare, carried, carrier, cast, constant, counting, hollow
+from .._core.tensor import Tensor
+from .common import INF, NAN, holds_anywhere, named
+from .indexing import true_positions
+from .reductions import picked
+
+_Sort, _TopK, _Kth, _Median, _NanMedian, _Mode = map(named, ("sort", "topk", "kthvalue", "median", "nanmedian", "mode"))
+
+
+def _order(keys: Tensor, descending: bool) -> Tensor:
+    return cast(C.arg_sort(carried(keys), "DESCENDING" if descending else "ASCENDING"), int64)
+
+
+@op(method=True, saves=())
+def argsort(input: Tensor, dim: int = -1, descending: bool = False, stable: bool = False) -> Tensor:
+    """Always stable. NaN is the largest value, which OneFlow's kernel does not know."""
+    dim = axis(dim, len(input.shape))
+    if input.numel() < 2:
+        return constant(0, input, input.shape, int64)
+    keys = bare(input).movedim(dim, -1)
+    if not is_float(keys.dtype) or not (keys.is_lazy or keys.is_cuda or holds_anywhere(keys.isnan())):
+        return _order(keys, descending).movedim(-1, dim)
+    order = _order(keys.masked_fill(keys.isnan(), INF), descending)
+    return order.gather(-1, _order(keys.isnan().gather(-1, order), descending)).movedim(-1, dim)
+
+
+@op(method=True, saves=())
+def sort(input: Tensor, dim: int = -1, descending: bool = False, stable: bool | None = None) -> Any:
+    indices = argsort(input, dim, descending)
+    return _Sort(input.gather(dim, indices), indices.clone())
+
+
+@op(method=True, saves=())
+def msort(input: Tensor) -> Tensor:
+    return sort(input, 0).values
+
+
+@op(method=True, saves=())
+def topk(input: Tensor, k: int, dim: int | None = -1, largest: bool = True, sorted: bool = True) -> Any:
+    dim, k = axis(-1 if dim is None else dim, len(input.shape)), integer(k, "k")
+    require(0 <= k <= (input.shape[dim] if input.shape else 1), "selected index k out of range")
+    indices = argsort(input, dim, largest)
+    indices = indices.narrow(dim, 0, k) if input.shape else indices
+    return _TopK(input.gather(dim, indices), indices.clone())
+
+
+def _length(input: Tensor, dim: int, name: str) -> int:
+    size = input.shape[axis(dim, len(input.shape))] if input.shape else 1
+    require(size, f"{name}(): Expected reduction dim {dim} to have non-zero size.", IndexError)
+    return int(size)
+
+
+@op(method=True, saves=())
+def kthvalue(input: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> Any:
+    require(
+        1 <= k <= _length(input, dim, "kthvalue"), f"kthvalue(): selected number k out of range for dimension {dim}"
+    )
+    order = argsort(input, dim)
+    return picked(_Kth, input, dim, order.narrow(dim, k - 1, 1) if input.shape else order, keepdim)
+
+
+def _median(kind: Any, input: Tensor, dim: int | None, keepdim: bool, skip_nan: bool) -> Any:
+    if dim is None:
+        if not input.numel():
+            return hollow([], input, value=NAN if is_float(input.dtype) else 0)
+        middle = _median(kind, bare(input).reshape(-1), 0, False, skip_nan).values
+        if not input.requires_grad:
+            return middle
+        ties = (input == middle) | (input.isnan() & middle.isnan())  # they share the gradient
+        from .._core.primitives import with_gradient
+
+        return with_gradient("median", middle.clone(), [input], lambda g, at: g * at / at.sum(), [ties])
+    size, order = _length(input, dim, "median"), argsort(input, dim)
+    numbers = size - input.isnan().sum(dim, keepdim=True)
+    rank = ((numbers - 1) // 2).clamp(min=0)
+    if not skip_nan:
+        rank = ops.where(numbers < size, numbers, rank)
+    return picked(kind, input, dim, order.gather(dim, rank), keepdim)
+
+
+@op(method=True, saves=(), autocast="cpu float32")
+def median(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
+    return _median(_Median, input, dim, keepdim, skip_nan=False)
+
+
+@op(method=True, saves=())
+def nanmedian(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
+    return _median(_NanMedian, input, dim, keepdim, skip_nan=True)
+
+
+@op(method=True, saves=())
+def mode(input: Tensor, dim: int = -1, keepdim: bool = False) -> Any:
+    """The smallest of the most frequent values, at its last place."""
+    _length(input, dim, "mode")
+    values, order = sort(ops.atleast_1d(bare(input)).movedim(dim, -1))
+    run_ends = searchsorted(values, values, right=True)
+    longest = (run_ends - searchsorted(values, values)).argmax(-1, keepdim=True)
+    indices = order.gather(-1, run_ends.gather(-1, longest) - 1).movedim(-1, dim)
+    return picked(_Mode, input, dim, indices if input.shape else indices[0], keepdim)
+
+
+def _quantile(input: Tensor, q: Any, dim: int | None, keepdim: bool, interpolation: str, skip_nan: bool) -> Tensor:
+    require(
+        input.dtype in (dtypes.float32, dtypes.float64), "quantile() input tensor must be either float or double dtype"
+    )
+    require(input.numel(), "quantile() input tensor must be non-empty")
+    require(
+        interpolation in ("linear", "lower", "higher", "midpoint", "nearest"),
+        f"quantile() got interpolation {interpolation}",
+    )
+    q = ops.as_tensor(q, input.dtype, input.device)
+    require(len(q.shape) <= 1, "quantile() q must be a scalar or 1D tensor")
+    require(not holds_anywhere(~((q >= 0) & (q <= 1))), "quantile() q values must be in the range [0, 1]")
+    dims = list(range(len(input.shape))) if dim is None else [axis(dim, len(input.shape))]
+    values = sort(input.reshape(-1) if dim is None or not input.shape else input.movedim(dim, -1)).values
+    last = values.shape[-1] - 1
+    missing = values.isnan().sum(-1, keepdim=True)
+    ranks = (
+        (q.reshape(-1) * (last - missing)).clamp(min=0)
+        if skip_nan
+        else ops.where(missing > 0, last, q.reshape(-1) * last)
+    )
+    below = {"higher": ranks.ceil, "nearest": ranks.round}.get(interpolation, ranks.floor)().long()
+    result = values.gather(-1, below)
+    if interpolation in ("linear", "midpoint"):
+        result = result.lerp(
+            values.gather(-1, ranks.ceil().long()), ranks - below if interpolation == "linear" else 0.5
+        )
+    return result.movedim(-1, 0).reshape([*q.shape, *reduced_shape(input.shape, dims, keepdim)])
+
+
+@op(method=True)
+def quantile(
+    input: Tensor, q: Any, dim: int | None = None, keepdim: bool = False, *, interpolation: str = "linear"
+) -> Tensor:
+    return _quantile(input, q, dim, keepdim, interpolation, skip_nan=False)
+
+
+@op(method=True)
+def nanquantile(
+    input: Tensor, q: Any, dim: int | None = None, keepdim: bool = False, *, interpolation: str = "linear"
+) -> Tensor:
+    return _quantile(input, q, dim, keepdim, interpolation, skip_nan=True)
+
+
+@op(saves=())
+def searchsorted(
+    sorted_sequence: Tensor,
+    input: Any,
+    *,
+    out_int32: bool = False,
+    right: bool = False,
+    side: str | None = None,
+    sorter: Tensor | None = None,
+) -> Tensor:
+    require(side in (None, "left", "right"), f"torch.searchsorted(): side can only be 'left' or 'right' but got {side}")
+    require(sorted_sequence.shape, "torch.searchsorted(): boundaries tensor should have positive dimension")
+    dtype = carrier(dtypes.result_type(sorted_sequence, input))
+    values = ops.as_tensor(input, dtype, sorted_sequence.device).detach()
+    edges = bare(sorted_sequence if sorter is None else sorted_sequence.gather(-1, sorter)).to(dtype)
+    if len(edges.shape) > 1 and edges.shape[:-1] != values.shape[:-1]:
+        raise RuntimeError(
+            "torch.searchsorted(): boundaries tensor should be 1 dimension or the first N-1 dimensions of boundaries "
+            f"tensor and input value tensor must match, but got {list(edges.shape)} and {list(values.shape)}"
+        )
+    if not values.numel() or not edges.numel():
+        found = constant(0, values, values.shape, int64)
+    else:
+        flat = values.reshape(-1) if len(edges.shape) == 1 else values
+        found = C.searchsorted(edges, flat, False, bool(right or side == "right")).reshape(values.shape)
+    return found.int() if out_int32 else found
+
+
+@op(saves=())
+def bucketize(input: Any, boundaries: Tensor, *, out_int32: bool = False, right: bool = False) -> Tensor:
+    require(len(boundaries.shape) == 1, "boundaries tensor must be 1 dimension")
+    return searchsorted(boundaries, input, out_int32=out_int32, right=right)
+
+
+def _distinct(input: Tensor, dim: int | None, in_order: bool, return_inverse: bool, return_counts: bool) -> Any:
+    items = bare(input).reshape(input.numel()) if dim is None else bare(input).movedim(dim, 0)
+    count = items.shape[0]
+    rows = items.reshape(count, math.prod(items.shape[1:]))
+    order = counting(count, input)
+    if in_order:
+        for column in reversed(rows.unbind(1)):
+            order = order[argsort(column[order])]
+    rows = rows[order]
+    starts = ops.cat([constant(True, input, [min(count, 1)], dtypes.bool_), (rows[1:] != rows[:-1]).any(1)])
+    firsts = true_positions(starts)
+    values = items[order[firsts]]
+    results = [values if dim is None else values.movedim(0, dim)]
+    if return_inverse:
+        inverse = ops.zeros_like(order)._put_rows(order, starts.cumsum(0) - 1)
+        results.append(inverse.reshape(input.shape) if dim is None else inverse)
+    if return_counts:
+        results.append(firsts.diff(append=constant(count, firsts, [1])))
+    return results[0] if len(results) == 1 else tuple(results)
+
+
+@op(method=True, saves=())
+def unique(
+    input: Tensor,
+    sorted: bool = True,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    dim: int | None = None,
+) -> Any:
+    return _distinct(input, dim, True, return_inverse, return_counts)
+
+
+@op(method=True, saves=())
+def unique_consecutive(
+    input: Tensor, return_inverse: bool = False, return_counts: bool = False, dim: int | None = None
+) -> Any:
+    return _distinct(input, dim, False, return_inverse, return_counts)

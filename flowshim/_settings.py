@@ -1,0 +1,112 @@
+"""Process-wide settings: default dtype and device, threads, determinism."""
+
+from typing import Any
+
+from . import _native
+from ._backend import flow
+from ._core import devices, dtypes
+from ._core.errors import require
+from ._core.state import state
+from ._core.tensor import Tensor
+from ._ops.legacy_types import tensor_type
+
+_hints: dict[str, Any] = {"deterministic": False, "warn_only": False, "matmul": "highest", "interop": 1}
+
+
+def set_default_dtype(d: Any) -> None:
+    require(
+        dtypes.is_float(dtypes.checked(d)), "only floating-point types are supported as the default type", TypeError
+    )
+    state.default_dtype = dtypes.checked(d)
+
+
+def get_default_dtype() -> Any:
+    return state.default_dtype
+
+
+def set_default_device(device: Any) -> None:
+    state.default_device = None if device is None or devices.device(device).type == "cpu" else devices.device(device)
+
+
+def get_default_device() -> Any:
+    return state.default_device or devices.CPU
+
+
+def set_default_tensor_type(t: Any) -> None:
+    kind = tensor_type(t)
+    set_default_device(devices.usable("cuda") if kind.is_cuda else None)
+    set_default_dtype(kind.dtype)
+
+
+def get_num_threads() -> int:
+    return state.threads
+
+
+def set_num_threads(threads: int) -> None:
+    require(threads > 0, "set_num_threads expects a positive integer")
+    state.threads = int(threads)
+    flow.set_num_threads(state.threads)
+    _native.set_num_threads(state.threads)
+
+
+def get_num_interop_threads() -> int:
+    return int(_hints["interop"])
+
+
+def set_num_interop_threads(threads: int) -> None:
+    _hints["interop"] = threads
+
+
+def use_deterministic_algorithms(mode: bool, *, warn_only: bool = False) -> None:
+    _hints.update(deterministic=bool(mode), warn_only=warn_only)
+
+
+def are_deterministic_algorithms_enabled() -> bool:
+    return bool(_hints["deterministic"])
+
+
+def is_deterministic_algorithms_warn_only_enabled() -> bool:
+    return bool(_hints["warn_only"])
+
+
+def set_float32_matmul_precision(precision: str) -> None:
+    _hints["matmul"] = precision
+
+
+def get_float32_matmul_precision() -> str:
+    return str(_hints["matmul"])
+
+
+def set_flush_denormal(mode: bool) -> bool:
+    """False says that the setting is not available."""
+    return False
+
+
+def is_inference_mode_enabled() -> bool:
+    return state.inference
+
+
+def is_tensor(obj: Any) -> bool:
+    return isinstance(obj, Tensor)
+
+
+def is_storage(obj: Any) -> bool:
+    from ._ops.protocols import UntypedStorage
+
+    return isinstance(obj, UntypedStorage)
+
+
+def typename(obj: Any) -> str:
+    if isinstance(obj, Tensor):
+        return str(obj.type())
+    named = obj if hasattr(obj, "__qualname__") else type(obj)
+    return str(named.__qualname__ if named.__module__ == "builtins" else f"{named.__module__}.{named.__qualname__}")
+
+
+def _assert(condition: Any, message: str) -> None:
+    require(condition, message, AssertionError)
+
+
+def _check(cond: Any, message: Any = None) -> None:
+    if not cond:
+        raise RuntimeError(message() if message else "Expected cond to be True, but got False.")
