@@ -17,6 +17,7 @@ install: $(VENV)/.installed-$(EXTRAS)
 
 $(VENV)/.installed-%: pyproject.toml setup.py | $(PYTHON)
 	$(UV) pip install --python $(PYTHON) --editable '.[$*]'
+	$(PYTHON) -m flowshim._native
 	touch $@
 
 # uv takes a Python 3.10 that is on the machine, or downloads one. Where it can do neither, conda-forge has one.

@@ -95,10 +95,41 @@ def run(ranks: int | None, is_module: bool, script: str, args: tuple[str, ...]) 
 
 @main.command()
 @click.option(
-    "--timeout", type=click.FloatRange(0, min_open=True), default=60, show_default=True, help="Seconds for each check."
+    "--timeout", type=click.FloatRange(0, min_open=True), default=120, show_default=True, help="Seconds for each check."
 )
 def doctor(timeout: float) -> None:
     """Check that OneFlow can run here, and say how to mend what is wrong."""
     from .doctor import examine
 
     sys.exit(examine(timeout))
+
+
+_NEW_FILE = click.Path(dir_okay=False, writable=True, path_type=Path)
+
+
+@main.command(context_settings=_PASS_ON)
+@click.option("--against", metavar="PORTED.py", help="Run this migrated or hand-ported copy on the OneFlow side.")
+@click.option("--torch-python", metavar="PYTHON", help="The interpreter for the PyTorch side.")
+@click.option("--steps", type=click.IntRange(1), metavar="N", help="Stop after N steps.")
+@click.option("--html", type=_NEW_FILE, help="Write one self-contained page.")
+@click.option("--json", "json_path", type=_NEW_FILE, help="Write the result as JSON.")
+@click.option(
+    "--free-run/--no-free-run", default=None, help="Run again, unaligned, for the loss curves.  [default: with --html]"
+)
+@click.option(
+    "--timeout",
+    type=click.FloatRange(0, min_open=True),
+    default=300,
+    show_default=True,
+    help="Seconds of silence that count as a hang.",
+)
+@click.argument("script")
+@click.argument("args", nargs=-1, type=click.UNPROCESSED)
+def verify(free_run: bool | None, **options: Any) -> None:
+    """Run a script on PyTorch and on OneFlow, and name the first place where they part.
+
+    Exit status: 0 they agree, 1 they diverge, 2 no comparison could be made.
+    """
+    from .verify import command
+
+    sys.exit(command.verify(free_run=bool(options["html"]) if free_run is None else free_run, **options))

@@ -59,10 +59,9 @@ class File:
     @cached_property
     def uses(self) -> list[Use]:
         resolve, found = self.resolver.name, []
-        for reference, position in self.names.references:
-            if reference.name != "self":
-                if meaning := resolve(reference.name, reference.attributes, reference.scope, reference.order):
-                    found.append(Use(meaning.name, meaning.certain, reference, position))
+        for reference, position in self.names.candidates():
+            if meaning := resolve(reference.name, reference.attributes, reference.scope, reference.order):
+                found.append(Use(meaning.name, meaning.certain, reference, position))
         return found
 
     @cached_property

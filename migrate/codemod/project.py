@@ -19,6 +19,10 @@ from .support import Support
 SOURCE_LIMIT = 5 * 2**20
 NOTEBOOK_LIMIT = 100 * 2**20  # most of a large notebook is pictures
 _IMPORTS_TORCH = re.compile(r"\b(import|from)\s[\w\s.,]{0,80}?\b(torch|flowshim)")
+_BINDINGS = (
+    re.compile(r"import\b(\s*\([^)]*|(?:\\\r?\n|[^\r\n])*)"),
+    re.compile(r"\n *(?:(?:def|class) (?=\w)|(?=\w[\w, ]*[=:]))([\w, ]+)"),
+)
 _FROM_IMPORT = re.compile(r"\bfrom\s+([\w.]+)\s+import\s*(\*|\([^)]*\)|(?:\\\r?\n|[^\r\n])*)")
 
 
@@ -53,6 +57,7 @@ class Project:
         self._child = cache(_child)
         self._resolver = cache(self._load_resolver)
         self._definitions = cache(self._find_definitions)
+        self._bindable = cache(self._find_bindable)
         self._borrowers = cache(self._find_borrowers)
         self._stars: dict[tuple[Path, str], bool] = {}
 
@@ -98,8 +103,7 @@ class Project:
         key = (located[0], name)
         if key not in self._stars:
             self._stars[key] = False  # modules may star-import each other
-            resolver = self._resolver(_module_file(located[0]))
-            self._stars[key] = bool(resolver and resolver.exports(name))
+            self._stars[key] = self._exports(_module_file(located[0]), name)
         return self._stars[key]
 
     def is_opaque(self, module: str, importer: Path) -> bool:
@@ -118,6 +122,20 @@ class Project:
     @cached_property
     def uses_torch(self) -> bool:
         return any(_IMPORTS_TORCH.search(self.text(path)) for path in self.tree.sources)
+
+    def _exports(self, path: Path, name: str) -> bool:
+        text = self.text(path)
+        if name in self._definitions(path) and "__all__" not in text:
+            return not name.startswith("_")
+        if name not in self._bindable(path) and "*" not in self._bindable(path):
+            return False
+        resolver = self._resolver(path)
+        return resolver is not None and resolver.exports(name)
+
+    def _find_bindable(self, path: Path) -> frozenset[str]:
+        """More than the names that a module binds, from its text alone."""
+        statements = " ".join(found for pattern in _BINDINGS for found in pattern.findall("\n" + self.text(path)))
+        return frozenset(re.findall(r"\w+|\*", statements))
 
     def _text(self, path: Path) -> str:
         try:

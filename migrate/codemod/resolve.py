@@ -5,7 +5,7 @@ import builtins
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from .scopes import Binding, Names, Scope, join
+from .scopes import Binding, Names, Scope, join, split_chain
 
 if TYPE_CHECKING:
     from .project import Project
@@ -25,9 +25,7 @@ class Resolver:
         self._imports: dict[str, Meaning | None] = {}
 
     def expression(self, node: ast.expr, scope: Scope, order: int | None = None) -> Meaning | None:
-        attributes: tuple[str, ...] = ()
-        while isinstance(node, ast.Attribute):
-            node, attributes = node.value, (node.attr, *attributes)
+        node, attributes = split_chain(node)
         return self.name(node.id, attributes, scope, order) if type(node) is ast.Name else None
 
     def name(self, name: str, attributes: tuple[str, ...], scope: Scope, order: int | None) -> Meaning | None:

@@ -3,8 +3,10 @@
 import ast
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any, NamedTuple
 
+_PLAIN_FIELDS = frozenset("ctx op ops type_comment arg name rest conversion kwd_attrs".split())
 ImportNode = ast.Import | ast.ImportFrom
 
 
@@ -54,7 +56,7 @@ class MethodCall(NamedTuple):
 class Names:
     def __init__(self, tree: ast.Module) -> None:
         self.module = self._scope = Scope()
-        self.references: list[tuple[Reference, Position]] = []
+        self._references: list[tuple] = []  # the fields of a Reference, and its Position
         self.imports: list[Position] = []
         self.methods: list[MethodCall] = []
         self.defined: set[str] = set()  # functions and methods
@@ -62,7 +64,19 @@ class Names:
         self._fstring: ast.expr | None = None
         self._blocks: tuple[list[ast.stmt], ...] = ()
         self._guarded = False
+        self._outside = {"__import__", "exec", "eval"}
+        self._aliases: list[tuple[str, str]] = []
         self._block(tree.body, conditional=False)
+
+    def candidates(self) -> list[tuple[Reference, Position]]:
+        """The references that may lead out of this module. Most are to local variables, and need no resolving."""
+        names = set(self._outside)
+        while more := {alias for alias, base in self._aliases if base in names} - names:
+            names |= more
+        return self.references(None if self.module.stars else names)
+
+    def references(self, names: set[str] | None) -> list[tuple[Reference, Position]]:
+        return [(Reference(*row[:-1]), row[-1]) for row in self._references if names is None or row[1] in names]
 
     def _block(self, body: list[ast.stmt], conditional: bool = True) -> None:
         outer = self._blocks
@@ -79,40 +93,45 @@ class Names:
             _VISITORS.get(type(node), Names._children)(self, node)
 
     def _children(self, node: ast.AST) -> None:
-        position = self._position
-        for name in node._fields:
+        for name in _parts(type(node)):
             value = getattr(node, name)
-            if type(value) is list:
-                if value and isinstance(value[0], ast.stmt):
-                    self._block(value)
-                    self._position = position
-                else:
-                    for item in value:
-                        if isinstance(item, ast.AST):
-                            self._visit(item)
-            elif isinstance(value, ast.AST) and value._fields:
+            if type(value) is not list:
                 self._visit(value)
+            elif value and isinstance(value[0], ast.stmt):
+                position = self._position
+                self._block(value)
+                self._position = position
+            else:
+                for item in value:
+                    if type(item) is not ast.Constant:
+                        self._visit(item)
 
     def _bind(self, name: str, value: str | ast.expr | None = None, annotation: bool = False) -> None:
         self._order += 1
         owner = self._scope.declared.get(name, self._scope)
         binding = Binding(self._order, value, self._scope, not self._depth and owner is self._scope, annotation)
         owner.bindings.setdefault(name, []).append(binding)
+        if type(value) is str:
+            self._outside.add(name)
+        elif isinstance(value, ast.expr) and not annotation:
+            is_import = type(value) is ast.Call and len(value.args) == 1 and type(value.args[0]) is ast.Constant
+            base = split_chain(value.func if is_import and isinstance(value, ast.Call) else value)[0]
+            if type(base) is ast.Name:
+                self._aliases.append((name, base.id))
 
     def _chain(self, node: ast.expr, call: ast.Call | None = None) -> None:
-        base, attributes = node, ()  # type: ast.expr, tuple[str, ...]
-        while isinstance(base, ast.Attribute):
-            base, attributes = base.value, (base.attr, *attributes)
+        base, attributes = (node, ()) if type(node) is ast.Name else split_chain(node)
         if call is not None and type(node) is ast.Attribute:
             self.methods.append(MethodCall(node, self._scope, self._fstring))
         if type(base) is not ast.Name:
             self._visit(base)
         elif type(base.ctx) is not ast.Load:
             self._bind(base.id)
-        else:
+        elif base.id != "self":
             order = None if self._loops else self._order
-            reference = Reference(node, base.id, attributes, call, self._scope, order, self._fstring)
-            self.references.append((reference, self._position))
+            self._references.append(
+                (node, base.id, attributes, call, self._scope, order, self._fstring, self._position)
+            )
 
     def _call(self, node: ast.Call) -> None:
         self._chain(node.func, node)
@@ -245,6 +264,23 @@ _VISITORS: dict[type, Callable[[Names, Any], None]] = {
     **dict.fromkeys((ast.ExceptHandler, ast.MatchAs, ast.MatchStar, ast.MatchMapping), Names._capture),
     **dict.fromkeys((ast.Global, ast.Nonlocal), Names._declare),
 }
+
+
+@cache
+def _parts(kind: type[ast.AST]) -> tuple[str, ...]:
+    """The fields that can hold names."""
+    if kind is ast.MatchSingleton:
+        return ()
+    return tuple(name for name in kind._fields if name not in _PLAIN_FIELDS)
+
+
+def split_chain(node: ast.expr) -> tuple[ast.expr, tuple[str, ...]]:
+    """`a.b.c` as the node of `a`, and ("b", "c")."""
+    attributes: tuple[str, ...] = ()
+    while isinstance(node, ast.Attribute):
+        attributes = (node.attr, *attributes)
+        node = node.value
+    return node, attributes
 
 
 def imported_module(node: ast.ImportFrom) -> str:

@@ -144,7 +144,7 @@ def test_kill_in_mid_run(tmp_path, finish):
     code = """if True:
         import os, sys
         from flowmigrate.cli import main
-        sys.addaudithook(lambda event, args: event == "os.rename" and str(args[1]).endswith("b.py") and os.kill(os.getpid(), 9))
+        sys.addaudithook(lambda what, args: what == "os.rename" and "b.py" in str(args[1]) and os.kill(os.getpid(), 9))
         main()"""
     assert python("-c", code, write(tmp_path, files)).returncode == -9
     assert [read(tmp_path)[name] for name in files] == [NEW, OLD, OLD]

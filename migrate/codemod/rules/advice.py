@@ -39,5 +39,5 @@ def advice_for(name: str, status: str, file: File) -> str:
         if re.match(pattern, short):
             return advice
     if status == "unknown":
-        return f"it is private, removed or misspelt; use what PyTorch documents in its place"
+        return "it is private, removed or misspelt; use what PyTorch documents in its place"
     return "write it with supported ops (docs/support.md lists them), or compute it in NumPy if it needs no gradient"

@@ -140,7 +140,7 @@ def _is_constant(node: ast.expr | None, value: bool) -> bool:
 
 
 def _is_unused(file: File, item: Import, name: str) -> bool:
-    if any(ref.name == name and ref.node not in file.settled for ref, _ in file.names.references):
+    if any(reference.node not in file.settled for reference, _ in file.names.references({name})):
         return False
     # The tree does not show uses in __all__, quoted annotations, eval, `del` or a notebook's magics.
     word = re.compile(rf"\b{name}\b")

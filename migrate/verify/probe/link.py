@@ -1,0 +1,141 @@
+"""One run's end of the comparison: the reference announces each value, and the others compare it and take it over."""
+
+from __future__ import annotations
+
+import sys
+import time
+from collections import Counter
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import numpy as np
+
+from .values import Gap, dtype_name, measure, overwrite, rms, to_array
+from .wire import Broadcast, Event, Inbox, Waiting, frame, write_all
+
+
+class Link:
+    def __init__(self, config: dict[str, Any], waiting: Waiting) -> None:
+        self.role: str = config["role"]
+        self.leads = self.role == "reference"
+        self.aligned: bool = config["aligned"]
+        self.same_script: bool = config["same_script"]
+        self.framework: Any = None
+        self.describe: Callable[[], dict[str, Any]] = dict
+        self.step = 0
+        self._limit, self._results, self._waiting = config["steps"], config["results"], waiting
+        self._counts: Counter[tuple] = Counter()
+        self._sent: dict[tuple, np.ndarray | None] = {}
+        self._forgotten: list[tuple] = []
+        if self.leads:
+            self._broadcast = Broadcast(config["events"], waiting)
+        else:
+            self._inbox = Inbox(config["events"][0], waiting)
+
+    def tell(self, kind: str, **facts: Any) -> None:
+        """To the process that judges."""
+        write_all(self._results, frame({"kind": kind, "step": self.step, **facts}))
+
+    def numbered(self, key: tuple) -> tuple:
+        """`key` and how often it has come up since the last barrier."""
+        self._counts[key] += 1
+        return (*key, self._counts[key])
+
+    def exchange(self, key: tuple, facts: dict[str, Any], array: np.ndarray | None = None) -> Event | None:
+        """The reference sends; any other run gets what the reference sent under this key, if it sent any."""
+        if not self.leads:
+            return self._inbox.take(key)
+        self._broadcast.send(key, facts, array)
+        return None
+
+    def compare(
+        self, key: tuple, tensor: Any, about: dict[str, Any], facts: dict[str, Any] | None = None, kept: bool = False
+    ) -> None:
+        """Reports how far `tensor` is from the reference's, and gives it the reference's values.
+
+        `about` describes it to the judge, who also gets both sides' `facts`. A `kept` tensor lives from step to step.
+        """
+        array = None if tensor is None else to_array(tensor)
+        if tensor is not None and array is None:
+            return
+        facts = {**(facts or {}), "dtype": None if tensor is None else dtype_name(tensor)}
+        if self.leads and kept:
+            facts.update(self._change(key, array))
+        event = self.exchange(self.numbered(key), facts, None if facts.get("same") else array)
+        if event is None or (array is None and event.array is None):
+            return
+        want = np.zeros_like(array) if event.array is None else event.array
+        got = np.zeros_like(want) if array is None else array
+        gap = self.report(event, want, got, about, facts)
+        if gap.largest and self.aligned and tensor is not None and event.array is not None:
+            overwrite(self.framework, tensor, want)
+
+    def report(
+        self,
+        event: Event,
+        want: np.ndarray,
+        got: np.ndarray,
+        about: dict[str, Any],
+        facts: dict[str, Any],
+        ignore_share: float = 0.0,
+    ) -> Gap:
+        if want.shape == got.shape or want.size == got.size == 1:
+            gap, shapes = measure(want, got.reshape(want.shape), ignore_share), None
+        else:
+            gap, shapes = Gap(float("inf"), float("inf"), rms(want)), (want.shape, got.shape)
+        if self.role == "port":
+            values = (float(want.flat[0]), float(got.flat[0])) if want.size == got.size == 1 else None
+            details = {"size": want.size, "shapes": shapes, "values": values, "theirs": event.facts, "ours": facts}
+            self.tell("value", number=event.number, gap=tuple(gap), **details, **about)
+        else:
+            self.tell("noise", number=event.number, error=gap.error)
+        return gap
+
+    def forget(self, owner: str) -> None:
+        """Frees what is kept of a model that is gone."""
+        self._forgotten += [key for key in list(self._sent) if key[1] == owner]
+
+    def barrier(self, name: str, where: str | None = None) -> None:
+        """All runs must come to the same barriers in the same order."""
+        self._counts.clear()
+        if self.step == 0:  # by now the script has made its own settings
+            self.tell("environment", facts=self.describe())
+        if self.leads:
+            forgotten, self._forgotten = self._forgotten, []
+            for key in forgotten:
+                self._sent.pop(key, None)
+            self._broadcast.send(("barrier", name), {"where": where, "forget": forgotten})
+            return
+        event = self._inbox.next_barrier()
+        if event.key[1] != name:
+            self.tell(
+                "parted", number=event.number, theirs=event.key[1], ours=name, where=where or event.facts["where"]
+            )
+            self.stop()
+        self.tell("barrier", number=event.number, name=name)
+
+    def end_step(self, where: str | None) -> None:
+        self.barrier("step", where)
+        self.step += 1
+        if self.step == self._limit:
+            self.stop()
+
+    def stop(self) -> NoReturn:
+        """Waits to be ended with its process group: the script must not go on, nor its workers see it die."""
+        for stream in (sys.__stdout__, sys.__stderr__):
+            if stream and not stream.closed:
+                stream.flush()
+        self.tell("done")
+        if not self.leads:
+            self._inbox.close()
+        with self._waiting:
+            while True:
+                time.sleep(60)
+
+    def _change(self, key: tuple, array: np.ndarray | None) -> dict[str, Any]:
+        known, last = key in self._sent, self._sent.get(key)
+        self._sent[key] = array
+        if array is None or last is None or array.shape != last.shape:
+            return {"kept_as": key, "same": known and array is last, "moved": 0.0}
+        moved = measure(last, array).error
+        return {"kept_as": key, "same": not moved and np.array_equal(last, array), "moved": moved}

@@ -1,0 +1,132 @@
+"""Reads and overwrites tensors of either framework, and measures how far two arrays are apart."""
+
+from __future__ import annotations
+
+import math
+import os
+import sys
+import sysconfig
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+_NOT_THE_USERS = tuple(
+    os.path.join(folder, "") for folder in (os.path.dirname(__file__), sysconfig.get_paths()["stdlib"])
+)
+FRAMEWORKS = ("torch", "flowshim", "oneflow")
+
+
+class Gap(NamedTuple):
+    """`error` and `scale` are root mean squares: of the difference, and of the reference."""
+
+    error: float
+    largest: float
+    scale: float
+
+
+def to_array(tensor: Any) -> np.ndarray | None:
+    """A copy; None for a tensor that has no plain values, such as a nested, meta or lazy one."""
+    try:
+        value = tensor.detach()
+        if getattr(value, "is_sparse", False):
+            value = value.to_dense()
+        # Of the tensor itself, .numpy() would forbid a later resize_.
+        value = value.float() if dtype_name(value) == "bfloat16" else value.clone()
+        array = np.array(value.cpu().numpy(), order="C")
+    except (RuntimeError, TypeError, ValueError):
+        return None
+    return array if array.dtype.kind in "fiub" else None
+
+
+def dtype_name(tensor: Any) -> str:
+    return str(tensor.dtype).rpartition(".")[2]
+
+
+def like(framework: Any, tensor: Any, array: np.ndarray) -> Any:
+    return framework.tensor(array.copy()).to(device=tensor.device, dtype=tensor.dtype)
+
+
+def overwrite(framework: Any, tensor: Any, array: np.ndarray) -> None:
+    """Changes the values behind autograd's back. A tensor whose elements share memory is left as it is."""
+    if getattr(tensor, "is_sparse", False) or tuple(tensor.shape) != array.shape:
+        return
+    if all(stride or size < 2 for stride, size in zip(tensor.stride(), tensor.shape)):
+        with framework.no_grad():
+            try:
+                tensor.data.copy_(like(framework, tensor, array))
+            except RuntimeError:  # made in inference mode, and read-only since
+                pass
+
+
+def tensors_in(framework: Any, value: Any, path: str = "", depth: int = 3) -> Iterator[tuple[str, Any]]:
+    if isinstance(value, framework.Tensor):
+        yield path, value
+    elif depth and isinstance(value, (dict, list, tuple)):
+        for index, (key, item) in enumerate(value.items() if isinstance(value, dict) else enumerate(value)):
+            if index == 256:
+                break
+            yield from tensors_in(framework, item, f"{path}[{key!r}]", depth - 1)
+
+
+def rms(array: np.ndarray) -> float:
+    flat = array.reshape(-1)
+    with np.errstate(all="ignore"):
+        total = float(np.einsum("i,i->", flat, flat, dtype=np.float64, casting="unsafe"))
+    if not math.isfinite(total) and not np.isfinite(flat).all():
+        return rms(flat[np.isfinite(flat)])
+    return math.sqrt(total / flat.size) if flat.size else 0.0
+
+
+def measure(want: np.ndarray, got: np.ndarray, ignore_share: float = 0.0) -> Gap:
+    """NaN and infinity must be in the same places. `ignore_share` of the elements, the worst, are left out."""
+    if np.array_equal(want, got):
+        return Gap(0.0, 0.0, rms(want))
+    kind = np.float32 if want.dtype == got.dtype == np.float32 else np.float64
+    want, got = want.reshape(-1).astype(kind, copy=False), got.reshape(-1).astype(kind, copy=False)
+    with np.errstate(all="ignore"):
+        difference = np.abs(want - got)
+    largest = float(difference.max())
+    if not math.isfinite(largest):
+        difference[(want == got) | (np.isnan(want) & np.isnan(got))] = 0
+        if not np.isfinite(difference).all():
+            return Gap(math.inf, math.inf, rms(want))
+        largest = float(difference.max())
+    scale = rms(want)
+    if scale > 1e6:  # an attention mask's -1e9 must not hide the scores beside it
+        masked = np.abs(want) >= 1e8
+        if not masked.all() and not difference[masked].any():
+            scale = rms(want[~masked])
+    ignored = int(difference.size * ignore_share)
+    if ignored:
+        difference = np.partition(difference, -ignored)[:-ignored]
+    return Gap(rms(difference), largest, scale)
+
+
+def plain(value: Any) -> Any:
+    """A setting as data that any interpreter can read, or None if it is not a simple one."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    for kind in (bool, int, float, str):
+        if isinstance(value, kind):
+            return kind(value) if kind is not str or len(str(value)) < 80 else None
+    if isinstance(value, (tuple, list)) and len(value) < 9:
+        items = tuple(map(plain, value))
+        return None if None in items else items
+    return None
+
+
+def user_line() -> str | None:
+    """The innermost `file:line` on the stack that is neither a library's nor ours."""
+    frame: Any = sys._getframe(1)
+    while frame is not None:
+        if _is_users(frame.f_code.co_filename, str(frame.f_globals.get("__name__", "")).partition(".")[0]):
+            return f"{frame.f_code.co_filename}:{frame.f_lineno}"
+        frame = frame.f_back
+    return None
+
+
+@lru_cache(maxsize=4096)
+def _is_users(path: str, package: str) -> bool:
+    return not (package in FRAMEWORKS or path.startswith(("<", *_NOT_THE_USERS)) or "-packages/" in path)
