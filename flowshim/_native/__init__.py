@@ -1,0 +1,80 @@
+"""Native CPU kernels for OneFlow. See docs/speed.md.
+
+src/kernels computes, src/adapter registers that with OneFlow, and src/eager answers the commonest calls in C++.
+"""
+
+import importlib.util
+import os
+import sys
+from typing import Any
+
+from . import build
+
+_OFF = ("0", "false", "no", "off")
+_ON = ("", "1", "true", "yes", "on")
+
+plugin: Any = None
+_status = "stock OneFlow kernels"
+
+
+def status() -> str:
+    """Which kernels are in use, and if they are not the native ones, why."""
+    return _status
+
+
+def _say(message: str) -> None:
+    if sys.stderr is not None:
+        print(f"flowshim: {message}", file=sys.stderr, flush=True)
+
+
+def _announce_build() -> None:
+    _say("compiling the CPU kernels. This is done once, and takes up to a minute.")
+
+
+def _level(setting: str) -> str:
+    if setting not in (*_ON, *build.LEVELS):
+        raise ValueError(f"FLOWSHIM_NATIVE must be 0, 1 or one of {', '.join(build.LEVELS)}, not {setting!r}")
+    return build.best_level("avx512" if setting in _ON else setting)
+
+
+def _setting() -> str:
+    return os.environ.get("FLOWSHIM_NATIVE", "0").strip().lower()
+
+
+def _load(level: str) -> Any:
+    from . import fronts
+
+    spec: Any = importlib.util.spec_from_file_location("flowshim_plugin", build.plugin_path(level, _announce_build))
+    module = importlib.util.module_from_spec(spec)
+    fronts.connect(module)
+    return module
+
+
+def install() -> None:
+    """Called once, after all ops are declared."""
+    global plugin, _status
+    if _setting() in _OFF:
+        _status = "stock OneFlow kernels, because FLOWSHIM_NATIVE=0"
+        return
+    level = _level(_setting())
+    try:
+        plugin = _load(level)
+    except (build.Unavailable, ImportError, OSError) as error:
+        _status = f"stock OneFlow kernels, because {error}"
+        if not _started_by_a_program_that_has_said_so():
+            _say(f"using the {_status}. They are several times slower. FLOWSHIM_NATIVE=0 silences this.")
+    else:
+        _status = f"native kernels ({level})"
+
+
+def _started_by_a_program_that_has_said_so() -> bool:
+    processes = sys.modules.get("multiprocessing.process")
+    is_worker = processes is not None and (
+        processes.parent_process() is not None or getattr(processes.current_process(), "_inheriting", False)
+    )
+    return is_worker or os.environ.get("LOCAL_RANK", "0") not in ("0", "-1")
+
+
+def set_num_threads(count: int) -> None:
+    if plugin is not None:
+        plugin.set_threads(count)

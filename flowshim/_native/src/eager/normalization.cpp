@@ -1,0 +1,92 @@
+// Layer and batch normalisation.
+#include <cmath>
+
+#include "ops.h"
+
+namespace flowshim {
+namespace {
+
+// From a tensor of shape [2, count].
+kernels::Moments moments_in(const Tensor& pair) { return {pair.floats(), pair.floats() + pair.shape[1]}; }
+
+Object layer_norm(Call& call) {
+  Tensor x = call.floats(0);
+  Dims tail = call.integers(1);
+  int first = x.ndim() - tail.size();
+  if (!call.require(!call.is_number(1) && tail.size() > 0 && first >= 0) || x.shape.slice(first, x.ndim()) != tail)
+    return {};
+  Tensor weight = call.optional_floats(2, tail), bias = call.optional_floats(3, tail);
+  float eps = call.real(4, 1e-5);
+  if (call.declined()) return {};
+  x = dense(x), weight = dense(weight);
+  int64_t rows = x.shape.product(0, first);
+  Tensor y = Tensor::empty(x.shape), moments = Tensor::empty({2, rows});
+  kernels::layer_norm(y.floats(), moments_in(moments), x.floats(), weight.floats(), dense(bias).floats(), rows,
+                      tail.product(), eps);
+  if (call.is_tracked()) {
+    call.record_kernel(
+        "LayerNormBackward", Keeps::kInputs, {&y},
+        [saved = Saved(x), weight = Saved(weight), moments = Saved(moments), tail, rows](Backward& pass) {
+          Tensor x = saved.get();
+          kernels::layer_norm_backward(gradient_for(pass, 0, x.shape).floats(), gradient_for(pass, 2, tail).floats(),
+                                       gradient_for(pass, 3, tail).floats(), dense(pass.grad()).floats(), x.floats(),
+                                       moments_in(moments.get()), weight.get().floats(), rows, tail.product());
+        });
+  }
+  return call.result(y);
+}
+
+Object batch_norm(Call& call) {
+  Tensor x = call.floats(0);
+  if (!call.require(x.ndim() >= 2)) return {};
+  Lines shape = Lines::along(x.shape, 1, 2);
+  int64_t channels = shape.length;
+  Tensor running_mean = call.optional_floats(1, {channels}), running_variance = call.optional_floats(2, {channels});
+  Tensor weight = call.optional_floats(3, {channels}), bias = call.optional_floats(4, {channels});
+  bool training = call.flag(5);
+  double momentum = call.real(6, 0.1), eps = call.real(7, 1e-5);
+  call.require(bool(running_mean) == bool(running_variance) && !running_mean.requires_grad &&
+               !running_variance.requires_grad);
+  if (!call.require(eps > 0 && (training ? shape.count() > 1 : bool(running_mean)))) return {};
+  if (!running_mean.is_contiguous() || !running_variance.is_contiguous()) return {};
+
+  x = dense(x), weight = dense(weight);
+  Tensor y = Tensor::empty(x.shape), pair = Tensor::empty({2, channels});
+  kernels::Moments moments = moments_in(pair);
+  float *mean = moments.mean, *variance = moments.inverse_std;
+  if (training) {
+    kernels::channel_moments(mean, variance, x.floats(), shape);
+    double unbiased = double(shape.count()) / (shape.count() - 1);
+    for (int64_t c = 0; running_mean && c < channels; ++c) {
+      running_mean.floats()[c] = momentum * mean[c] + (1 - momentum) * running_mean.floats()[c];
+      running_variance.floats()[c] = momentum * unbiased * variance[c] + (1 - momentum) * running_variance.floats()[c];
+    }
+    call.forget(1), call.forget(2);  // they must not be updated twice
+  } else {
+    std::copy_n(running_mean.floats(), channels, mean);
+    std::copy_n(running_variance.floats(), channels, variance);
+  }
+  Array spread(variance, {channels});
+  kernels::add_scaled(spread, spread, number(eps), 1);
+  kernels::unary(kernels::Unary::kRsqrt, spread, spread);
+  kernels::batch_norm(y.floats(), x.floats(), moments, weight.floats(), dense(bias).floats(), shape);
+  if (call.is_tracked()) {
+    call.record_kernel("BatchNormBackward", Keeps::kInputs, {&y},
+                       [saved = Saved(x), weight = Saved(weight), pair = Saved(pair), shape, training](Backward& pass) {
+                         Tensor x = saved.get();
+                         kernels::batch_norm_backward(
+                             gradient_for(pass, 0, x.shape).floats(), gradient_for(pass, 3, {shape.length}).floats(),
+                             gradient_for(pass, 4, {shape.length}).floats(), dense(pass.grad()).floats(), x.floats(),
+                             moments_in(pair.get()), weight.get().floats(), shape, training);
+                       });
+  }
+  return call.result(y);
+}
+
+const Fronts fronts{
+    {"F.layer_norm", "input normalized_shape weight bias eps", layer_norm},
+    {"F.batch_norm", "input running_mean running_var weight bias training momentum eps", batch_norm},
+};
+
+}  // namespace
+}  // namespace flowshim

@@ -1,0 +1,423 @@
+// Views, copies and joins. They take any dtype, but only float32 where a gradient is needed.
+#include <algorithm>
+
+#include "ops.h"
+#include "records.h"
+
+namespace flowshim {
+namespace {
+
+// The strides under which `x` has the new shape without moving, if there are any.
+bool restride(const Array& x, const Dims& shape, Dims* strides) {
+  *strides = contiguous_strides(shape);
+  if (x.is_contiguous()) return true;
+  // Going backwards, each run of old dimensions that is evenly spaced must be split exactly among new ones.
+  int next = shape.size() - 1;
+  int64_t step = 1, run = 1, used = 1;
+  for (int d = x.ndim() - 1; d >= -1; --d) {
+    if (d >= 0 && x.shape[d] == 1) continue;
+    if (run > 1 && (d < 0 || x.strides[d] != step * run)) {
+      for (; next >= 0 && (used < run || shape[next] == 1); used *= shape[next--]) (*strides)[next] = step * used;
+      if (used != run) return false;
+      run = used = 1;
+    }
+    if (d < 0) break;
+    if (run == 1) step = x.strides[d];
+    run *= x.shape[d];
+  }
+  return true;
+}
+
+Tensor reshaped_view(const Tensor& x, const Dims& shape, const Dims& strides) {
+  Tensor y = x.alias(Array(x.data, x.dtype, shape, strides));
+  if (x.is_tracked()) {
+    record("ViewBackward", Keeps::kNothing, {&x}, {&y},
+           [shape = x.shape](Backward& pass) { pass.set(0, reshape(pass.grad(), shape)); });
+  }
+  return y;
+}
+
+Tensor permute(const Tensor& x, const Dims& order) {
+  Array window = x;
+  for (int d = 0; d < order.size(); ++d) window.shape[d] = x.shape[order[d]], window.strides[d] = x.strides[order[d]];
+  Tensor y = x.alias(window);
+  if (x.is_tracked()) {
+    Dims inverse = order;
+    for (int d = 0; d < order.size(); ++d) inverse[order[d]] = d;
+    record("PermuteBackward", Keeps::kNothing, {&x}, {&y},
+           [inverse](Backward& pass) { pass.set(0, permute(pass.grad(), inverse)); });
+  }
+  return y;
+}
+
+// A slice, as it lies in a contiguous array of the whole's shape.
+struct Part {
+  Dims whole;
+  int64_t offset;
+  Dims shape, strides;
+
+  Array of(const Tensor& contiguous) const {
+    return Array(contiguous.floats() + offset, DType::kFloat32, shape, strides);
+  }
+};
+
+Tensor put_back(const Tensor& grad, const Part& part);
+
+Tensor take_out(const Tensor& whole, const Part& part) {
+  Tensor y = Tensor::empty(part.shape);
+  kernels::copy(y, part.of(dense(whole)));
+  if (whole.is_tracked()) {
+    record("SliceBackward", Keeps::kNothing, {&whole}, {&y},
+           [part](Backward& pass) { pass.set(0, put_back(pass.grad(), part)); });
+  }
+  return y;
+}
+
+Tensor put_back(const Tensor& grad, const Part& part) {
+  Tensor y = filled(part.whole, 0);
+  kernels::copy(part.of(y), grad);
+  if (grad.is_tracked()) {
+    record("PadBackward", Keeps::kNothing, {&grad}, {&y},
+           [part](Backward& pass) { pass.set(0, take_out(pass.grad(), part)); });
+  }
+  return y;
+}
+
+// `cut` maps an array to a part of it in which no element is repeated.
+template <class Cut>
+Part part_of(const Tensor& x, const Cut& cut) {
+  Array window = cut(Array(x.data, x.dtype, x.shape));
+  return {x.shape, window.floats() - x.floats(), window.shape, window.strides};
+}
+
+template <class Cut>
+Tensor slice(const Tensor& x, const Cut& cut) {
+  Tensor y = x.alias(cut(x));
+  if (x.is_tracked()) {
+    record("SliceBackward", Keeps::kNothing, {&x}, {&y}, [part = part_of(x, cut)](Backward& pass) {
+      if (grad_enabled()) return pass.set(0, put_back(pass.grad(), part));
+      Tensor grad = pass.grad(), total = pass.accumulator(0, part.whole);
+      kernels::binary(kernels::Binary::kAdd, part.of(total), part.of(total), grad);
+      pass.set(0, total);
+    });
+  }
+  return y;
+}
+
+Array without(Array a, int dim) {
+  a.shape = a.shape.slice(0, dim) + a.shape.slice(dim + 1, a.shape.size());
+  a.strides = a.strides.slice(0, dim) + a.strides.slice(dim + 1, a.strides.size());
+  return a;
+}
+
+Array with_unit(Array a, int dim) {
+  int64_t stride = dim < a.ndim() ? a.shape[dim] * a.strides[dim] : 1;
+  a.strides = a.strides.slice(0, dim) + Dims{stride} + a.strides.slice(dim, a.ndim());
+  a.shape = a.shape.slice(0, dim) + Dims{1} + a.shape.slice(dim, a.ndim());
+  return a;
+}
+
+}  // namespace
+
+Tensor clone(const Tensor& x) {
+  Tensor y = Tensor::empty(x.shape, x.dtype);
+  kernels::copy(y, x);
+  if (x.is_tracked())
+    record("CloneBackward", Keeps::kNothing, {&x}, {&y}, [](Backward& pass) { pass.set(0, pass.grad()); });
+  return y;
+}
+
+Tensor reshape(const Tensor& x, const Dims& shape) {
+  if (shape == x.shape) return x;
+  Dims strides;
+  if (restride(x, shape, &strides)) return reshaped_view(x, shape, strides);
+  Tensor y = Tensor::empty(shape, x.dtype);
+  kernels::copy(Array(y.data, y.dtype, x.shape), x);
+  if (x.is_tracked()) {
+    record("ViewBackward", Keeps::kNothing, {&x}, {&y},
+           [shape = x.shape](Backward& pass) { pass.set(0, reshape(pass.grad(), shape)); });
+  }
+  return y;
+}
+
+Tensor transpose(const Tensor& x, int a, int b) {
+  Dims order;
+  for (int d = 0; d < x.ndim(); ++d) order.push_back(d == a ? b : d == b ? a : d);
+  return permute(x, order);
+}
+
+Tensor expand(const Tensor& x, const Dims& shape) {
+  if (shape == x.shape) return x;
+  Tensor y = x.alias(Array(x.data, x.dtype, shape, x.strides_for(shape)));
+  if (x.is_tracked()) {
+    record("ExpandBackward", Keeps::kNothing, {&x}, {&y},
+           [shape = x.shape](Backward& pass) { pass.set(0, sum_to(pass.grad(), shape)); });
+  }
+  return y;
+}
+
+namespace {
+
+Tensor source(Call& call) {
+  Tensor x = call.tensor(0);
+  call.require(x.dtype == DType::kFloat32 || !call.is_tracked());
+  return x;
+}
+
+Object reshaped(Call& call, const Tensor& x, const Dims& shape, bool may_copy) {
+  Dims strides;
+  if (restride(x, shape, &strides)) return call.view(reshaped_view(x, shape, strides));
+  return may_copy ? call.result(reshape(x, shape)) : Object();
+}
+
+template <bool kMayCopy>
+Object reshape_front(Call& call) {
+  Tensor x = source(call);
+  Dims shape = call.integers(1);
+  int64_t known = 1, unknown = -1;
+  for (int d = 0; d < shape.size(); ++d) {
+    if (shape[d] == -1 && unknown < 0) {
+      unknown = d;
+    } else if (call.require(shape[d] > 0 && shape[d] <= x.numel() / known)) {
+      known *= shape[d];
+    }
+  }
+  if (unknown >= 0) shape[unknown] = x.numel() / known;
+  return call.require(shape.product() == x.numel()) ? reshaped(call, x, shape, kMayCopy) : Object();
+}
+
+Object flatten(Call& call) {
+  Tensor x = source(call);
+  int first = call.dim_from(call.integer(1, 0), x.ndim()), last = call.dim_from(call.integer(2, -1), x.ndim());
+  if (!call.require(first <= last)) return {};
+  if (first == last) return Object::borrow(call.object(0));
+  return reshaped(call, x,
+                  x.shape.slice(0, first) + Dims{x.shape.product(first, last + 1)} + x.shape.slice(last + 1, x.ndim()),
+                  true);
+}
+
+Object unsqueeze(Call& call) {
+  Tensor x = source(call);
+  int dim = call.dim(1, x.ndim() + 1);
+  if (call.declined()) return {};
+  Array window = with_unit(x, dim);
+  return call.view(reshaped_view(x, window.shape, window.strides));
+}
+
+Object squeeze(Call& call) {
+  Tensor x = source(call);
+  uint32_t dims = call.dims(1, x.ndim());
+  if (!call.require(call.has(1) || !call.object(1))) return {};
+  Array window = x;
+  for (int d = x.ndim() - 1; d >= 0; --d) {
+    if ((dims >> d & 1) && x.shape[d] == 1) window = without(window, d);
+  }
+  return call.view(reshaped_view(x, window.shape, window.strides));
+}
+
+Object t(Call& call) {
+  Tensor x = source(call);
+  return call.require(x.ndim() == 2) ? call.view(transpose(x, 0, 1)) : Object();
+}
+
+Object transpose_front(Call& call) {
+  Tensor x = source(call);
+  int a = call.dim(1, x.ndim()), b = call.dim(2, x.ndim());
+  return call.declined() ? Object() : call.view(transpose(x, a, b));
+}
+
+Object permute_front(Call& call) {
+  Tensor x = source(call);
+  Dims order = call.integers(1);
+  if (!call.require(order.size() == x.ndim() && call.dims(1, x.ndim()))) return {};
+  for (int d = 0; d < order.size(); ++d) order[d] = call.dim_from(order[d], x.ndim());
+  return call.view(permute(x, order));
+}
+
+Object narrow(Call& call) {
+  Tensor x = source(call);
+  int dim = call.dim(1, x.ndim());
+  int64_t start = call.integer(2), length = call.integer(3);
+  if (call.declined() || start < 0 || length <= 0 || length > x.shape[dim] - start) return {};
+  return call.view(slice(x, [=](const Array& a) { return a.sliced(dim, start, length); }));
+}
+
+Object select(Call& call) {
+  Tensor x = source(call);
+  int dim = call.dim(1, x.ndim());
+  int64_t index = call.integer(2);
+  if (call.declined() || index < 0 || index >= x.shape[dim]) return {};
+  return call.view(slice(x, [=](const Array& a) { return without(a.sliced(dim, index, 1), dim); }));
+}
+
+Object pieces(Call& call, const Tensor& x, int dim, int64_t size) {
+  Object result(PyTuple_New(divide_up(x.shape[dim], size)));
+  Object narrow(PyObject_GetAttr(reinterpret_cast<PyObject*>(Py_TYPE(call.object(0))), NAME("narrow")));
+  for (int64_t start = 0; start < x.shape[dim]; start += size) {
+    int64_t length = std::min(size, x.shape[dim] - start);
+    Tensor piece = slice(x, [=](const Array& a) { return a.sliced(dim, start, length); });
+    Object arguments(Py_BuildValue("(iLL)", dim, static_cast<long long>(start), static_cast<long long>(length)));
+    PyTuple_SET_ITEM(result.get(), start / size, call.view(piece, narrow, arguments).release());
+  }
+  return result;
+}
+
+template <bool kByCount>
+Object split(Call& call) {
+  Tensor x = source(call);
+  int64_t amount = call.integer(1);
+  int dim = call.dim_from(call.integer(2, 0), x.ndim());
+  if (!call.require(amount > 0 && amount < INT32_MAX)) return {};
+  return pieces(call, x, dim, kByCount ? divide_up(x.shape[dim], amount) : amount);
+}
+
+// Integers, slices with some elements, None and one Ellipsis. False for anything else.
+bool apply_index(Array& a, PyObject* const* items, Py_ssize_t count) {
+  int left = std::count_if(items, items + count, [](PyObject* item) { return item != Py_None && item != Py_Ellipsis; });
+  if (left > a.ndim() || a.ndim() + count >= kMaxDims || std::count(items, items + count, Py_Ellipsis) > 1)
+    return false;
+  auto is_bound = [](PyObject* bound) { return bound == Py_None || PyLong_CheckExact(bound); };
+  for (int i = 0, dim = 0; i < count; ++i) {
+    PyObject* item = items[i];
+    if (item == Py_None) {
+      a = with_unit(a, dim++);
+    } else if (item == Py_Ellipsis) {
+      dim = a.ndim() - left;
+    } else if (PyLong_CheckExact(item)) {
+      int overflow;
+      int64_t index = PyLong_AsLongLongAndOverflow(item, &overflow), size = a.shape[dim];
+      if (overflow || index < -size || index >= size) return false;
+      a = without(a.sliced(dim, index < 0 ? index + size : index, 1), dim);
+      --left;
+    } else {
+      auto* range = reinterpret_cast<PySliceObject*>(item);
+      if (!PySlice_Check(item) || !is_bound(range->start) || !is_bound(range->stop) || !is_bound(range->step))
+        return false;
+      Py_ssize_t start, stop, step;
+      if (PySlice_Unpack(item, &start, &stop, &step) < 0) return PyErr_Clear(), false;
+      Py_ssize_t length = PySlice_AdjustIndices(a.shape[dim], &start, &stop, step);
+      if (step < 0 || step > INT32_MAX || length == 0) return false;
+      a = a.sliced(dim++, start, length, step);
+      --left;
+    }
+  }
+  return true;
+}
+
+Object getitem(Call& call) {
+  PyObject* index = call.object(1);
+  if (index && records::is_plain_tensor(index)) return pick_rows(call);
+  Tensor x = source(call);
+  if (!call.require(index)) return {};
+  bool several = PyTuple_CheckExact(index);
+  PyObject* const* items = several ? PySequence_Fast_ITEMS(index) : &index;
+  Py_ssize_t count = several ? PyTuple_GET_SIZE(index) : 1;
+  Array window = x;
+  if (!apply_index(window, items, count)) return {};
+  if (!call.is_tracked()) return call.view(x.alias(window));
+  return call.view(slice(x, [=](Array a) { return apply_index(a, items, count), a; }));
+}
+
+Object item(Call& call) {
+  Tensor x = call.tensor(0);
+  if (!call.require(x.numel() == 1)) return {};
+  if (x.dtype == DType::kFloat32) return Object(PyFloat_FromDouble(*x.floats()));
+  if (x.dtype == DType::kFloat64) return Object(PyFloat_FromDouble(*x.as<double>()));
+  if (x.dtype == DType::kInt64) return Object(PyLong_FromLongLong(*x.as<int64_t>()));
+  if (x.dtype == DType::kBool) return Object(PyBool_FromLong(*x.as<uint8_t>()));
+  return {};
+}
+
+Object bare(Call& call) {
+  Tensor x = call.tensor(0);
+  return call.declined() ? Object() : call.result(x.detached());
+}
+
+Object detach(Call& call) {
+  Object result = bare(call);
+  if (result) records::add_borrower(result, call.object(0));
+  return result;
+}
+
+Object clone_front(Call& call) {
+  Tensor x = source(call);
+  return call.require(x.is_contiguous()) ? call.result(clone(x)) : Object();
+}
+
+Object contiguous(Call& call) {
+  Tensor x = source(call);
+  if (call.declined()) return {};
+  return x.is_contiguous() ? Object::borrow(call.object(0)) : call.result(clone(x));
+}
+
+template <bool kStacks>
+Object join(Call& call) {
+  PyObject* sequence = call.object(0);
+  if (!sequence || !(PyList_CheckExact(sequence) || PyTuple_CheckExact(sequence)) ||
+      !PySequence_Fast_GET_SIZE(sequence))
+    return {};
+  List<Tensor> tensors;
+  for (Py_ssize_t i = 0; i < PySequence_Fast_GET_SIZE(sequence) && !call.declined(); ++i) {
+    tensors.push_back(call.tensor_from(PySequence_Fast_GET_ITEM(sequence, i)));
+  }
+  if (call.declined()) return {};
+  const Tensor& first = tensors[0];
+  int dim = call.dim_from(call.integer(1, 0), first.ndim() + kStacks);
+  if (!call.require(first.dtype == DType::kFloat32 || !call.is_tracked())) return {};
+  Dims shape = kStacks ? with_unit(first, dim).shape : first.shape;
+  shape[dim] = 0;
+  for (const Tensor& x : tensors) {
+    if (!call.require(x.dtype == first.dtype && x.ndim() == first.ndim())) return {};
+    if (!call.require(kStacks ? x.shape == first.shape : without(x, dim).shape == without(first, dim).shape)) return {};
+    shape[dim] += kStacks ? 1 : x.shape[dim];
+  }
+  Tensor y = Tensor::empty(shape, first.dtype);
+  List<Part> parts;
+  List<const Tensor*> inputs;
+  int64_t start = 0;
+  for (const Tensor& x : tensors) {
+    int64_t length = kStacks ? 1 : x.shape[dim];
+    auto cut = [=](const Array& a) {
+      return kStacks ? without(a.sliced(dim, start, 1), dim) : a.sliced(dim, start, length);
+    };
+    kernels::copy(cut(y), x);
+    if (call.is_tracked()) parts.push_back(part_of(y, cut)), inputs.push_back(&x);
+    start += length;
+  }
+  if (call.is_tracked()) {
+    record("CatBackward", Keeps::kNothing, inputs, {&y}, [parts = std::move(parts)](Backward& pass) {
+      Tensor grad = pass.grad();
+      if (!grad.is_contiguous()) grad = clone(grad);
+      for (size_t i = 0; i < parts.size(); ++i) {
+        if (pass.needs(i)) pass.set(i, take_out(grad, parts[i]));
+      }
+    });
+  }
+  return call.result(y);
+}
+
+const Fronts fronts{
+    {"reshape", "input shape...", reshape_front<true>},
+    {"view", "input shape...", reshape_front<false>},
+    {"flatten", "input start_dim end_dim", flatten},
+    {"unsqueeze", "input dim", unsqueeze},
+    {"squeeze", "input dim", squeeze},
+    {"t", "input", t},
+    {"transpose", "input dim0 dim1", transpose_front},
+    {"permute", "input dims...", permute_front},
+    {"narrow", "input dim start length", narrow},
+    {"select", "input dim index", select},
+    {"chunk", "input chunks dim", split<true>},
+    {"split", "input split_size dim", split<false>},
+    {"getitem", "input index", getitem},
+    {"item", "input", item},
+    {"bare", "input", bare},
+    {"detach", "input", detach},
+    {"clone", "input", clone_front},
+    {"contiguous", "input", contiguous},
+    {"cat", "tensors dim", join<false>},
+    {"stack", "tensors dim", join<true>},
+};
+
+}  // namespace
+}  // namespace flowshim

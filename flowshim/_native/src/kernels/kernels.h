@@ -1,0 +1,216 @@
+// The CPU kernels. They know nothing of OneFlow or Python, and trust their callers to have checked shapes and indices.
+// An Array may have any strides; a bare pointer is contiguous. Outputs come first.
+#pragma once
+
+#include "runtime.h"
+
+namespace flowshim::kernels {
+
+// ---- copy.cpp
+
+void copy(const Array& out, const Array& in);  // one dtype; `in` is broadcast
+void zero(void* out, int64_t bytes);
+bool can_cast(DType to, DType from);
+void cast(void* out, DType to, const void* in, DType from, int64_t count);
+
+// ---- elementwise.cpp: inputs are broadcast to `out`
+
+enum class Unary {
+  kNegative,
+  kAbs,
+  kSquare,
+  kSqrt,
+  kRsqrt,
+  kReciprocal,
+  kExp,
+  kLog,
+  kTanh,
+  kSigmoid,
+  kErf,
+  kRelu,
+  kGelu,
+  kSilu,
+  kSign
+};
+enum class Binary {
+  // For float32, float64 and, apart from division, int64. Comparisons give bool.
+  kAdd,
+  kSubtract,
+  kMultiply,
+  kDivide,
+  kEqual,
+  kNotEqual,
+  kLess,
+  kLessEqual,
+  kGreater,
+  kGreaterEqual,
+  // For float32. These two give `b` if either side is NaN, as OneFlow's do.
+  kLarger,
+  kSmaller,
+  // For float32: `a` is the gradient of the output, and `b` the input (X) or the output (Y).
+  kReluGradY,
+  kTanhGradY,
+  kTanhGradX,
+  kSigmoidGradY,
+  kGeluGradX,
+  kSiluGradX,
+};
+
+void unary(Unary op, const Array& out, const Array& in);  // float32
+bool can_binary(Binary op, DType dtype);
+void binary(Binary op, const Array& out, const Array& a, const Array& b);
+void add_scaled(const Array& out, const Array& a, const Array& b, float scale);          // a + scale * b
+void shifted_difference(const Array& out, const Array& a, const Array& b, float shift);  // a - b + shift
+void clamp(const Array& out, const Array& in, float low, float high);
+void clamp_backward(const Array& out, const Array& grad, const Array& in, float low, float high);
+void where(const Array& out, const Array& condition, const Array& a, const Array& b);
+bool all_finite(const float* in, int64_t count);
+
+// ---- reductions.cpp
+
+enum class Reduction { kSum, kMax, kMin };
+bool can_reduce(Reduction op, DType dtype);
+// Reduces the dimensions whose bits are set in `dims`. `out` is contiguous. NaN wins a maximum or a minimum.
+void reduce(Reduction op, void* out, const Array& in, uint32_t dims);
+void sum(float* out, const float* in, const Lines& lines);
+// For each row, its k best values in order and their positions. NaN counts as the largest.
+void top_k(float* values, int64_t* indices, const float* in, int64_t rows, int64_t length, int64_t k, bool largest);
+
+// ---- softmax.cpp
+
+void softmax(float* y, const float* x, const Lines& lines);
+void softmax_backward(float* dx, const float* dy, const float* y, const Lines& lines);
+void log_softmax(float* y, const float* x, const Lines& lines);
+void log_softmax_backward(float* dx, const float* dy, const float* y, const Lines& lines);
+// x and dx are float32 or float16; y and dy are float32.
+void logsumexp(float* y, const void* x, DType dtype, const Lines& lines);
+void logsumexp_backward(void* dx, const float* dy, const float* y, const void* x, DType dtype, const Lines& lines);
+
+// ---- norms.cpp: p is positive, and may be infinite
+
+// The values whose norm is taken: `a`, or `a - b + shift` if there is a `b`.
+struct Difference {
+  const float* a;
+  const float* b = nullptr;
+  float shift = 0;
+};
+void norm(float* y, const Difference& x, const Lines& lines, float p);
+void norm_backward(float* dx, const float* dy, const float* y, const Difference& x, const Lines& lines, float p);
+void normalize(float* y, float* norms, const float* x, const Lines& lines, float p, float eps);
+void normalize_backward(float* dx, const float* dy, const float* norms, const float* x, const Lines& lines, float p,
+                        float eps);
+
+// ---- cdist.cpp: all distances between the rows of a [m, width] and b [n, width], which are finite
+
+struct PointSets {
+  const float *a, *b;
+  int64_t m, n, width;
+};
+void cdist(float* y, const PointSets& points, float p);
+void cdist_backward(float* da, float* db, const float* dy, const float* y, const PointSets& points, float p);
+
+// ---- normalization.cpp: weight, bias and their gradients may be null
+
+struct Moments {
+  float* mean;
+  float* inverse_std;
+};
+void layer_norm(float* y, Moments moments, const float* x, const float* weight, const float* bias, int64_t rows,
+                int64_t length, float eps);
+void layer_norm_backward(float* dx, float* dweight, float* dbias, const float* dy, const float* x, Moments moments,
+                         const float* weight, int64_t rows, int64_t length);
+// For these three, `shape` is [batch, channels, pixels].
+void channel_moments(float* mean, float* variance, const float* x, const Lines& shape);
+void batch_norm(float* y, const float* x, Moments moments, const float* weight, const float* bias, const Lines& shape);
+void batch_norm_backward(float* dx, float* dweight, float* dbias, const float* dy, const float* x, Moments moments,
+                         const float* weight, const Lines& shape, bool batch_statistics);
+
+// ---- pooling.cpp
+
+struct PoolAxis {
+  int64_t in, out, kernel, stride, padding, dilation;
+};
+struct Pooling {
+  int64_t planes;
+  PoolAxis height, width;
+};
+// Positions count within a plane, and may be null.
+void max_pool(float* y, int32_t* positions, const float* x, const Pooling& pool);
+void max_pool_backward(float* dx, const float* dy, const int32_t* positions, const Pooling& pool);
+// A kernel of 0 makes an axis adaptive.
+void average_pool(float* y, const float* x, const Pooling& pool, bool count_padding);
+void average_pool_backward(float* dx, const float* dy, const Pooling& pool, bool count_padding);
+
+// ---- indexing.cpp: `table` is [outer, length, inner] and `picked` is [outer, count, inner]
+
+bool all_within(const int64_t* indices, int64_t count, int64_t low, int64_t high);  // low <= index < high
+// An index outside the table picks zeros, or adds nothing.
+void gather(void* picked, const void* table, int64_t item_bytes, const Lines& shape, const int64_t* indices,
+            int64_t count);
+void scatter_add(float* table, const float* picked, const Lines& shape, const int64_t* indices, int64_t count,
+                 int64_t skipped_index = -1);
+
+// ---- optimizers.cpp
+
+struct Sgd {
+  double lr, momentum, dampening, weight_decay;
+  bool nesterov, maximize;
+};
+void sgd(float* parameter, float* momentum, const float* grad, int64_t count, const Sgd& options);
+struct Adam {
+  double step, lr, beta1, beta2, eps, weight_decay;
+  bool decoupled, maximize;
+};
+// `largest_square` is null without AMSGrad.
+void adam(float* parameter, float* mean, float* square, float* largest_square, const float* grad, int64_t count,
+          const Adam& options);
+struct Adagrad {
+  double lr, eps, weight_decay;
+  bool maximize;
+};
+void adagrad(float* parameter, float* sum, const float* grad, int64_t count, const Adagrad& options);
+
+// ---- random.cpp
+
+// The Mersenne Twister's state, as NumPy keeps it.
+struct Twister {
+  static constexpr int kWords = 624;
+  uint32_t key[kWords];
+  int position;
+};
+void uniform(float* out, int64_t count, Twister& twister);
+void normal(float* out, int64_t count, Twister& twister);                                      // at least 16
+void bernoulli(float* out, int64_t count, double probability, float value, Twister& twister);  // `value` or zero
+void permutation(int64_t* out, int64_t count, Twister& twister);
+
+// ---- matmul.cpp
+
+// out = alpha * a @ b + beta * out, in float32. `out` is contiguous, and leading dimensions are broadcast.
+void matmul(const Array& out, const Array& a, const Array& b, float alpha = 1, float beta = 0);
+
+// ---- convolution.cpp
+
+struct Convolution {
+  Dims input, weight, output;      // PyTorch's layouts, with one to three spatial dimensions
+  Dims stride, padding, dilation;  // one for each spatial dimension
+  int64_t groups;
+};
+void convolve(float* y, const float* x, const float* weight, const float* bias, const Convolution& conv);
+void convolve_input_backward(float* dx, const float* dy, const float* weight, const Convolution& conv);
+void convolve_weight_backward(float* dweight, const float* dy, const float* x, const Convolution& conv);
+
+// ---- lstm.cpp
+
+struct Lstm {
+  int64_t steps, batch, hidden;
+  bool reverse;
+  const float *h0, *c0;  // [batch, hidden]
+  const float* weight;   // [4 * hidden, hidden]
+  float* gates;          // [steps, batch, 4 * hidden]: the input's share going in, the activations coming out
+  float *h, *c;          // [steps, batch, hidden]
+};
+void lstm(const Lstm& layer);
+// dh and dc come in as the gradients of the last state, and go out as those of the first. `dy` may be null.
+void lstm_backward(float* dgates, float* dh, float* dc, const float* dy, const Lstm& layer);
+
+}  // namespace flowshim::kernels

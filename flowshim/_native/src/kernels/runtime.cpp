@@ -1,0 +1,152 @@
+#include "runtime.h"
+
+#include <omp.h>
+#include <pthread.h>
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cstdlib>
+#include <exception>
+#include <mutex>
+#include <new>
+#include <vector>
+
+namespace flowshim {
+namespace {
+
+constexpr int64_t kCostPerThread = 1 << 15;
+std::atomic<int> thread_count{1};
+// OpenMP's threads do not survive a fork, and a child that asked for them would wait for ever.
+bool forked = false;
+
+constexpr size_t kAlignment = 64;
+constexpr size_t kHugePage = 2 << 20;
+#ifdef __SANITIZE_ADDRESS__
+constexpr size_t kSmallestKept = SIZE_MAX;  // exact blocks, so that the sanitizer sees every overrun
+#else
+constexpr size_t kSmallestKept = 32 << 10;
+#endif
+
+// Eight sizes for each power of two, so that tensors of nearly one size share blocks.
+size_t size_class(size_t bytes) {
+  size_t step = (size_t{1} << (63 - __builtin_clzl(bytes))) / 8;
+  return (bytes + step - 1) / step * step;
+}
+
+class BlockCache {
+ public:
+  void* take(size_t size) {
+    std::lock_guard<std::mutex> lock(mutex);
+    for (auto block = idle_.rbegin(); block != idle_.rend(); ++block) {
+      if (block->size != size) continue;
+      void* data = block->data;
+      idle_.erase(std::next(block).base());
+      idle_bytes_ -= size;
+      live_bytes_ += size;
+      return data;
+    }
+    // Sizes that went out of use make room, so the cache stays in proportion to what the program needs.
+    size_t peak = std::max(peak_bytes_, live_bytes_ + size);
+    shrink_to(peak + peak / 2 + kSlackBytes - live_bytes_ - size);
+    void* data = map(size);
+    if (!data) {
+      shrink_to(0);
+      data = map(size);
+    }
+    if (!data) throw std::bad_alloc();
+    live_bytes_ += size;
+    peak_bytes_ = peak;
+    return data;
+  }
+
+  void give_back(void* data, size_t size) {
+    std::lock_guard<std::mutex> lock(mutex);
+    idle_.push_back({data, size});
+    idle_bytes_ += size;
+    live_bytes_ -= size;
+    shrink_to(kMostIdleBytes);
+  }
+
+  std::mutex mutex;
+
+ private:
+  static constexpr size_t kSlackBytes = 32 << 20, kMostIdleBytes = size_t{1} << 30, kMostIdleBlocks = 4096;
+  struct Block {
+    void* data;
+    size_t size;
+  };
+
+  static void* map(size_t size) {
+    void* data = nullptr;
+    if (posix_memalign(&data, size >= 2 * kHugePage ? kHugePage : kAlignment, size) != 0) return nullptr;
+    if (size >= 2 * kHugePage) madvise(data, size, MADV_HUGEPAGE);
+    return data;
+  }
+
+  void shrink_to(size_t bytes) {
+    auto oldest = idle_.begin();
+    for (; idle_bytes_ > bytes || size_t(idle_.end() - oldest) > kMostIdleBlocks; ++oldest) {
+      idle_bytes_ -= oldest->size;
+      std::free(oldest->data);
+    }
+    idle_.erase(idle_.begin(), oldest);
+  }
+
+  std::vector<Block> idle_;  // oldest first
+  size_t idle_bytes_ = 0, live_bytes_ = 0, peak_bytes_ = 0;
+};
+
+BlockCache& cache = *new BlockCache;  // never destroyed: tensors outlive static destructors
+
+[[maybe_unused]] const int fork_handlers = pthread_atfork([] { cache.mutex.lock(); }, [] { cache.mutex.unlock(); },
+                                                          [] {
+                                                            cache.mutex.unlock();
+                                                            forked = true;
+                                                          });
+
+}  // namespace
+
+void set_thread_count(int count) { thread_count = std::max(count, 1); }
+
+int threads_for(int64_t cost) {
+  if (cost < 2 * kCostPerThread || forked || thread_count == 1 || omp_in_parallel()) return 1;
+  return std::min<int64_t>(thread_count, cost / kCostPerThread);
+}
+
+void parallel_for(int64_t count, int64_t cost_each, Callback<int64_t, int64_t> body) {
+  if (count <= 0) return;
+  int64_t parts = std::min<int64_t>(threads_for(count * cost_each), count);
+  if (parts == 1) return body(0, count);
+  std::exception_ptr failure;
+  // The whole team is always woken: OpenMP ends and restarts threads when a team changes size.
+#pragma omp parallel for schedule(static, 1) num_threads(thread_count.load())
+  for (int64_t part = 0; part < parts; ++part) {
+    try {
+      body(count * part / parts, count * (part + 1) / parts);
+    } catch (...) {
+#pragma omp critical(flowshim_failure)
+      failure = std::current_exception();
+    }
+  }
+  if (failure) std::rethrow_exception(failure);
+}
+
+void* allocate(size_t bytes) {
+  if (bytes > size_t{1} << 48) throw std::bad_alloc();
+  if (bytes >= kSmallestKept) return cache.take(size_class(bytes));
+  // malloc is several times faster than posix_memalign. The byte before the block says how far it was moved.
+  auto* raw = static_cast<unsigned char*>(std::malloc(bytes + kAlignment));
+  if (!raw) throw std::bad_alloc();
+  unsigned char shift = kAlignment - reinterpret_cast<uintptr_t>(raw) % kAlignment;
+  raw[shift - 1] = shift;
+  return raw + shift;
+}
+
+void release(void* block, size_t bytes) {
+  if (bytes >= kSmallestKept) return cache.give_back(block, size_class(bytes));
+  auto* aligned = static_cast<unsigned char*>(block);
+  std::free(aligned - aligned[-1]);
+}
+
+}  // namespace flowshim
