@@ -1,0 +1,159 @@
+"""Makes the ranks end together. Left to OneFlow, all of them hang when one raises or leaves."""
+
+import atexit
+import contextlib
+import functools
+import json
+import os
+import secrets
+import socket
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NoReturn
+
+import flowshim as fs
+from flowshim._backend import flow, internal
+from flowshim.distributed._link import own_link
+
+_STUCK_SECONDS = 10
+_FAREWELL_SECONDS = 0.5  # lets the others hear the cause before OneFlow sees a closed socket and aborts
+_OUR_CODE = tuple(str(Path(module.__file__).parent) + os.sep for module in (fs, flow))
+
+
+def _flush() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(Exception):
+            stream.flush()
+
+
+class _Watch:
+    """Rank 0 has a connection to every other rank, and passes on what it hears."""
+
+    def __init__(self, peers: dict[int, socket.socket]) -> None:
+        self.peers = peers
+        self.finished: set[int] = set()
+        self.all_finished = threading.Event()
+        self.sending, self.ending = threading.Lock(), threading.Lock()
+        self.exit_code: Any = 0
+        self.last_drained = time.monotonic()
+        self.process = os.getpid()
+
+    def _tell(self, **news: Any) -> None:
+        with self.sending:
+            for connection in self.peers.values():
+                with contextlib.suppress(OSError):
+                    connection.sendall(json.dumps(news).encode() + b"\n")
+
+    def fail(self, cause: str, status: int = 1, heard: bool = False) -> NoReturn:
+        self.ending.acquire()  # only the first cause counts
+        self._tell(cause=cause)
+        os.write(2, f"flowshim: rank {own_link.rank} is stopping, because {cause}\n".encode())
+        threading.Thread(target=_flush, daemon=True).start()  # the main thread may hold a stream's lock
+        time.sleep(2 * _FAREWELL_SECONDS if heard else _FAREWELL_SECONDS)
+        os._exit(status)
+
+    def _note_finished(self, rank: int) -> None:
+        first = not self.finished
+        self.finished.add(rank)
+        if own_link.rank in (0, rank):
+            self._tell(finished=rank)
+        if len(self.finished) == own_link.size:
+            self.all_finished.set()
+        elif first and rank != own_link.rank:
+            threading.Thread(target=self._notice_waiting, args=(rank,), daemon=True).start()
+
+    def listen(self, peer: int) -> None:
+        with contextlib.suppress(OSError, ValueError):
+            for line in self.peers[peer].makefile("rb"):
+                news = json.loads(line)
+                if "cause" in news:
+                    self.fail(news["cause"], heard=True)
+                self._note_finished(news["finished"])
+        if not self.all_finished.is_set():
+            self.fail(f"rank {peer} was killed, or its connection was lost", heard=True)
+
+    def _notice_waiting(self, gone: int) -> None:
+        """Working on alone is fine. Staying at one instruction of OneFlow's or ours is waiting for that rank."""
+        main, place, since = threading.main_thread().ident or 0, None, time.monotonic()
+        while not self.all_finished.wait(0.5):
+            frame = sys._current_frames()[main]
+            now = frame, frame.f_lasti
+            ours = frame.f_code.co_filename.startswith(_OUR_CODE) and frame.f_code.co_name != "wait_for_parent"
+            if now != place or not ours or _is_computing():
+                place, since = now, time.monotonic()
+            elif time.monotonic() - since > _STUCK_SECONDS:
+                self.fail(f"rank {gone} exited early, and rank {own_link.rank} was still waiting for it")
+
+    def on_exception(self, show: Callable[..., None], kind: type, error: BaseException, trace: Any) -> None:
+        show(kind, error, trace)
+        if os.getpid() == self.process:
+            self.fail(f"rank {own_link.rank} raised {traceback.format_exception_only(kind, error)[-1].strip()}")
+
+    def on_exit_call(self, leave: Callable[[Any], NoReturn], code: Any = None) -> NoReturn:
+        if threading.current_thread() is threading.main_thread():
+            self.exit_code = code
+        leave(code or 0)
+
+    def at_exit(self) -> None:
+        if os.getpid() != self.process:
+            return
+        if self.exit_code:
+            status = self.exit_code if isinstance(self.exit_code, int) else 1
+            self.fail(f"rank {own_link.rank} exited with status {status}", status)
+        _flush()
+        internal.eager.Sync()
+        self._note_finished(own_link.rank)
+        self.all_finished.wait()
+
+    def close(self) -> None:
+        """In a forked child, which would otherwise hide its parent's death."""
+        for connection in self.peers.values():
+            with contextlib.suppress(OSError):
+                os.close(connection.detach())
+
+
+def _is_computing() -> bool:
+    before = time.process_time()
+    time.sleep(0.2)
+    return time.process_time() - before > 1e9
+
+
+def _connect(address: str) -> dict[int, socket.socket]:
+    if own_link.rank:
+        ((port, secret),) = own_link.transfer([(0, own_link.rank, None)])
+        connection = socket.create_connection((address, port))
+        connection.sendall(secret + own_link.rank.to_bytes(4, "little"))
+        return {0: connection}
+    peers: dict[int, socket.socket] = {}
+    secret = secrets.token_bytes(16)
+    with socket.create_server(
+        (address if address in ("localhost", "127.0.0.1") else "", 0), backlog=own_link.size
+    ) as server:
+        own_link.transfer([(0, peer, (server.getsockname()[1], secret)) for peer in range(1, own_link.size)])
+        while len(peers) < own_link.size - 1:
+            connection, _ = server.accept()
+            with contextlib.suppress(OSError):
+                connection.settimeout(10)
+                greeting = connection.recv(20, socket.MSG_WAITALL)
+                connection.settimeout(None)
+                if secrets.compare_digest(greeting[:16], secret):
+                    peers[int.from_bytes(greeting[16:], "little")] = connection
+    return peers
+
+
+def start(address: str) -> None:
+    watch = _Watch(_connect(address))
+    for peer, connection in watch.peers.items():
+        # A machine that vanishes closes nothing, so it is probed.
+        connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        for option in (socket.TCP_KEEPIDLE, socket.TCP_KEEPINTVL, socket.TCP_KEEPCNT):
+            connection.setsockopt(socket.IPPROTO_TCP, option, 4)
+        threading.Thread(target=watch.listen, args=(peer,), daemon=True).start()
+    sys.excepthook = functools.partial(watch.on_exception, sys.excepthook)
+    sys.exit = functools.partial(watch.on_exit_call, sys.exit)
+    atexit.register(watch.at_exit)
+    os.register_at_fork(after_in_child=watch.close)

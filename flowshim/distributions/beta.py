@@ -1,0 +1,44 @@
+"""The Beta distribution."""
+
+from typing import Any
+
+import flowshim as fs
+from flowshim._core.tensor import Tensor
+from flowshim.distributions import constraints
+from flowshim.distributions.dirichlet import Dirichlet
+from flowshim.distributions.exp_family import ExponentialFamily
+from flowshim.distributions.utils import (
+    broadcast_all,
+)
+
+
+class Beta(ExponentialFamily):
+    arg_constraints = {"concentration1": constraints.positive, "concentration0": constraints.positive}
+    support = constraints.unit_interval
+    has_rsample = True
+
+    def __init__(self, concentration1: Any, concentration0: Any, validate_args: bool | None = None) -> None:
+        self.concentration1, self.concentration0 = broadcast_all(concentration1, concentration0)
+        self._dirichlet = Dirichlet(fs.stack([self.concentration1, self.concentration0], -1), validate_args)
+        super().__init__(self.concentration1.shape, validate_args=validate_args)
+
+    @property
+    def mean(self) -> Tensor:
+        return self._dirichlet.mean[..., 0]
+
+    @property
+    def mode(self) -> Tensor:
+        return self._dirichlet.mode[..., 0]
+
+    @property
+    def variance(self) -> Tensor:
+        return self._dirichlet.variance[..., 0]
+
+    def rsample(self, sample_shape: Any = ()) -> Tensor:
+        return self._dirichlet.rsample(sample_shape)[..., 0]
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        return self._dirichlet.log_prob(fs.stack([self._checked(value), 1 - value], -1))
+
+    def entropy(self) -> Tensor:
+        return self._dirichlet.entropy()

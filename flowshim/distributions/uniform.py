@@ -1,0 +1,55 @@
+"""The Uniform distribution."""
+
+import math
+from typing import Any
+
+import flowshim as fs
+from flowshim._core.tensor import Tensor
+from flowshim.distributions import constraints
+from flowshim.distributions.distribution import Distribution
+from flowshim.distributions.utils import (
+    broadcast_all,
+)
+
+
+class Uniform(Distribution):
+    arg_constraints = {"low": constraints.dependent, "high": constraints.dependent}
+    has_rsample = True
+
+    def __init__(self, low: Any, high: Any, validate_args: bool | None = None) -> None:
+        self.low, self.high = broadcast_all(low, high)
+        super().__init__(self.low.shape, validate_args=validate_args)
+        if self._validate_args:
+            self._check("parameter low", self.low, constraints.less_than(self.high))
+
+    @property
+    def support(self) -> Any:
+        return constraints.interval(self.low, self.high)
+
+    @property
+    def mean(self) -> Tensor:
+        return (self.low + self.high) / 2
+
+    @property
+    def mode(self) -> Tensor:
+        return math.nan * self.high
+
+    @property
+    def variance(self) -> Tensor:
+        return (self.high - self.low) ** 2 / 12
+
+    def rsample(self, sample_shape: Any = ()) -> Tensor:
+        return self.icdf(fs.rand(self._extended_shape(sample_shape), dtype=self.low.dtype, device=self.low.device))
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        inside = (self._checked(value) >= self.low) & (value < self.high)
+        return inside.to(self.low.dtype).log() - self.entropy()
+
+    def cdf(self, value: Tensor) -> Tensor:
+        return ((self._checked(value) - self.low) / (self.high - self.low)).clamp(0, 1)
+
+    def icdf(self, value: Tensor) -> Tensor:
+        return self.low + value * (self.high - self.low)
+
+    def entropy(self) -> Tensor:
+        return (self.high - self.low).log()

@@ -1,0 +1,1 @@
+"""The schedulers behind optim.lr_scheduler."""

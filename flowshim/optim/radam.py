@@ -1,0 +1,54 @@
+"""Rectified Adam."""
+
+import math
+from typing import Any
+
+from flowshim._core.tensor import Tensor
+from flowshim.optim._rule import Group, RuleOptimizer, State, advance, descent, fresh_state
+from flowshim.optim.optimizer import ParamsT
+
+
+class RAdam(RuleOptimizer):
+    def __init__(
+        self,
+        params: ParamsT,
+        lr: float = 1e-3,
+        betas: Any = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0,
+        decoupled_weight_decay: bool = False,
+        *,
+        foreach: bool | None = None,
+        maximize: bool = False,
+        capturable: bool = False,
+        differentiable: bool = False,
+    ) -> None:
+        super().__init__(
+            params,
+            lr=lr,
+            betas=betas,
+            eps=eps,
+            weight_decay=weight_decay,
+            maximize=maximize,
+            foreach=foreach,
+            capturable=capturable,
+            decoupled_weight_decay=decoupled_weight_decay,
+            differentiable=differentiable,
+        )
+
+    def _new_state(self, parameter: Tensor, group: Group) -> State:
+        return fresh_state(parameter, "exp_avg", "exp_avg_sq")
+
+    def _update(self, parameter: Tensor, grad: Tensor, state: State, group: Group) -> None:
+        step, lr, (beta1, beta2) = advance(state), float(group["lr"]), group["betas"]
+        grad = descent(parameter, grad, group, group["decoupled_weight_decay"])
+        mean = state["exp_avg"].lerp_(grad, 1 - beta1)
+        squares = state["exp_avg_sq"].mul_(beta2).addcmul_(grad, grad, value=1 - beta2)
+        rate, correction = lr / (1 - beta1**step), 1 - beta2**step
+        longest = 2 / (1 - beta2) - 1
+        length = longest - 2 * step * beta2**step / correction  # of the simple moving average that this one is like
+        if length > 5:
+            rectifier = (length - 4) * (length - 2) * longest / ((longest - 4) * (longest - 2) * length)
+            parameter.addcdiv_(mean, squares.sqrt() + group["eps"], value=-rate * math.sqrt(rectifier * correction))
+        else:
+            parameter.add_(mean, alpha=-rate)

@@ -1,0 +1,76 @@
+"""Stochastic gradient descent."""
+
+import flowshim as fs
+from flowshim._core.tensor import Tensor
+from flowshim.optim._rule import Group, RuleOptimizer, State, sparse_rows
+from flowshim.optim._updates import sgd_update
+from flowshim.optim.optimizer import ParamsT
+
+
+class SGD(RuleOptimizer):
+    def __init__(
+        self,
+        params: ParamsT,
+        lr: float = 1e-3,
+        momentum: float = 0,
+        dampening: float = 0,
+        weight_decay: float = 0,
+        nesterov: bool = False,
+        *,
+        maximize: bool = False,
+        foreach: bool | None = None,
+        differentiable: bool = False,
+        fused: bool | None = None,
+    ) -> None:
+        super().__init__(
+            params,
+            lr=lr,
+            momentum=momentum,
+            dampening=dampening,
+            weight_decay=weight_decay,
+            nesterov=nesterov,
+            maximize=maximize,
+            foreach=foreach,
+            differentiable=differentiable,
+            fused=fused,
+        )
+        if nesterov and (momentum <= 0 or dampening != 0):
+            raise ValueError("Nesterov momentum requires a momentum and zero dampening")
+
+    def _new_state(self, parameter: Tensor, group: Group) -> State:
+        return {"momentum_buffer": None} if group["momentum"] else {}
+
+    def _update(self, parameter: Tensor, grad: Tensor, state: State, group: Group) -> None:
+        buffer, dampening = None, group["dampening"]
+        if group["momentum"]:
+            buffer = state.get("momentum_buffer")
+            if buffer is None:
+                buffer = state["momentum_buffer"] = fs.zeros_like(parameter)
+                dampening = 0
+            elif buffer.is_sparse:  # as PyTorch saves it for a sparse gradient
+                buffer = state["momentum_buffer"] = buffer.to_dense()
+        sgd_update(
+            parameter,
+            grad,
+            buffer,
+            float(group["lr"]),
+            float(group["momentum"]),
+            float(dampening),
+            float(group["weight_decay"]),
+            bool(group["nesterov"]),
+            bool(group["maximize"]),
+        )
+
+    def _update_sparse(self, parameter: Tensor, grad: Tensor, state: State, group: Group) -> None:
+        if group["weight_decay"]:
+            raise RuntimeError("weight_decay option is not compatible with sparse gradients")
+        if group["momentum"]:
+            self._update(parameter, grad.to_dense(), state, group)
+        else:
+            where, values = sparse_rows(grad)
+            rows = parameter[where]
+            self._update(rows, values, state, group)
+            parameter.index_put_(where, rows)
+
+    def _moves_unread_rows(self, group: Group) -> bool:
+        return bool(group["momentum"] or group["weight_decay"])
