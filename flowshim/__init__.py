@@ -21,6 +21,7 @@ from ._core.tensor import Tensor
 from ._ops import conversions as _conversions, legacy_types as _legacy_types
 from ._ops.conversions import layout, memory_format
 from ._ops.protocols import TypedStorage, UntypedStorage, _rebuild_tensor
+from . import _standins
 from ._settings import (
     _assert, _check, are_deterministic_algorithms_enabled, get_default_device, get_default_dtype,
     get_float32_matmul_precision, get_num_interop_threads, get_num_threads,
@@ -41,13 +42,14 @@ globals().update(_dtypes.SUPPORTED, **_dtypes.REFUSED)
 globals().update({alias: globals()[name] for alias, name in _DTYPE_ALIASES.items()})
 globals().update(_conversions.FORMATS, **_conversions.LAYOUTS, **_legacy_types.CPU_TYPES)
 _exports.export(globals())
+_standins.install()
+_standins.add_to(globals())
 
 # Loaded on first use, to keep the import short: name -> the module that has it.
 _ELSEWHERE = {
     "save": "serialization", "load": "serialization", "autocast": "amp", "GradScaler": "amp",
     "is_autocast_enabled": "amp", "get_autocast_dtype": "amp", "get_autocast_gpu_dtype": "amp",
     "get_autocast_cpu_dtype": "amp", "is_autocast_cpu_enabled": "amp", "is_autocast_cache_enabled": "amp",
-    "compile": "compiler",
 }  # fmt: skip
 
 

@@ -3,7 +3,6 @@
 from typing import Any
 
 from . import _native
-from ._backend import flow
 from ._core import devices, dtypes
 from ._core.errors import require
 from ._core.state import state
@@ -45,7 +44,6 @@ def get_num_threads() -> int:
 def set_num_threads(threads: int) -> None:
     require(threads > 0, "set_num_threads expects a positive integer")
     state.threads = int(threads)
-    flow.set_num_threads(state.threads)
     _native.set_num_threads(state.threads)
 
 

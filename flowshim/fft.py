@@ -2,9 +2,11 @@
 
 from typing import Any
 
+from . import _standins
 from ._core.exports import export, missing
 
 export(globals())
+_standins.add_to(globals())
 
 
 def __getattr__(name: str) -> Any:

@@ -247,6 +247,11 @@ def log_softmax(input: Tensor, dim: int, dtype: Any = None) -> Tensor:
     return with_gradient("log_softmax", value, [input], lambda g, x: g - softmax(x, dim) * g.sum(dim, True), [input])
 
 
+@op()
+def _softmax_backward_data(grad_output: Tensor, output: Tensor, dim: int, input_dtype: Any) -> Tensor:
+    return output * (grad_output - (grad_output * output).sum(dim, True))
+
+
 def _declare_functional(name: str, function: Body) -> None:
     @op(name, module=FUNCTIONAL, view=True)
     def functional(input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: Any = None) -> Tensor:

@@ -125,6 +125,9 @@ def div(input: Operand, other: Operand, *, rounding_mode: str | None = None) -> 
     return (input / other).trunc() if is_float(input.dtype) else _whole_quotient(*_tensors(input, other))
 
 
+Tensor.__div__, Tensor.__rdiv__, Tensor.__idiv__ = Tensor.__truediv__, Tensor.__rtruediv__, Tensor.__itruediv__
+
+
 @op(method=True, inplace=True, operator="floordiv", saves=())
 def floor_divide(input: Operand, other: Operand) -> Tensor:
     return div(input, other, rounding_mode="floor")

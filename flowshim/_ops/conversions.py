@@ -36,6 +36,7 @@ class layout(Named):
 
 
 FORMATS = {n: memory_format(n) for n in ("contiguous_format", "preserve_format", "channels_last", "channels_last_3d")}
+FORMATS["legacy_contiguous_format"] = FORMATS["contiguous_format"]
 LAYOUTS = {
     n: layout(n) for n in ("strided", "sparse_coo", "sparse_csr", "sparse_csc", "sparse_bsr", "sparse_bsc", "jagged")
 }
@@ -112,6 +113,7 @@ def _declare_cast(name: str, dtype: Any) -> None:
 
 for _name, _dtype in {
     "float": dtypes.float32, "double": dtypes.float64, "half": dtypes.float16, "bfloat16": dtypes.bfloat16,
+    "short": dtypes.REFUSED["int16"], "cfloat": dtypes.REFUSED["complex64"], "cdouble": dtypes.REFUSED["complex128"],
     "long": dtypes.int64, "int": dtypes.int32, "char": dtypes.int8, "byte": dtypes.uint8, "bool": dtypes.bool_,
 }.items():  # fmt: skip
     _declare_cast(_name, _dtype)

@@ -341,6 +341,13 @@ def binomial(count: Tensor, prob: Tensor, generator: Any = None) -> Tensor:
 
 
 @op(host=True)
+def _sample_dirichlet(input: Tensor, generator: Any = None) -> Tensor:
+    draws = _standard_gamma(input.double(), generator)
+    limits = dtypes.finfo(input.dtype)
+    return (draws / draws.sum(-1, True)).to(input.dtype).clamp(limits.tiny, 1 - limits.eps / 2)
+
+
+@op(host=True)
 def _standard_gamma(input: Tensor, generator: Any = None) -> Tensor:
     from scipy import special
 

@@ -82,7 +82,7 @@ def _window(input: Tensor, size: Sequence[int], strides: Sequence[int], shift: i
 
     def backward(gradient: Tensor) -> Tensor:
         seen, held = _positions(size, strides, start + shift), _positions(*own)
-        total = _summed_at(gradient, seen, max(seen.max(), held.max()) + 1)
+        total = _summed_at(gradient, seen, int(max(seen.max(), held.max())) + 1)
         shares = array_beside(np.bincount(held)[held], gradient)
         return (ops.take_rows(total, array_beside(held, gradient, dtypes.int64)) / shares).reshape(own[0])
 

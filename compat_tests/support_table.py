@@ -1,0 +1,166 @@
+"""Generates the table of support from the declarations: `python -m compat_tests.support_table`."""
+
+import collections
+import importlib
+import json
+import pkgutil
+import subprocess
+import sys
+import types
+import warnings
+from pathlib import Path
+
+ROOT = Path(__file__).parent.parent
+JSON, PAGE = ROOT / "flowshim/support.json", ROOT / "docs/support.md"
+ONEFLOW_DIFFERS = Path(__file__).with_name("oneflow_differs.txt")
+# In these, names that flowshim lacks are listed too.
+MAIN = (
+    "torch torch.Tensor torch.nn.functional torch.linalg torch.special torch.fft torch.sparse torch.nn torch.nn.init "
+    "torch.nn.utils torch.optim torch.optim.lr_scheduler torch.utils.data torch.autograd torch.distributions "
+    "torch.distributed torch.amp torch.cuda"
+).split()
+OURS_ALONE = ("_site", "_native", "_backend", "_core", "_ops", "_standins", "_settings", "redirect", "embedding")
+MEANING = {
+    "device": "An op that is computed on the device that holds its input, forward and backward.",
+    "host": "An op that NumPy or SciPy computes, at least for some arguments. A GPU tensor goes there and back.",
+    "python": "A class, constant or helper, written over the ops.",
+    "hint": "Accepted, and has no effect.",
+    "refused": "Exists so that imports work, and raises with the reason when called.",
+    "missing": "PyTorch has it and flowshim does not: `AttributeError`.",
+}
+
+
+def flowshim_modules():
+    import flowshim
+    from flowshim._standins.names import MODULES
+
+    def walk(package):
+        for found in pkgutil.iter_modules(package.__path__, package.__name__ + "."):
+            if found.name.split(".")[1] not in OURS_ALONE and ("._" not in found.name or in_torch(found.name.replace("flowshim", "torch", 1))) and not found.name.endswith("__main__"):
+                yield found.name
+                if found.ispkg:
+                    yield from walk(importlib.import_module(found.name))
+
+    names = {"flowshim", *walk(flowshim), *(f"flowshim.{name}" for name in MODULES if name)}
+    return {name.replace("flowshim", "torch", 1): importlib.import_module(name) for name in sorted(names)}
+
+
+def in_torch(path):
+    import torch
+
+    try:
+        return torch.Tensor if path == "torch.Tensor" else importlib.import_module(path)
+    except ImportError:
+        return None
+
+
+def is_api(name, value):
+    """Not something that the module merely imported."""
+    home = getattr(value, "__module__", None) if callable(value) else None
+    is_foreign = isinstance(home, str) and not home.startswith(("torch", "flowshim", "oneflow", "builtins"))
+    return not isinstance(value, types.ModuleType) and not is_foreign and name != "annotations"
+
+
+def statuses(modules):
+    import flowshim
+    from flowshim._core.declare import DECLARATIONS
+    from flowshim._standins.names import MODULES
+
+    ops = {name: "host" if d.host else "device" for d in DECLARATIONS for name in d.public_names}
+    table = {}
+    for path, ours in {**modules, "torch.Tensor": flowshim.Tensor}.items():
+        theirs, standins = in_torch(path), MODULES.get(path.removeprefix("torch").removeprefix("."), {})
+        names = {*standins, *(name for name in dir(theirs or ours) if not name.startswith("__"))}
+        for name in names:
+            full, value = f"{path}.{name}", getattr(ours, name, names)
+            if full in modules:
+                continue
+            if value is names:
+                if path in MAIN and not name.startswith("_") and is_api(name, vars(theirs).get(name)):
+                    table[full] = "missing"
+            elif isinstance(value, type) and "_refused" in vars(value) or name in flowshim._core.dtypes.REFUSED:
+                table[full] = "refused"
+            elif name in standins:
+                table[full] = "hint"
+            elif is_api(name, value):
+                is_refused = str(value).removeprefix("torch.") in flowshim._core.dtypes.REFUSED
+                table[full] = "refused" if is_refused else ops.get(full, "python")
+    table.update({f"torch.Tensor.{name}": "refused" for name in ("short", "cfloat", "cdouble")})
+    return dict(sorted(table.items()))
+
+
+_ASK_ONEFLOW = """
+import importlib, json, sys, oneflow
+def has(name):
+    found, path = oneflow, "oneflow"
+    for part in name.split(".")[1:]:
+        path += "." + part
+        try:
+            found = getattr(found, part) if hasattr(found, part) else importlib.import_module(path)
+        except Exception:
+            return False
+    return True
+print(json.dumps([name for name in json.load(sys.stdin) if not has(name)]))
+"""
+
+
+def on_plain_oneflow(names):
+    asked = subprocess.run(
+        [sys.executable, "-c", _ASK_ONEFLOW], input=json.dumps(names), capture_output=True, text=True, timeout=120, check=True
+    )
+    lines = ONEFLOW_DIFFERS.read_text().splitlines()
+    differs = {name: "differs" for line in lines if not line.startswith("#") for name in line.split()}
+    return dict(sorted({**differs, **dict.fromkeys(json.loads(asked.stdout.splitlines()[-1]), "missing")}.items()))
+
+
+def table():
+    import flowshim
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        modules = flowshim_modules()
+        names = statuses(modules)
+    return {
+        "version": 1,
+        "follows": str(flowshim.__version__),
+        "modules": list(modules),
+        "names": names,
+        "oneflow": on_plain_oneflow([*modules, *names]),
+    }
+
+
+def page(support):
+    groups = collections.defaultdict(lambda: collections.defaultdict(list))
+    for name, status in support["names"].items():
+        path, _, short = name.rpartition(".")
+        if "._" not in name and (path in MAIN or status != "python"):
+            groups[path][status].append(f"`{short}`")
+    lines = [
+        "# Table of support",
+        "",
+        f"Public names of PyTorch {support['follows']}. `python -m compat_tests.support_table` generates this page and",
+        "`flowshim/support.json`, which the codemod reads. [Differences](differences.md) has what a name alone does not tell.",
+        "",
+        "| Status | Meaning |",
+        "|---|---|",
+        *(f"| {status} | {meaning} |" for status, meaning in MEANING.items()),
+        "",
+        "`device` is checked against OneFlow's registry of CUDA kernels. Nothing has been run on a GPU.",
+    ]
+    for path in [*MAIN, *sorted(set(groups) - set(MAIN))]:
+        lines += ["", f"## {path}", "", "| Status | Count | Names |", "|---|---|---|"]
+        lines += [f"| {s} | {len(groups[path][s])} | {' '.join(groups[path][s])} |" for s in MEANING if groups[path][s]]
+    return "\n".join(lines) + "\n"
+
+
+def generated():
+    support = table()
+    return {JSON: json.dumps(support, indent=0) + "\n", PAGE: page(support)}
+
+
+if __name__ == "__main__":
+    for path, text in generated().items():
+        if "--check" not in sys.argv:
+            path.write_text(text)
+        elif path.read_text() != text:
+            sys.exit(f"{path.name} is out of date: run python -m compat_tests.support_table")

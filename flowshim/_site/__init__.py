@@ -1,0 +1,1 @@
+"""On PYTHONPATH, this folder redirects `import torch` in new interpreters."""

@@ -1,0 +1,45 @@
+"""Names that programs need in order to start, and that flowshim does not implement.
+
+A hint cannot change a result, so it is accepted and does nothing. A refused name exists so that an import works,
+and raises when it is called. The table of support lists both kinds.
+"""
+
+import importlib.machinery
+import sys
+from types import ModuleType
+from typing import Any
+
+from .kinds import Refused
+from .names import MODULES
+
+
+def add_to(namespace: dict[str, Any]) -> None:
+    """Fills in a module's stand-ins. A module that has a file of its own calls this itself."""
+    module = namespace["__name__"]
+    for name, value in MODULES[module.removeprefix("flowshim").removeprefix(".")].items():
+        is_refused = isinstance(value, Refused)
+        namespace[name] = value.named(f"{module.replace('flowshim', 'torch', 1)}.{name}") if is_refused else value
+
+
+class _Finder:
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
+        if name.startswith("flowshim.") and name.removeprefix("flowshim.") in MODULES:
+            loader: Any = self
+            return importlib.machinery.ModuleSpec(name, loader, is_package=True)
+        return None
+
+    def create_module(self, spec: Any) -> None:
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        path = module.__name__.removeprefix("flowshim.")
+        add_to(vars(module))
+        if path == "jit":  # a scripted module is the module itself, so its base class is the plain one
+            vars(module)["ScriptModule"] = type("ScriptModule", (importlib.import_module("flowshim.nn").Module,), {})
+        for other in MODULES:
+            if other.rpartition(".")[0] == path:
+                importlib.import_module(f"flowshim.{other}")
+
+
+def install() -> None:
+    sys.meta_path.append(_Finder())

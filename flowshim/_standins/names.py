@@ -1,0 +1,219 @@
+"""Which names of which modules are hints, and which are refused."""
+
+import collections.abc
+import os
+import typing
+from collections.abc import Sequence
+from typing import Any
+
+from .._core.modes import OverridesOff
+from .._core.tensor import Tensor
+from .._ops.conversions import parse_to
+from .kinds import Refused, Settings, Unnoticed, each, first, no, nothing, refused, second, unchanged, yes, zero
+
+COMPLEX = "OneFlow has no complex numbers"
+COMPILED = "compiled PyTorch extensions cannot run on OneFlow"
+TRACING = "flowshim runs eagerly and records no program; oneflow.nn.Graph compiles one"
+QUANTIZED = "OneFlow has no quantized tensors"
+TRANSFORMS = "function transforms are not implemented; use autograd.functional, or a loop"
+PROFILER = "PyTorch's profiler cannot see OneFlow; use a Python profiler"
+
+
+class _Operators:
+    """torch.ops. No library of operators can be loaded, so each namespace is empty."""
+
+    loaded_libraries: frozenset[str] = frozenset()
+
+    def __init__(self, path: str = "torch.ops") -> None:
+        self._path = path
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__") or self._path != "torch.ops":
+            raise AttributeError(f"flowshim does not support {self._path}.{name}: {COMPILED}")
+        return _Operators(f"{self._path}.{name}")
+
+    def load_library(self, path: str) -> None:
+        raise OSError(f"flowshim cannot load {os.path.basename(path)}: {COMPILED}")
+
+
+class _Library(Unnoticed):
+    define = impl = staticmethod(unchanged)
+
+
+def _is_instance(value: Any, kind: Any) -> bool:
+    origin, parts = typing.get_origin(kind) or kind, typing.get_args(kind)
+    if origin is typing.Union:
+        return any(_is_instance(value, part) for part in parts)
+    if not isinstance(value, origin):
+        return False
+    if origin is dict:
+        return all(_is_instance(k, parts[0]) and _is_instance(v, parts[1]) for k, v in value.items()) if parts else True
+    if origin is tuple and parts and parts[-1] is not Ellipsis:
+        return len(value) == len(parts) and all(map(_is_instance, value, parts))
+    return not parts or all(_is_instance(item, parts[0]) for item in value)
+
+
+def _cpu_autocast(enabled: bool = True, dtype: Any = None, cache_enabled: bool = True) -> Any:
+    from ..amp import autocast
+
+    return autocast("cpu", dtype, enabled)
+
+
+class _Subscriptable:
+    def __class_getitem__(cls, _: Any) -> type:
+        return cls
+
+
+_TYPES = {name: getattr(typing, name) for name in ("Any", "Dict", "List", "Optional", "Tuple", "Union")}
+_TYPES |= each(_Subscriptable, "BroadcastingList1 BroadcastingList2 BroadcastingList3")
+_NO_DEVICE = {
+    **each(no, "is_available is_built is_initialized"),
+    **each(nothing, "manual_seed manual_seed_all empty_cache"),
+    "device_count": zero,
+}
+_QUANTIZATION = refused(
+    QUANTIZED,
+    "DeQuantStub QuantStub QConfig get_default_qat_qconfig convert fuse_modules fuse_modules_qat get_default_qconfig prepare prepare_qat quantize_dynamic",
+)
+_ANOMALY = each(Unnoticed, "detect_anomaly set_detect_anomaly")
+
+MODULES: dict[str, dict[str, Any]] = {
+    "": {
+        "compile": unchanged,
+        "ops": _Operators(),
+        **each(no, "is_anomaly_enabled _is_tracing"),
+        **refused(COMPLEX, "complex polar view_as_complex view_as_real imag stft istft"),
+        **refused(TRANSFORMS, "vmap"),
+        **refused(QUANTIZED, "quantize_per_tensor quantize_per_channel"),
+        **refused(TRACING, "Graph Node Value SymInt SymFloat SymBool"),
+        **refused("use tensors instead", "ByteStorage FloatStorage LongStorage"),
+        **refused("only COO sparse tensors are supported", "sparse_csr_tensor sparse_csc_tensor"),
+    },
+    "fft": refused(COMPLEX, "fft fft2 fftn ifft ifft2 ifftn rfft rfft2 rfftn ihfft ihfft2 ihfftn"),
+    "linalg": refused(COMPLEX, "eig eigvals"),
+    "hub": refused("it would run a repository's code; clone and migrate that instead", "load list"),
+    "autograd": _ANOMALY,
+    "autograd.anomaly_mode": _ANOMALY,
+    "autograd.profiler": {**each(Unnoticed, "record_function emit_nvtx"), **refused(PROFILER, "profile")},
+    "profiler": {
+        "record_function": Unnoticed,
+        **refused(PROFILER, "profile schedule tensorboard_trace_handler"),
+        "ProfilerActivity": Settings(),
+    },
+    "backends": {},
+    "backends.cudnn": {
+        **dict(enabled=True, benchmark=False, deterministic=False, allow_tf32=True, conv=Settings(), rnn=Settings()),
+        **dict(is_available=yes, version=lambda: 8500, flags=Unnoticed),
+    },
+    "backends.cuda": {
+        **dict(matmul=Settings(), is_built=yes, sdp_kernel=Unnoticed),
+        **each(nothing, "enable_flash_sdp enable_math_sdp enable_mem_efficient_sdp enable_cudnn_sdp"),
+    },
+    "backends.cpu": {"get_cpu_capability": lambda: "DEFAULT"},
+    "backends.mha": {"get_fastpath_enabled": no, "set_fastpath_enabled": nothing},
+    "backends.mkldnn": {"enabled": False, "is_available": no, "flags": Unnoticed},
+    "backends.quantized": {"engine": "none", "supported_engines": []},
+    **{f"backends.{name}": _NO_DEVICE for name in ("mps", "mkl", "openmp", "opt_einsum")},
+    "mps": _NO_DEVICE,
+    "xpu": _NO_DEVICE,
+    "cpu": {"is_available": yes, "synchronize": nothing, "device_count": lambda: 1},
+    "cpu.amp": {"autocast": _cpu_autocast},
+    "cuda.nvtx": {**each(nothing, "range_push range_pop mark"), "range": Unnoticed},
+    "version": {
+        "cuda": "11.7",
+        "hip": None,
+        "xpu": None,
+        "debug": False,
+        "git_version": "flowshim",
+        "__version__": "2.14.1",
+    },
+    "jit": {
+        **each(unchanged, "script script_method script_if_tracing _script_if_tracing export ignore unused interface"),
+        **each(first, "trace trace_module freeze optimize_for_inference _overload _overload_method _unwrap_optional"),
+        **each(no, "is_scripting is_tracing"),
+        **dict(annotate=second, isinstance=_is_instance, Final=typing.Final, Attribute=first),
+        **each(Unnoticed, "optimized_execution fuser"),
+        **refused(TRACING, "save load RecursiveScriptModule ScriptFunction fork wait"),
+        "TracerWarning": type("TracerWarning", (Warning,), {}),
+    },
+    "jit.annotations": _TYPES,
+    "_jit_internal": {
+        **_TYPES,
+        "Final": typing.Final,
+        **each(unchanged, "_copy_to_script_wrapper unused"),
+        "is_scripting": no,
+    },
+    "compiler": {
+        **each(unchanged, "compile disable allow_in_graph assume_constant_result"),
+        **each(no, "is_compiling is_dynamo_compiling is_exporting"),
+        **each(nothing, "reset cudagraph_mark_step_begin"),
+    },
+    "_dynamo": {
+        **each(unchanged, "disable allow_in_graph assume_constant_result"),
+        **each(nothing, "reset graph_break mark_dynamic mark_static mark_static_address"),
+        **dict(is_compiling=no, config=Settings(), optimize=lambda *_, **__: first),
+        **refused(TRACING, "OptimizedModule"),
+    },
+    "_dynamo.utils": {"is_compile_supported": no},
+    "_inductor": {},
+    "_inductor.config": {"triton": Settings()},
+    "fx": {
+        "wrap": unchanged,
+        **refused(TRACING, "Graph GraphModule Interpreter Node Proxy Tracer symbolic_trace"),
+    },
+    "fx._symbolic_trace": {"is_fx_tracing": no, "is_fx_symbolic_tracing": no},
+    "fx.node": refused(TRACING, "Node Argument Target"),
+    "fx.proxy": refused(TRACING, "Proxy ParameterProxy"),
+    "fx.graph_module": refused(TRACING, "GraphModule _CodeOnlyModule _copy_attr _USER_PRESERVED_ATTRIBUTES_KEY"),
+    "onnx": {
+        "is_in_onnx_export": no,
+        "register_custom_op_symbolic": nothing,
+        **refused(TRACING, "export _export"),
+        **each(Settings(), "OperatorExportTypes TrainingMode"),
+    },
+    "onnx.symbolic_helper": {"parse_args": lambda *_: first},
+    "onnx.symbolic_opset11": refused(TRACING, "select squeeze unsqueeze"),
+    "onnx.operators": refused(TRACING, "shape_as_tensor"),
+    "export": refused(TRACING, "export save load"),
+    "func": refused(TRANSFORMS, "functional_call grad hessian jacfwd jacrev jvp vjp vmap"),
+    "library": {
+        **each(lambda *_, **__: first, "register_fake impl_abstract impl"),
+        **each(nothing, "register_autograd register_autocast define"),
+        **dict(Library=_Library, custom_op=Refused(COMPILED)),
+    },
+    "_custom_ops": {},
+    "utils.cpp_extension": {
+        "CUDA_HOME": None,
+        **refused(COMPILED, "load load_inline BuildExtension CppExtension CUDAExtension"),
+    },
+    "quantization": _QUANTIZATION,
+    "ao": {},
+    "ao.quantization": _QUANTIZATION,
+    "nn.quantized": refused(QUANTIZED, "FloatFunctional"),
+    "types": {
+        "Number": int | float | bool,
+        "Device": Any,
+        "_size": Sequence[int],
+        "_dtype": Any,
+        "_device": Any,
+        "_int": int,
+        "_float": float,
+    },
+    "_C": {
+        **each(nothing, "_log_api_usage_once _get_tracing_state _jit_set_profiling_mode _jit_set_profiling_executor"),
+        **each(OverridesOff, "DisableTorchFunction DisableTorchFunctionSubclass"),
+        **each(Tensor, "_TensorBase TensorBase"),
+        **each(nothing, "_jit_override_can_fuse_on_cpu _jit_override_can_fuse_on_gpu _jit_set_texpr_fuser_enabled"),
+        **dict(DispatchKey=Settings(), DispatchKeySet=first, _get_privateuse1_backend_name=lambda: "privateuseone"),
+        **refused(TRACING, "Graph Node Value"),
+        "_disabled_torch_function_impl": Tensor.__dict__["__torch_function__"],
+    },
+    "_C._nn": {"_parse_to": parse_to},
+    "_utils": {"is_compiling": no},
+    "_six": {
+        "inf": float("inf"),
+        "string_classes": (str, bytes),
+        "int_classes": int,
+        "container_abcs": collections.abc,
+    },
+}
