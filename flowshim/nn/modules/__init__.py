@@ -22,3 +22,6 @@ from flowshim.nn.modules.rnn import *  # noqa: F403
 from flowshim.nn.modules.sparse import *  # noqa: F403
 from flowshim.nn.modules.transformer import *  # noqa: F403
 from flowshim.nn.modules.upsampling import *  # noqa: F403
+
+# Classes only: this package has a `utils` of its own, which must not replace nn.utils.
+__all__ = [name for name in dir() if name[0].isupper()]
