@@ -153,7 +153,14 @@ def single_op(kit: Kit, function: Callable[..., Any], shapes: Any, backward: boo
     if not backward:
         return lambda: [function(kit, *inputs)]
     seed = kit.floats(*function(kit, *inputs).shape, dtype=dtype)
-    return lambda: list(kit.torch.autograd.grad([function(kit, *inputs)], inputs, [seed]))
+
+    def step() -> list[Any]:
+        for x in inputs:
+            x.grad = None
+        function(kit, *inputs).backward(seed)
+        return [x.grad for x in inputs]
+
+    return step
 
 
 OPS: dict[str, Callable[[Kit], Step]] = {}

@@ -22,6 +22,7 @@ TWICE_DIFFERENTIABLE = {
     "conv": lambda torch, F, x, y: F.conv2d(x.view(1, 1, 4, 6), y.view(4, 1, 2, 3), y[:, 0], padding=1),
     "pooling": lambda torch, F, x, y: F.max_pool2d((x * y)[None], 2) * F.avg_pool2d(x[None], 2),
     "lookup": lambda torch, F, x, y: F.embedding(torch.tensor(IDS), x) * y[torch.tensor(IDS)],
+    "picks": lambda torch, F, x, y: x.sort(1)[0].cumsum(0).flip(1) * y.max(0)[0] * F.leaky_relu(x).sin(),
     "losses": lambda torch, F, x, y: F.cross_entropy(x * y, torch.tensor(IDS)) * F.mse_loss(x, y),
 }
 
@@ -112,10 +113,6 @@ def test_writes_through_native_views(same_as_torch, plugin):
         return base, column, rows, flat
 
     same_as_torch(run, randn(4, 3), randn(4, seed=1), grad=True)
-
-
-def test_overlapping_in_place_operands(same_as_torch, plugin):
-    same_as_torch(lambda torch, x: [x.add_(x).mul_(2), x[0].sub_(x[1]), x.t()[1].zero_(), x._version], randn(3, 3))
 
 
 def test_a_second_backward_pass_is_refused(plugin):

@@ -38,7 +38,7 @@ def _level(setting: str) -> str:
 
 
 def _setting() -> str:
-    return os.environ.get("FLOWSHIM_NATIVE", "0").strip().lower()
+    return os.environ.get("FLOWSHIM_NATIVE", "").strip().lower()
 
 
 def _load(level: str) -> Any:

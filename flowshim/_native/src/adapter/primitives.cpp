@@ -49,6 +49,10 @@ std::optional<Unary> unary_for(ep::UnaryOp op) {
     case ep::UnaryOp::kTanh: return Unary::kTanh;
     case ep::UnaryOp::kSigmoid: return Unary::kSigmoid;
     case ep::UnaryOp::kErf: return Unary::kErf;
+    case ep::UnaryOp::kSin: return Unary::kSin;
+    case ep::UnaryOp::kCos: return Unary::kCos;
+    case ep::UnaryOp::kExpm1: return Unary::kExpm1;
+    case ep::UnaryOp::kLog1p: return Unary::kLog1p;
     case ep::UnaryOp::kRelu: return Unary::kRelu;
     case ep::UnaryOp::kGelu: return Unary::kGelu;
     case ep::UnaryOp::kSilu: return Unary::kSilu;
@@ -95,6 +99,9 @@ std::optional<Binary> binary_for(ep::BinaryOp op) {
     case ep::BinaryOp::kReluBackwardWithDyY: return Binary::kReluGradY;
     case ep::BinaryOp::kTanhBackwardWithDyX: return Binary::kTanhGradX;
     case ep::BinaryOp::kSigmoidBackwardWithDyY: return Binary::kSigmoidGradY;
+    case ep::BinaryOp::kExpBackwardWithDyX: return Binary::kExpGradX;
+    case ep::BinaryOp::kSinBackwardWithDyX: return Binary::kSinGradX;
+    case ep::BinaryOp::kCosBackwardWithDyX: return Binary::kCosGradX;
     case ep::BinaryOp::kGeluBackwardWithDyX: return Binary::kGeluGradX;
     case ep::BinaryOp::kSiluBackwardWithDyX: return Binary::kSiluGradX;
     default: return std::nullopt;

@@ -54,6 +54,23 @@ Tensor within(const Tensor& grad, const Saved& x, float low, float high) {
   return y;
 }
 
+// `values`, times the slope wherever x is not positive.
+Tensor leaky(const Tensor& values, const Tensor& x, float slope) {
+  Tensor y = Tensor::empty(values.shape);
+  kernels::leaky(y, values, x, slope);
+  if (values.is_tracked()) {
+    record("LeakyReluBackward", Keeps::kInputs, {&values}, {&y},
+           [x = Saved(x), slope](Backward& pass) { pass.set(0, leaky(pass.grad(), x.get(), slope)); });
+  }
+  return y;
+}
+
+// As in PyTorch, so that the same in-place writes are allowed afterwards.
+bool keeps_output(Unary op) {
+  return op == Unary::kRelu || op == Unary::kTanh || op == Unary::kSigmoid || op == Unary::kExp ||
+         op == Unary::kExpm1 || op == Unary::kSqrt || op == Unary::kRsqrt || op == Unary::kReciprocal;
+}
+
 // `v` is the op's output or its input, whichever it keeps.
 Tensor unary_gradient(Unary op, const Tensor& grad, const Tensor& v) {
   bool one_pass = !grad_enabled();
@@ -70,6 +87,10 @@ Tensor unary_gradient(Unary op, const Tensor& grad, const Tensor& v) {
     case Unary::kRsqrt: return multiply(scale(grad, -0.5), multiply(multiply(v, v), v));
     case Unary::kReciprocal: return multiply(scale(grad, -1), multiply(v, v));
     case Unary::kLog: return divide(grad, v);
+    case Unary::kSin: return multiply(grad, unary(Unary::kCos, v));
+    case Unary::kCos: return multiply(grad, scale(unary(Unary::kSin, v), -1));
+    case Unary::kExpm1: return multiply(grad, shift(v, 1));
+    case Unary::kLog1p: return divide(grad, shift(v, 1));
     case Unary::kSquare: return multiply(grad, scale(v, 2));
     case Unary::kAbs: return multiply(grad, unary(Unary::kSign, v));
     case Unary::kErf: return multiply(grad, scale(unary(Unary::kExp, scale(multiply(v, v), -1)), M_2_SQRTPI));
@@ -156,7 +177,7 @@ Tensor unary(Unary op, const Tensor& x) {
   Tensor y = Tensor::empty(x.shape);
   kernels::unary(op, y, x);
   if (!x.is_tracked()) return y;
-  if (op == Unary::kLog || op == Unary::kSquare || op == Unary::kAbs || op == Unary::kErf || op == Unary::kSign) {
+  if (!keeps_output(op)) {
     record("UnaryBackward", Keeps::kInputs, {&x}, {&y},
            [op, x = Saved(x)](Backward& pass) { pass.set(0, unary_gradient(op, pass.grad(), x.get())); });
   } else {
@@ -204,91 +225,48 @@ Object reflected_subtract(Call& call) {
   return call.declined() ? Object() : call.result(shift(x, value, -1));
 }
 
+Object reflected_divide(Call& call) {
+  Tensor x = call.floats(0);
+  float value = call.real(1);
+  return call.declined() ? Object() : call.result(scale(unary(Unary::kReciprocal, x), value));
+}
+
 Object power(Call& call) {
   Tensor x = call.floats(0);
   double exponent = call.real(1);
-  if (!call.require(exponent == 2 || (exponent == 0.5 && !call.is_tracked()))) return {};
-  return call.result(unary(exponent == 2 ? Unary::kSquare : Unary::kSqrt, x));
+  if (call.declined()) return {};
+  if (exponent == 2) return call.result(unary(Unary::kSquare, x));
+  if (exponent == 3) return call.result(multiply(unary(Unary::kSquare, x), x));
+  if (call.is_tracked() || std::abs(exponent) != 0.5) return {};
+  return call.result(unary(exponent > 0 ? Unary::kSqrt : Unary::kRsqrt, x));
+}
+
+// For comparisons, and for arithmetic on other dtypes than float32 outside autograd.
+Object plain_binary(Call& call, Binary op, bool compares) {
+  Tensor x = call.tensor(0);
+  Operand other(call, 1, x.dtype);
+  Dims shape;
+  if (!call.require(kernels::can_binary(op, x.dtype) && !call.object(2) && (compares || !call.is_tracked()))) return {};
+  if (!broadcast_shapes(x.shape, other.shape, &shape)) return {};
+  return call.result(combine(op, x, other, compares ? DType::kBool : x.dtype));
 }
 
 template <Binary op>
 Object compare(Call& call) {
-  Tensor x = call.tensor(0);
-  if (!call.require(kernels::can_binary(op, x.dtype))) return {};
-  if (!call.is_number(1)) {
-    Tensor other = broadcast_partner(call, 1, x, x.dtype);
-    return call.declined() ? Object() : call.result(combine(op, x, other, DType::kBool));
-  }
-  if (x.dtype == DType::kInt64) {
-    int64_t value = call.integer(1);
-    return call.declined() ? Object() : call.result(combine(op, x, Array(&value, x.dtype, {}), DType::kBool));
-  }
-  float value = call.real(1);
-  return call.require(x.dtype == DType::kFloat32) ? call.result(combine(op, x, number(value), DType::kBool)) : Object();
+  return plain_binary(call, op, true);
 }
 
-bool can_write(Call& call, const Tensor& target) {
-  if (call.declined() || call.is_tracked()) return false;
-  for (int d = 0; d < target.ndim(); ++d) {
-    if (target.strides[d] == 0 && target.shape[d] > 1) return false;
-  }
-  return records::can_overwrite(call.object(0));
-}
-
-// The second argument of an in-place op: it must broadcast to the target, and not overlap it in part.
-Array source_for(Call& call, const Tensor& target, float* value) {
-  if (call.is_number(1) && call.require(target.dtype == DType::kFloat32)) return number(*value = call.real(1));
-  Tensor other = call.tensor(1, target.dtype);
-  Dims shape;
-  if (!call.require(broadcast_shapes(target.shape, other.shape, &shape) && shape == target.shape)) return {};
-  call.require(other.storage() != target.storage() ||
-               (other.data == target.data && other.shape == target.shape && other.strides == target.strides));
-  return other;
-}
-
-template <Binary op>
-Object update(Call& call) {
-  Tensor x = call.floats(0);
-  float value, alpha = call.real(2, 1);
-  Array other = source_for(call, x, &value);
-  if (!can_write(call, x)) return {};
-  if (op == Binary::kAdd || op == Binary::kSubtract) {
-    kernels::add_scaled(x, x, other, op == Binary::kAdd ? alpha : -alpha);
-  } else {
-    kernels::binary(op, x, x, other);
-  }
-  return call.written(0);
-}
-
-Object overwrite(Call& call) {
-  Tensor x = call.tensor(0);
-  float value;
-  Array source = source_for(call, x, &value);
-  if (!can_write(call, x)) return {};
-  kernels::copy(x, source);
-  return call.written(0);
-}
-
-Object zero(Call& call) {
-  Tensor x = call.tensor(0);
-  if (!can_write(call, x)) return {};
-  int64_t zero = 0;
-  kernels::copy(x, Array(&zero, x.dtype, {}));
-  return call.written(0);
-}
-
-template <Unary op>
-Object unary_in_place(Call& call) {
-  Tensor x = call.floats(0);
-  if (!can_write(call, x)) return {};
-  kernels::unary(op, x, x);
-  return call.written(0);
+template <Binary op, Object (*for_float32)(Call&)>
+Object any_dtype(Call& call) {
+  PyObject* x = call.object(0);
+  if (!x || !records::is_plain_tensor(x)) return {};
+  return Tensor::from_python(x).dtype == DType::kFloat32 ? for_float32(call) : plain_binary(call, op, false);
 }
 
 // With inplace=True as the second argument, for the activations.
 template <Unary op>
 Object unary_front(Call& call) {
-  if (call.flag(1)) return unary_in_place<op>(call);
+  if (call.flag(1)) return unary_in_place(call, op);
   Tensor x = call.floats(0);
   return call.declined() ? Object() : call.result(unary(op, x));
 }
@@ -297,7 +275,7 @@ template <Unary op, Binary gradient>
 Object activation(Call& call) {
   Tensor x = call.floats(0);
   if (op == Unary::kGelu && !call.require(!call.object(1) || call.is_text(1, "none"))) return {};
-  if (op != Unary::kGelu && call.flag(1)) return unary_in_place<op>(call);
+  if (op != Unary::kGelu && call.flag(1)) return unary_in_place(call, op);
   if (call.declined()) return {};
   Tensor y = Tensor::empty(x.shape);
   kernels::unary(op, y, x);
@@ -329,11 +307,35 @@ Object masked_fill(Call& call) {
   return call.result(y);
 }
 
+Object leaky_relu(Call& call) {
+  Tensor x = call.floats(0);
+  float slope = call.real(1, 0.01);
+  return call.require(!call.flag(2)) ? call.result(leaky(x, x, slope)) : Object();
+}
+
+Object where(Call& call) {
+  Tensor mask = call.tensor(0, DType::kBool);
+  Operand a(call, 1, DType::kFloat32), b(call, 2, DType::kFloat32);
+  Dims shape;
+  if (!call.require(a.tensor || b.tensor) || !broadcast_shapes(a.shape, b.shape, &shape)) return {};
+  if (!broadcast_shapes(shape, mask.shape, &shape)) return {};
+  Tensor y = Tensor::empty(shape);
+  kernels::where(y, mask, a, b);
+  if (call.is_tracked()) {
+    record("WhereBackward", Keeps::kInputs, {&a.tensor, &b.tensor}, {&y},
+           [mask = Saved(mask), a = a.shape, b = b.shape](Backward& pass) {
+             if (pass.needs(0)) pass.set(0, sum_to(masked(pass.grad(), mask.get(), true), a));
+             if (pass.needs(1)) pass.set(1, sum_to(masked(pass.grad(), mask.get(), false), b));
+           });
+  }
+  return call.result(y);
+}
+
 const Fronts fronts{
-    {"add", "input other * alpha -out", add_front<1>},
-    {"sub", "input other * alpha -out", add_front<-1>},
+    {"add", "input other * alpha -out", any_dtype<Binary::kAdd, add_front<1>>},
+    {"sub", "input other * alpha -out", any_dtype<Binary::kSubtract, add_front<-1>>},
     {"rsub", "input other", reflected_subtract},
-    {"mul", "input other * -out", product_front<scale, multiply>},
+    {"mul", "input other * -out", any_dtype<Binary::kMultiply, product_front<scale, multiply>>},
     {"div", "input other * -rounding_mode -out", product_front<divide_by, divide>},
     {"pow", "input exponent", power},
     {"eq", "input other", compare<Binary::kEqual>},
@@ -342,12 +344,6 @@ const Fronts fronts{
     {"le", "input other", compare<Binary::kLessEqual>},
     {"gt", "input other", compare<Binary::kGreater>},
     {"ge", "input other", compare<Binary::kGreaterEqual>},
-    {"add_", "input other * alpha", update<Binary::kAdd>},
-    {"sub_", "input other * alpha", update<Binary::kSubtract>},
-    {"mul_", "input other", update<Binary::kMultiply>},
-    {"div_", "input other", update<Binary::kDivide>},
-    {"copy_", "input src", overwrite},
-    {"zero_", "input", zero},
     {"neg", "input", unary_front<Unary::kNegative>},
     {"abs", "input", unary_front<Unary::kAbs>},
     {"square", "input", unary_front<Unary::kSquare>},
@@ -360,7 +356,13 @@ const Fronts fronts{
     {"tanh", "input", unary_front<Unary::kTanh>},
     {"sigmoid", "input", unary_front<Unary::kSigmoid>},
     {"relu", "input", unary_front<Unary::kRelu>},
-    {"relu_", "input", unary_in_place<Unary::kRelu>},
+    {"sin", "input", unary_front<Unary::kSin>},
+    {"cos", "input", unary_front<Unary::kCos>},
+    {"expm1", "input", unary_front<Unary::kExpm1>},
+    {"log1p", "input", unary_front<Unary::kLog1p>},
+    {"F.leaky_relu", "input negative_slope inplace", leaky_relu},
+    {"where", "condition input other", where},
+    {"rdiv", "input other", reflected_divide},
     {"F.relu", "input inplace", unary_front<Unary::kRelu>},
     {"F.gelu", "input approximate", activation<Unary::kGelu, Binary::kGeluGradX>},
     {"F.silu", "input inplace", activation<Unary::kSilu, Binary::kSiluGradX>},

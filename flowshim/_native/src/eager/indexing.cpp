@@ -1,31 +1,91 @@
-// Embeddings and other picks of whole rows.
+// Embeddings, gathers, and subscripts with tensors in them. A pick and its gradient are linear, and each is the other's
+// gradient.
+#include <algorithm>
+
 #include "ops.h"
+#include "records.h"
 
 namespace flowshim {
 namespace {
 
-Object pick(Call& call, const Tensor& table, int dim, const Tensor& given, int64_t padding_index = -1) {
-  if (!call.require(table.is_contiguous() && table.ndim() + given.ndim() < kMaxDims)) return {};
-  if (!call.require(table.dtype == DType::kFloat32 || !call.is_tracked())) return {};
-  Tensor indices = dense(given);
-  if (!kernels::all_within(indices.as<int64_t>(), indices.numel(), 0, table.shape[dim])) return {};
-  Lines lines = Lines::along(table.shape, dim, dim + 1);
-  Tensor y =
-      Tensor::empty(table.shape.slice(0, dim) + indices.shape + table.shape.slice(dim + 1, table.ndim()), table.dtype);
-  kernels::gather(y.data, table.data, item_size(table.dtype), lines, indices.as<int64_t>(), indices.numel());
-  if (call.is_tracked()) {
-    call.record_kernel("IndexBackward", Keeps::kInputs, {&y},
-                       [saved = Saved(indices), shape = table.shape, lines, padding_index](Backward& pass) {
-                         // Every lookup adds its rows into one gradient, instead of making a dense one of its own.
-                         int input = pass.needs(0) ? 0 : 1;
-                         Tensor grad = dense(pass.grad()), indices = saved.get(),
-                                total = pass.accumulator(input, shape);
-                         kernels::scatter_add(total.floats(), grad.floats(), lines, indices.as<int64_t>(),
-                                              indices.numel(), padding_index);
-                         pass.set(input, total);
-                       });
+// Whole rows of a table. Its dimensions `first` to `last` are counted as one.
+struct Rows {
+  Dims table;
+  int first, last;
+  Saved indices;
+  int64_t padding = -1;  // a row that gets no gradient
+
+  Lines lines() const { return Lines::along(table, first, last); }
+  Dims picked() const { return table.slice(0, first) + indices.get().shape + table.slice(last, table.size()); }
+  void take(const Tensor& out, const Tensor& whole, bool is_gradient) const {
+    Tensor at = indices.get();
+    kernels::gather(out.data, dense(whole).data, item_size(whole.dtype), lines(), at.as<int64_t>(), at.numel(),
+                    is_gradient ? padding : -1);
   }
-  return call.result(y);
+  void add(const Tensor& whole, const Tensor& part) const {
+    Tensor at = indices.get();
+    kernels::scatter_add(whole.floats(), dense(part).floats(), lines(), at.as<int64_t>(), at.numel(), padding);
+  }
+};
+
+// Single elements along one dimension.
+struct Elements {
+  Dims table;
+  int dim;
+  Saved indices;
+  Dims shape;  // of the result: that of the indices, or that without `dim`
+
+  Dims picked() const { return shape; }
+  void take(const Tensor& out, const Tensor& whole, bool) const {
+    Tensor at = indices.get();
+    kernels::gather_along(Array(out.floats(), at.shape), whole, dim, at);
+  }
+  void add(const Tensor& whole, const Tensor& part) const {
+    Tensor at = indices.get();
+    kernels::scatter_add_along(whole, Array(dense(part).floats(), at.shape), dim, at);
+  }
+};
+
+template <class Pick>
+Tensor take(const Tensor& table, const Pick& pick, bool is_gradient = false);
+
+template <class Pick>
+Tensor spread(const Tensor& grad, const Pick& pick) {
+  Tensor y = filled(pick.table, 0);
+  pick.add(y, grad);
+  if (grad.is_tracked()) {
+    record("IndexAddBackward", Keeps::kInputs, {&grad}, {&y},
+           [pick](Backward& pass) { pass.set(0, take(pass.grad(), pick, true)); });
+  }
+  return y;
+}
+
+template <class Pick>
+Tensor take(const Tensor& table, const Pick& pick, bool is_gradient) {
+  Tensor y = Tensor::empty(pick.picked(), table.dtype);
+  pick.take(y, table, is_gradient);
+  if (table.is_tracked()) {
+    record("IndexBackward", Keeps::kInputs, {&table}, {&y}, [pick](Backward& pass) {
+      if (grad_enabled()) return pass.set(0, spread(pass.grad(), pick));
+      // Every lookup adds its rows into one gradient, instead of making a dense one of its own.
+      Tensor grad = pass.grad(), total = pass.accumulator(0, pick.table);
+      pick.add(total, grad);
+      pass.set(0, total);
+    });
+  }
+  return y;
+}
+
+bool within(const Tensor& indices, int64_t low, int64_t high) {
+  return kernels::all_within(indices.as<int64_t>(), indices.numel(), low, high);
+}
+
+Object rows_along(Call& call, const Tensor& table, int dim, const Tensor& given, int64_t padding = -1) {
+  if (!call.require(table.ndim() + given.ndim() < kMaxDims && (table.dtype == DType::kFloat32 || !call.is_tracked())))
+    return {};
+  Tensor indices = dense(given);
+  if (!within(indices, 0, table.shape[dim])) return {};
+  return call.result(take(table, Rows{table.shape, dim, dim + 1, Saved(indices), padding}));
 }
 
 Object embedding(Call& call) {
@@ -34,26 +94,129 @@ Object embedding(Call& call) {
   if (!call.require(weight.ndim() == 2 && !((by_frequency || sparse) && call.is_tracked()))) return {};
   int64_t rows = weight.shape[0], padding = call.has(2) ? call.integer(2) : 0;
   if (!call.require(padding >= -rows && padding < rows)) return {};
-  return pick(call, weight, 0, indices, !call.has(2) ? -1 : padding < 0 ? padding + rows : padding);
+  return rows_along(call, weight, 0, indices, !call.has(2) ? -1 : padding < 0 ? padding + rows : padding);
 }
 
 Object index_select(Call& call) {
   Tensor x = call.tensor(0), indices = call.tensor(2, DType::kInt64);
   int dim = call.dim(1, x.ndim());
-  return call.require(indices.ndim() == 1) ? pick(call, x, dim, indices) : Object();
+  return call.require(indices.ndim() == 1) ? rows_along(call, x, dim, indices) : Object();
+}
+
+Object gather(Call& call) {
+  Tensor x = call.floats(0), indices = call.tensor(2, DType::kInt64);
+  int dim = call.dim(1, x.ndim());
+  if (!call.require(indices.ndim() == x.ndim())) return {};
+  for (int d = 0; d < x.ndim(); ++d) call.require(d == dim || indices.shape[d] <= x.shape[d]);
+  indices = dense(indices);
+  if (!call.require(within(indices, 0, x.shape[dim]))) return {};
+  return call.result(take_along(x, dim, indices, indices.shape));
+}
+
+// Absent if there are none.
+Tensor true_positions(const Tensor& given) {
+  Tensor mask = dense(given);
+  int64_t count = kernels::count_true(mask.as<uint8_t>(), mask.numel());
+  if (count == 0) return Tensor();
+  Tensor positions = Tensor::empty({count}, DType::kInt64);
+  kernels::find_true(positions.as<int64_t>(), mask.as<uint8_t>(), count);
+  return positions;
+}
+
+Object nonzero(Call& call) {
+  Tensor mask = call.tensor(0, DType::kBool);
+  if (!call.require(mask.ndim() > 0 && !call.flag(1))) return {};
+  Tensor flat = true_positions(mask);
+  if (!flat) return {};
+  int rank = mask.ndim();
+  Tensor y = Tensor::empty({flat.numel(), rank}, DType::kInt64);
+  for (int64_t i = 0, count = flat.numel(); i < count; ++i) {
+    int64_t rest = flat.as<int64_t>()[i], *coordinates = y.as<int64_t>() + i * rank;
+    for (int d = rank - 1; d > 0; rest /= mask.shape[d--]) coordinates[d] = rest % mask.shape[d];
+    coordinates[0] = rest;
+  }
+  return call.result(y);
+}
+
+// Reads a subscript of some `:`, then one mask or several index tensors of one shape.
+bool read_subscript(Call& call, const Tensor& x, Rows* rows) {
+  PyObject* index = call.object(1);
+  bool several = PyTuple_CheckExact(index);
+  PyObject* const* items = several ? PySequence_Fast_ITEMS(index) : &index;
+  Py_ssize_t count = several ? PyTuple_GET_SIZE(index) : 1;
+  auto is_colon = [](PyObject* item) {
+    auto* range = reinterpret_cast<PySliceObject*>(item);
+    return PySlice_Check(item) && range->start == Py_None && range->stop == Py_None && range->step == Py_None;
+  };
+  if (call.declined() || count > x.ndim()) return false;
+  int first = std::find_if_not(items, items + count, is_colon) - items, last = count;
+  if (first == count) return false;
+  Tensor flat = dense(call.tensor_from(items[first]));
+  if (!call.require(flat.ndim() > 0 && x.ndim() + flat.ndim() < kMaxDims)) return false;  // a 0-dim index gives a view
+  if (flat.dtype == DType::kBool) {
+    last = first + flat.ndim();
+    if (first + 1 != count || last > x.ndim() || flat.shape != x.shape.slice(first, last)) return false;
+    if (!(flat = true_positions(flat))) return false;
+  } else if (first + 1 != count || flat.dtype != DType::kInt64 || !within(flat, 0, x.shape[first])) {
+    flat = Tensor::empty(flat.shape, DType::kInt64);
+    int64_t* positions = flat.as<int64_t>();
+    for (int d = first; d < last; ++d) {
+      Tensor along = dense(call.tensor_from(items[d]));
+      int64_t size = x.shape[d];
+      if (!call.require(along.dtype == DType::kInt64 && along.shape == flat.shape) || !within(along, -size, size))
+        return false;
+      for (int64_t i = 0, length = flat.numel(); i < length; ++i) {
+        int64_t position = along.as<int64_t>()[i];
+        positions[i] = (d == first ? 0 : positions[i] * size) + (position < 0 ? position + size : position);
+      }
+    }
+  }
+  *rows = {x.shape, first, last, Saved(flat)};
+  return true;
+}
+
+Object index_add_in_place(Call& call) {
+  Tensor x = call.floats(0), indices = call.tensor(2, DType::kInt64), source = call.floats(3);
+  int dim = call.dim(1, x.ndim());
+  if (!can_write(call, x) || !x.is_contiguous() || indices.ndim() != 1 || source.storage() == x.storage()) return {};
+  indices = dense(indices);
+  Rows rows{x.shape, dim, dim + 1, Saved(indices)};
+  if (source.shape != rows.picked() || !within(indices, 0, x.shape[dim])) return {};
+  rows.add(x, source);
+  return call.written(0);
 }
 
 const Fronts fronts{
     {"F.embedding", "input weight padding_idx -max_norm norm_type scale_grad_by_freq sparse", embedding},
     {"index_select", "input dim index", index_select},
+    {"gather", "input dim index", gather},
+    {"nonzero", "input * as_tuple", nonzero},
+    {"index_add_", "input dim index source", index_add_in_place},
 };
 
 }  // namespace
 
-Object pick_rows(Call& call) {
-  Tensor x = call.tensor(0), indices = call.tensor(1, DType::kInt64);
-  // A 0-dim index gives a view.
-  return call.require(x.ndim() > 0 && indices.ndim() > 0) ? pick(call, x, 0, indices) : Object();
+Tensor take_along(const Tensor& x, int dim, const Tensor& indices, const Dims& shape) {
+  return take(x, Elements{x.shape, dim, Saved(indices), shape});
+}
+
+Object read_rows(Call& call, const Tensor& x) {
+  Rows rows;
+  return read_subscript(call, x, &rows) ? call.result(take(x, rows)) : Object();
+}
+
+bool write_rows(Call& call, const Tensor& x, const Array& value) {
+  Rows rows;
+  Dims shape;
+  if (!x.is_contiguous() || !read_subscript(call, x, &rows)) return false;
+  Tensor indices = rows.indices.get();
+  if (indices.storage() == x.storage() || !broadcast_shapes(rows.picked(), value.shape, &shape) ||
+      shape != rows.picked())
+    return false;
+  ScratchArray values(x.dtype, shape);
+  kernels::copy(values, value);
+  kernels::scatter(x.data, values.data, item_size(x.dtype), rows.lines(), indices.as<int64_t>(), indices.numel());
+  return true;
 }
 
 }  // namespace flowshim

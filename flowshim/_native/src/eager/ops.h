@@ -22,6 +22,31 @@ inline Tensor filled(const Dims& shape, float value) {
   return result;
 }
 
+// An argument that is a tensor of the given dtype, or a number that has a value in it.
+struct Operand : Array {
+  Operand(Call& call, int i, DType wanted) : Array(&storage_, wanted, {}) {
+    if (!call.is_number(i)) {
+      static_cast<Array&>(*this) = tensor = call.tensor(i, wanted);
+    } else if (wanted == DType::kFloat32) {
+      storage_.float32 = call.real(i);
+    } else if (wanted == DType::kFloat64) {
+      storage_.float64 = call.real(i);
+    } else if (call.require(wanted == DType::kInt64)) {
+      storage_.int64 = call.integer(i);
+    }
+  }
+  Operand(const Operand&) = delete;
+
+  Tensor tensor;  // absent for a number
+
+ private:
+  union {
+    float float32;
+    double float64;
+    int64_t int64;
+  } storage_;
+};
+
 // A new gradient for this input, or an absent tensor, whose data is null, if the pass needs none.
 inline Tensor gradient_for(Backward& pass, int input, const Dims& shape) {
   if (!pass.needs(input)) return Tensor();
@@ -48,7 +73,16 @@ Dims reduced_shape(const Dims& shape, uint32_t dims, bool keepdim);
 bool as_lines(const Dims& shape, uint32_t dims, Lines* lines);  // false unless the dimensions are neighbours
 
 // ---- indexing.cpp
-Object pick_rows(Call& call);  // input[indices]
+Tensor take_along(const Tensor& x, int dim, const Tensor& indices, const Dims& shape);  // gather, reshaped
+// x[subscript] and x[subscript] = value, for argument 1 a subscript that has tensors in it.
+Object read_rows(Call& call, const Tensor& x);
+bool write_rows(Call& call, const Tensor& x, const Array& value);
+
+// ---- writes.cpp: the target is argument 0
+bool can_write(Call& call, const Tensor& target);
+// Whether the source broadcasts to the target, and cannot overlap it in part.
+bool fits(const Array& source, const Array& target, bool same_storage);
+Object unary_in_place(Call& call, kernels::Unary op);
 
 // ---- views.cpp
 Tensor clone(const Tensor& x);

@@ -37,6 +37,9 @@ Tensor matmul(const Tensor& a, const Tensor& b) {
 template <int kRank>  // 0 for any
 Object matmul_front(Call& call) {
   Tensor a = call.floats(0), b = call.floats(1);
+  if (kRank == 0 && !call.declined() && a.ndim() >= 2 && b.shape == Dims{a.shape.back()}) {
+    return call.result(reshape(matmul(a, reshape(b, {b.shape[0], 1})), a.shape.slice(0, a.ndim() - 1)));
+  }
   if (!call.require(a.ndim() >= 2 && b.ndim() >= 2) || a.shape.back() != b.shape[b.ndim() - 2]) return {};
   Dims a_batch = a.shape.slice(0, a.ndim() - 2), b_batch = b.shape.slice(0, b.ndim() - 2), batch;
   if (kRank ? a.ndim() != kRank || a_batch != b_batch : !broadcast_shapes(a_batch, b_batch, &batch)) return {};

@@ -7,7 +7,7 @@ namespace flowshim::records {
 namespace {
 
 struct {
-  PyObject *Tensor, *Parameter, *Memory, *state, *mark_borrowed, *with_weak, *generator;
+  PyObject *Tensor, *Parameter, *Memory, *state, *mark_borrowed, *with_weak, *generator, *dtypes;
 } core;
 
 enum { kClock, kName, kParents, kSaved, kReread, kEntrySize };
@@ -36,8 +36,8 @@ Object tuple_from(const List<Object>& items) {
 
 void connect(PyObject* objects) {
   auto get = [objects](const char* name) { return Object(PyMapping_GetItemString(objects, name)).release(); };
-  core = {get("Tensor"),        get("Parameter"), get("Memory"),   get("state"),
-          get("mark_borrowed"), get("with_weak"), get("generator")};
+  core = {get("Tensor"),        get("Parameter"), get("Memory"),    get("state"),
+          get("mark_borrowed"), get("with_weak"), get("generator"), get("dtypes")};
 }
 
 bool is_plain_tensor(PyObject* object) {
@@ -48,6 +48,11 @@ bool is_plain_tensor(PyObject* object) {
 bool autocast_is_on() {
   PyObject* enabled = own_attribute(core.state, NAME("autocast"));
   return !enabled || PyDict_GET_SIZE(enabled) > 0;
+}
+
+DType dtype_named(PyObject* dtype) {
+  PyObject** known = PySequence_Fast_ITEMS(core.dtypes);  // in the order of DType
+  return static_cast<DType>(std::find(known, known + static_cast<int>(DType::kOther), dtype) - known);
 }
 
 PyObject* default_generator() { return core.generator; }

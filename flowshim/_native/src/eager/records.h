@@ -11,6 +11,7 @@ void connect(PyObject* core);  // takes the Python objects named in records.cpp 
 
 bool is_plain_tensor(PyObject* object);
 bool autocast_is_on();
+DType dtype_named(PyObject* dtype);
 PyObject* default_generator();
 
 Object memory_of(PyObject* tensor);

@@ -1,4 +1,4 @@
-// Sums, softmax and its relatives, and top-k.
+// Sums, and softmax and its relatives.
 #include "ops.h"
 
 namespace flowshim {
@@ -121,18 +121,20 @@ Object logsumexp(Call& call) {
   return call.result(y);
 }
 
-Object topk(Call& call) {
+Tensor cumulative_sum(const Tensor& x, int dim, bool backwards) {
+  Tensor y = Tensor::empty(x.shape);
+  kernels::cumulative_sum(y.floats(), dense(x).floats(), Lines::along(x.shape, dim, dim + 1), backwards);
+  if (x.is_tracked()) {
+    record("CumsumBackward", Keeps::kNothing, {&x}, {&y},
+           [=](Backward& pass) { pass.set(0, cumulative_sum(pass.grad(), dim, !backwards)); });
+  }
+  return y;
+}
+
+Object cumsum(Call& call) {
   Tensor x = call.floats(0);
-  int64_t k = call.integer(1);
-  int dim = call.dim_from(call.integer(2, -1), x.ndim());
-  bool largest = call.flag(3, true), sorted = call.flag(4, true);
-  if (call.declined() || !sorted || call.is_tracked() || dim != x.ndim() - 1 || k <= 0 || k > x.shape[dim]) return {};
-  Dims shape = x.shape;
-  shape[dim] = k;
-  Tensor values = Tensor::empty(shape), indices = Tensor::empty(shape, DType::kInt64);
-  kernels::top_k(values.floats(), indices.as<int64_t>(), dense(x).floats(), shape.product(0, dim), x.shape[dim], k,
-                 largest);
-  return call.named(call.results({&values, &indices}));
+  int dim = call.dim(1, x.ndim());
+  return call.declined() ? Object() : call.result(cumulative_sum(x, dim, false));
 }
 
 const Fronts fronts{
@@ -143,7 +145,7 @@ const Fronts fronts{
     {"F.softmax", "input dim _stacklevel -dtype", softmax_front<false>},
     {"F.log_softmax", "input dim _stacklevel -dtype", softmax_front<true>},
     {"logsumexp", "input dim keepdim", logsumexp},
-    {"topk", "input k dim largest sorted", topk},
+    {"cumsum", "input dim * -dtype", cumsum},
 };
 
 }  // namespace

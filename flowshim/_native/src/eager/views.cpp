@@ -1,5 +1,6 @@
 // Views, copies and joins. They take any dtype, but only float32 where a gradient is needed.
 #include <algorithm>
+#include <numeric>
 
 #include "ops.h"
 #include "records.h"
@@ -250,14 +251,18 @@ Object select(Call& call) {
   return call.view(slice(x, [=](const Array& a) { return without(a.sliced(dim, index, 1), dim); }));
 }
 
-Object pieces(Call& call, const Tensor& x, int dim, int64_t size) {
-  Object result(PyTuple_New(divide_up(x.shape[dim], size)));
-  Object narrow(PyObject_GetAttr(reinterpret_cast<PyObject*>(Py_TYPE(call.object(0))), NAME("narrow")));
-  for (int64_t start = 0; start < x.shape[dim]; start += size) {
-    int64_t length = std::min(size, x.shape[dim] - start);
+Object method_named(Call& call, PyObject* name) {
+  return Object(PyObject_GetAttr(reinterpret_cast<PyObject*>(Py_TYPE(call.object(0))), name));
+}
+
+Object pieces(Call& call, const Tensor& x, int dim, const List<int64_t>& lengths) {
+  Object result(PyTuple_New(lengths.size())), narrow = method_named(call, NAME("narrow"));
+  long start = 0, count = 0;
+  for (long length : lengths) {
     Tensor piece = slice(x, [=](const Array& a) { return a.sliced(dim, start, length); });
-    Object arguments(Py_BuildValue("(iLL)", dim, static_cast<long long>(start), static_cast<long long>(length)));
-    PyTuple_SET_ITEM(result.get(), start / size, call.view(piece, narrow, arguments).release());
+    Object arguments(Py_BuildValue("(ill)", dim, start, length));
+    PyTuple_SET_ITEM(result.get(), count++, call.view(piece, narrow, arguments).release());
+    start += length;
   }
   return result;
 }
@@ -265,14 +270,52 @@ Object pieces(Call& call, const Tensor& x, int dim, int64_t size) {
 template <bool kByCount>
 Object split(Call& call) {
   Tensor x = source(call);
-  int64_t amount = call.integer(1);
+  Dims given = call.integers(1);
   int dim = call.dim_from(call.integer(2, 0), x.ndim());
-  if (!call.require(amount > 0 && amount < INT32_MAX)) return {};
-  return pieces(call, x, dim, kByCount ? divide_up(x.shape[dim], amount) : amount);
+  for (int64_t amount : given) call.require(amount > 0 && amount < INT32_MAX);
+  if (!call.require(call.is_number(1) || !kByCount)) return {};
+  List<int64_t> lengths(given.begin(), given.end());
+  if (call.is_number(1)) {
+    int64_t length = kByCount ? divide_up(x.shape[dim], given[0]) : given[0];
+    lengths.assign(x.shape[dim] / length, length);
+    if (x.shape[dim] % length) lengths.push_back(x.shape[dim] % length);
+  }
+  return std::accumulate(lengths.begin(), lengths.end(), int64_t{0}) == x.shape[dim] ? pieces(call, x, dim, lengths)
+                                                                                     : Object();
+}
+
+Object unbind(Call& call) {
+  Tensor x = source(call);
+  int dim = call.dim_from(call.integer(1, 0), x.ndim());
+  if (call.declined()) return {};
+  Object result(PyTuple_New(x.shape[dim])), select = method_named(call, NAME("select"));
+  for (long i = 0; i < x.shape[dim]; ++i) {
+    Tensor piece = slice(x, [=](const Array& a) { return without(a.sliced(dim, i, 1), dim); });
+    PyTuple_SET_ITEM(result.get(), i, call.view(piece, select, Object(Py_BuildValue("(il)", dim, i))).release());
+  }
+  return result;
+}
+
+Object expand_front(Call& call) {
+  Tensor x = source(call);
+  Dims shape = call.integers(1);
+  int64_t count = 1;
+  if (!call.require(shape.size() >= x.ndim())) return {};
+  for (int d = 0, own = x.ndim() - shape.size(); d < shape.size(); ++d, ++own) {
+    if (own >= 0 && shape[d] == -1) shape[d] = x.shape[own];
+    if (shape[d] <= 0 || shape[d] > INT64_MAX / 8 / count ||
+        (own >= 0 && x.shape[own] != 1 && x.shape[own] != shape[d]))
+      return {};
+    count *= shape[d];
+  }
+  if (count > x.numel()) return call.view(expand(x, shape));
+  return reshaped(call, x, shape, false);
 }
 
 // Integers, slices with some elements, None and one Ellipsis. False for anything else.
-bool apply_index(Array& a, PyObject* const* items, Py_ssize_t count) {
+bool apply_index(Array& a, PyObject* index) {
+  PyObject* const* items = PyTuple_CheckExact(index) ? PySequence_Fast_ITEMS(index) : &index;
+  Py_ssize_t count = PyTuple_CheckExact(index) ? PyTuple_GET_SIZE(index) : 1;
   int left = std::count_if(items, items + count, [](PyObject* item) { return item != Py_None && item != Py_Ellipsis; });
   if (left > a.ndim() || a.ndim() + count >= kMaxDims || std::count(items, items + count, Py_Ellipsis) > 1)
     return false;
@@ -285,9 +328,9 @@ bool apply_index(Array& a, PyObject* const* items, Py_ssize_t count) {
       dim = a.ndim() - left;
     } else if (PyLong_CheckExact(item)) {
       int overflow;
-      int64_t index = PyLong_AsLongLongAndOverflow(item, &overflow), size = a.shape[dim];
-      if (overflow || index < -size || index >= size) return false;
-      a = without(a.sliced(dim, index < 0 ? index + size : index, 1), dim);
+      int64_t at = PyLong_AsLongLongAndOverflow(item, &overflow), size = a.shape[dim];
+      if (overflow || at < -size || at >= size) return false;
+      a = without(a.sliced(dim, at < 0 ? at + size : at, 1), dim);
       --left;
     } else {
       auto* range = reinterpret_cast<PySliceObject*>(item);
@@ -305,17 +348,27 @@ bool apply_index(Array& a, PyObject* const* items, Py_ssize_t count) {
 }
 
 Object getitem(Call& call) {
-  PyObject* index = call.object(1);
-  if (index && records::is_plain_tensor(index)) return pick_rows(call);
   Tensor x = source(call);
+  PyObject* index = call.object(1);
   if (!call.require(index)) return {};
-  bool several = PyTuple_CheckExact(index);
-  PyObject* const* items = several ? PySequence_Fast_ITEMS(index) : &index;
-  Py_ssize_t count = several ? PyTuple_GET_SIZE(index) : 1;
   Array window = x;
-  if (!apply_index(window, items, count)) return {};
+  if (!apply_index(window, index)) return read_rows(call, x);
   if (!call.is_tracked()) return call.view(x.alias(window));
-  return call.view(slice(x, [=](Array a) { return apply_index(a, items, count), a; }));
+  return call.view(slice(x, [=](Array a) { return apply_index(a, index), a; }));
+}
+
+Object setitem(Call& call) {
+  Tensor x = call.tensor(0);
+  Operand value(call, 2, x.dtype);
+  if (!call.object(1) || !can_write(call, x)) return {};
+  if (Array window = x; apply_index(window, call.object(1))) {
+    if (!fits(value, window, value.tensor && value.tensor.storage() == x.storage())) return {};
+    kernels::copy(window, value);
+  } else if (!write_rows(call, x, value)) {
+    return {};
+  }
+  call.written(0);
+  return Object::borrow(Py_None);
 }
 
 Object item(Call& call) {
@@ -328,15 +381,32 @@ Object item(Call& call) {
   return {};
 }
 
-Object bare(Call& call) {
+Object detach(Call& call) {
   Tensor x = call.tensor(0);
-  return call.declined() ? Object() : call.result(x.detached());
+  if (call.declined()) return {};
+  Object result = call.result(x.detached());
+  records::add_borrower(result, call.object(0));
+  return result;
 }
 
-Object detach(Call& call) {
-  Object result = bare(call);
-  if (result) records::add_borrower(result, call.object(0));
-  return result;
+Tensor flipped(const Tensor& x, uint32_t dims) {
+  Array backwards = x;
+  for (int d = 0; d < x.ndim(); ++d) {
+    if (dims >> d & 1) backwards = backwards.sliced(d, x.shape[d] - 1, x.shape[d], -1);
+  }
+  Tensor y = Tensor::empty(x.shape, x.dtype);
+  kernels::copy(y, backwards);
+  if (x.is_tracked()) {
+    record("FlipBackward", Keeps::kNothing, {&x}, {&y},
+           [dims](Backward& pass) { pass.set(0, flipped(pass.grad(), dims)); });
+  }
+  return y;
+}
+
+Object flip(Call& call) {
+  Tensor x = source(call);
+  uint32_t dims = call.dims(1, x.ndim());
+  return call.require(call.has(1)) ? call.result(flipped(x, dims)) : Object();
 }
 
 Object clone_front(Call& call) {
@@ -411,7 +481,10 @@ const Fronts fronts{
     {"split", "input split_size dim", split<false>},
     {"getitem", "input index", getitem},
     {"item", "input", item},
-    {"bare", "input", bare},
+    {"setitem", "input index value", setitem},
+    {"unbind", "input dim", unbind},
+    {"expand", "input size...", expand_front},
+    {"flip", "input dims...", flip},
     {"detach", "input", detach},
     {"clone", "input", clone_front},
     {"contiguous", "input", contiguous},

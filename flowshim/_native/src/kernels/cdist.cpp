@@ -24,10 +24,6 @@ float squared_distance(const float* a, const float* b, int64_t width) {
   return Row{0, width, 0}.sum([=](Spot at) INLINED { return (at(a) - at(b)) * (at(a) - at(b)); })[0];
 }
 
-FLOWSHIM_INLINE bool any(Ints mask) {
-  return bits(fold(from_bits(mask), [](Vec a, Vec b) INLINED { return from_bits(bits(a) | bits(b)); }))[0] != 0;
-}
-
 void euclidean(float* y, const PointSets& points) {
   auto [a, b, m, n, width] = points;
   Scratch<> a2(m), b2(n);

@@ -1,5 +1,4 @@
 // Elementwise and broadcast arithmetic.
-#include <cmath>
 
 #include "kernels.h"
 #include "lines.h"
@@ -162,7 +161,6 @@ void choose(const Tile& tile) {
   }
 }
 
-FLOWSHIM_INLINE Vec normal_cdf(Vec x) { return 0.5f + 0.5f * erf(x * 0.707106781f); }
 FLOWSHIM_INLINE Vec normal_pdf(Vec x) { return 0.398942280f * exp(-0.5f * x * x); }
 
 }  // namespace
@@ -182,6 +180,10 @@ void unary(Unary op, const Array& out, const Array& in) {
     case Unary::kTanh: return map(out, in, kTranscendental, [](Vec x) INLINED { return tanh(x); });
     case Unary::kSigmoid: return map(out, in, kTranscendental, [](Vec x) INLINED { return sigmoid(x); });
     case Unary::kErf: return map(out, in, kTranscendental, [](Vec x) INLINED { return erf(x); });
+    case Unary::kSin: return map(out, in, kTranscendental, [](Vec x) INLINED { return sin(x); });
+    case Unary::kCos: return map(out, in, kTranscendental, [](Vec x) INLINED { return cos(x); });
+    case Unary::kExpm1: return map(out, in, kTranscendental, [](Vec x) INLINED { return expm1(x); });
+    case Unary::kLog1p: return map(out, in, kTranscendental, [](Vec x) INLINED { return log1p(x); });
     case Unary::kGelu: return map(out, in, kTranscendental, [](Vec x) INLINED { return x * normal_cdf(x); });
     case Unary::kSilu: return map(out, in, kTranscendental, [](Vec x) INLINED { return x / (1.f + exp(-x)); });
   }
@@ -209,6 +211,9 @@ void binary(Binary op, const Array& out, const Array& a, const Array& b) {
     case Binary::kReluGradY: return map(out, a, b, kCheap, [](Vec dy, Vec y) INLINED { return y <= 0 ? Vec{} : dy; });
     case Binary::kTanhGradY: return map(out, a, b, kCheap, [](Vec dy, Vec y) INLINED { return dy * (1.f - y * y); });
     case Binary::kSigmoidGradY: return map(out, a, b, kCheap, [](Vec dy, Vec y) INLINED { return dy * (1.f - y) * y; });
+    case Binary::kExpGradX: return map(out, a, b, kTranscendental, [](Vec dy, Vec x) INLINED { return dy * exp(x); });
+    case Binary::kSinGradX: return map(out, a, b, kTranscendental, [](Vec dy, Vec x) INLINED { return dy * cos(x); });
+    case Binary::kCosGradX: return map(out, a, b, kTranscendental, [](Vec dy, Vec x) INLINED { return dy * -sin(x); });
     case Binary::kTanhGradX:
       return map(out, a, b, kTranscendental, [](Vec dy, Vec x) INLINED {
         Vec y = tanh(x);
@@ -233,6 +238,17 @@ void shifted_difference(const Array& out, const Array& a, const Array& b, float 
   map(out, a, b, kCheap, [shift](Vec x, Vec y) INLINED { return x - y + shift; });
 }
 
+void lerp(const Array& out, const Array& start, const Array& end, float weight) {
+  // Starting from the nearer end makes weights of 0 and 1 exact.
+  bool from_start = weight < 0.5f && weight > -0.5f;
+  float step = from_start ? weight : weight - 1;
+  map(out, start, end, kCheap, [=](Vec a, Vec b) INLINED { return (from_start ? a : b) + step * (b - a); });
+}
+
+void leaky(const Array& out, const Array& values, const Array& signs, float slope) {
+  map(out, values, signs, kCheap, [slope](Vec v, Vec sign) INLINED { return sign > 0 ? v : v * slope; });
+}
+
 void clamp(const Array& out, const Array& in, float low, float high) {
   map(out, in, kCheap, [low, high](Vec x) INLINED {
     x = x < low ? splat(low) : x;
@@ -255,7 +271,7 @@ bool all_finite(const float* in, int64_t count) {
   Ints found{};
   for_vectors(count,
               [&](int64_t i, int lanes) INLINED { found |= (bits(load(in + i, lanes)) & INT32_MAX) + 0x800000; });
-  return !std::signbit(fold(from_bits(found), [](Vec a, Vec b) { return from_bits(bits(a) | bits(b)); })[0]);
+  return !any(found < 0);
 }
 
 }  // namespace flowshim::kernels

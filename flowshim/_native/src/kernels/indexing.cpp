@@ -1,6 +1,7 @@
 // Picking rows of a table, and adding rows back into one.
 #include "kernels.h"
 #include "lines.h"
+#include "strided.h"
 
 namespace flowshim::kernels {
 namespace {
@@ -16,6 +17,24 @@ FLOWSHIM_INLINE void prefetch_row(const void* table, int64_t index, int64_t rows
   for (int64_t done = 0; done < std::min<int64_t>(bytes, 1024) + 63; done += 64) __builtin_prefetch(row + done);
 }
 
+// Calls f(picked element, table element) for each index.
+template <class F>
+void for_elements(const Array& picked, const Array& table, int dim, const Array& indices, int64_t cost, F f) {
+  Array origin(table.data, table.dtype, indices.shape, table.strides);
+  origin.strides[dim] = 0;
+  const Array* operands[] = {&picked, &origin, &indices};
+  Walk walk(operands, 3);
+  int64_t step = table.strides[dim], steps[] = {walk.column_step(0), walk.column_step(1), walk.column_step(2)};
+  walk.for_tiles(cost, [&](const int64_t* offsets, int64_t rows, int64_t columns) {
+    for (int64_t r = 0; r < rows; ++r) {
+      float* part = picked.floats() + offsets[0] + r * walk.row_step(0);
+      float* whole = table.floats() + offsets[1] + r * walk.row_step(1);
+      const int64_t* index = indices.as<int64_t>() + offsets[2] + r * walk.row_step(2);
+      for (int64_t c = 0; c < columns; ++c) f(part[c * steps[0]], whole[c * steps[1] + index[c * steps[2]] * step]);
+    }
+  });
+}
+
 }  // namespace
 
 bool all_within(const int64_t* indices, int64_t count, int64_t low, int64_t high) {
@@ -26,7 +45,7 @@ bool all_within(const int64_t* indices, int64_t count, int64_t low, int64_t high
 }
 
 void gather(void* picked, const void* table, int64_t item_bytes, const Lines& shape, const int64_t* indices,
-            int64_t count) {
+            int64_t count, int64_t skipped_index) {
   int64_t bytes = shape.inner * item_bytes;
   if (bytes == 0) return;
   parallel_for(shape.outer * count, 2 * shape.inner + 4, [=](int64_t begin, int64_t end) {
@@ -34,7 +53,7 @@ void gather(void* picked, const void* table, int64_t item_bytes, const Lines& sh
     char* to = static_cast<char*>(picked) + begin * bytes;
     for (int64_t n = begin, i = begin % count; n < end; ++n, to += bytes) {
       if (i + kRowsAhead < count) prefetch_row(rows, indices[i + kRowsAhead], shape.length, bytes);
-      if (indices[i] < 0 || indices[i] >= shape.length) {
+      if (indices[i] < 0 || indices[i] >= shape.length || indices[i] == skipped_index) {
         std::memset(to, 0, bytes);
       } else if (bytes == 4) {
         std::memcpy(to, rows + indices[i] * 4, 4);
@@ -71,6 +90,26 @@ void scatter_add(float* table, const float* picked, const Lines& shape, const in
       }
     }
   });
+}
+
+void scatter(void* table, const void* picked, int64_t item_bytes, const Lines& shape, const int64_t* indices,
+             int64_t count) {
+  int64_t bytes = shape.inner * item_bytes;
+  const char* from = static_cast<const char*>(picked);
+  for (int64_t outer = 0; outer < shape.outer; ++outer) {
+    for (int64_t i = 0; i < count; ++i, from += bytes) {
+      std::memcpy(static_cast<char*>(table) + (outer * shape.length + indices[i]) * bytes, from, bytes);
+    }
+  }
+}
+
+void gather_along(const Array& picked, const Array& table, int dim, const Array& indices) {
+  for_elements(picked, table, dim, indices, 4, [](float& part, float& whole) { part = whole; });
+}
+
+void scatter_add_along(const Array& table, const Array& picked, int dim, const Array& indices) {
+  constexpr int64_t kOneThread = 0;  // indices may repeat
+  for_elements(picked, table, dim, indices, kOneThread, [](float& part, float& whole) { whole += part; });
 }
 
 }  // namespace flowshim::kernels

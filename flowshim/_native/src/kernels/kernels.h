@@ -27,6 +27,10 @@ enum class Unary {
   kTanh,
   kSigmoid,
   kErf,
+  kSin,
+  kCos,
+  kExpm1,
+  kLog1p,
   kRelu,
   kGelu,
   kSilu,
@@ -54,6 +58,9 @@ enum class Binary {
   kSigmoidGradY,
   kGeluGradX,
   kSiluGradX,
+  kExpGradX,
+  kSinGradX,
+  kCosGradX,
 };
 
 void unary(Unary op, const Array& out, const Array& in);  // float32
@@ -61,6 +68,9 @@ bool can_binary(Binary op, DType dtype);
 void binary(Binary op, const Array& out, const Array& a, const Array& b);
 void add_scaled(const Array& out, const Array& a, const Array& b, float scale);          // a + scale * b
 void shifted_difference(const Array& out, const Array& a, const Array& b, float shift);  // a - b + shift
+void lerp(const Array& out, const Array& start, const Array& end, float weight);
+void leaky(const Array& out, const Array& values, const Array& signs,
+           float slope);  // scaled unless the sign is positive
 void clamp(const Array& out, const Array& in, float low, float high);
 void clamp_backward(const Array& out, const Array& grad, const Array& in, float low, float high);
 void where(const Array& out, const Array& condition, const Array& a, const Array& b);
@@ -73,8 +83,15 @@ bool can_reduce(Reduction op, DType dtype);
 // Reduces the dimensions whose bits are set in `dims`. `out` is contiguous. NaN wins a maximum or a minimum.
 void reduce(Reduction op, void* out, const Array& in, uint32_t dims);
 void sum(float* out, const float* in, const Lines& lines);
-// For each row, its k best values in order and their positions. NaN counts as the largest.
-void top_k(float* values, int64_t* indices, const float* in, int64_t rows, int64_t length, int64_t k, bool largest);
+void cumulative_sum(float* out, const float* in, const Lines& lines, bool backwards);
+
+// ---- ordering.cpp
+
+// For each row, the positions of its k best values, in order.
+void top_k(int64_t* positions, const float* x, int64_t rows, int64_t length, int64_t k, bool largest);
+void find_extremes(int64_t* positions, const float* x, const Lines& lines, bool maximum);  // lines under 2^24 long
+int64_t count_true(const uint8_t* mask, int64_t length);
+void find_true(int64_t* positions, const uint8_t* mask, int64_t count);
 
 // ---- softmax.cpp
 
@@ -144,11 +161,17 @@ void average_pool_backward(float* dx, const float* dy, const Pooling& pool, bool
 // ---- indexing.cpp: `table` is [outer, length, inner] and `picked` is [outer, count, inner]
 
 bool all_within(const int64_t* indices, int64_t count, int64_t low, int64_t high);  // low <= index < high
-// An index outside the table picks zeros, or adds nothing.
+// The skipped index, and any outside the table, picks zeros or adds nothing. Those of scatter() must be inside.
 void gather(void* picked, const void* table, int64_t item_bytes, const Lines& shape, const int64_t* indices,
-            int64_t count);
+            int64_t count, int64_t skipped_index = -1);
+void scatter(void* table, const void* picked, int64_t item_bytes, const Lines& shape, const int64_t* indices,
+             int64_t count);
 void scatter_add(float* table, const float* picked, const Lines& shape, const int64_t* indices, int64_t count,
                  int64_t skipped_index = -1);
+
+// These pick single float32 elements along `dim`. `picked` has the shape of the indices, which are inside the table.
+void gather_along(const Array& picked, const Array& table, int dim, const Array& indices);
+void scatter_add_along(const Array& table, const Array& picked, int dim, const Array& indices);
 
 // ---- optimizers.cpp
 

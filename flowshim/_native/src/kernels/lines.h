@@ -52,6 +52,8 @@ struct Row {
       if (done + block.length == length) return splat(total);
     }
   }
+  template <class T>
+  FLOWSHIM_INLINE void prefetch(const T*, Spot) const {}  // the hardware follows rows by itself
   FLOWSHIM_INLINE Vec get(const float* per_line) const { return splat(per_line[number]); }
   FLOWSHIM_INLINE void put(float* per_line, Vec v) const { per_line[number] = v[0]; }
 };
@@ -59,6 +61,7 @@ struct Row {
 struct Columns {
   int64_t start, length, number, step;
   int lanes;
+  int64_t ahead = 0;  // from these lines to the next ones
 
   template <class F>
   FLOWSHIM_INLINE void each(F&& f) const {
@@ -80,6 +83,10 @@ struct Columns {
       total += __builtin_convertvector(part, Doubles);
     }
     return __builtin_convertvector(total, Vec);
+  }
+  template <class T>
+  FLOWSHIM_INLINE void prefetch(const T* array, Spot at) const {
+    __builtin_prefetch(array + at.offset + ahead);
   }
   FLOWSHIM_INLINE Vec get(const float* per_line) const { return load(per_line + number, lanes); }
   FLOWSHIM_INLINE void put(float* per_line, Vec v) const { store(per_line + number, v, lanes); }
@@ -104,8 +111,10 @@ void for_columns(const Lines& lines, int64_t cost, F&& f) {
     int64_t outer = begin / groups, column = begin % groups * kLanes;
     for (int64_t i = begin; i < end; ++i) {
       int lanes = std::min<int64_t>(kLanes, lines.inner - column);
-      f(Columns{outer * lines.length * lines.inner + column, lines.length, outer * lines.inner + column, lines.inner,
-                lanes});
+      int64_t block = lines.length * lines.inner;
+      // A small block is fetched whole, one block early; in a large one, the next cache line of each row.
+      int64_t ahead = block <= 1 << 16 ? block : 32;
+      f(Columns{outer * block + column, lines.length, outer * lines.inner + column, lines.inner, lanes, ahead});
       column += kLanes;
       if (column >= lines.inner) column = 0, ++outer;
     }

@@ -51,19 +51,6 @@ void in_batches(int64_t total, Twister& twister, F&& f) {
   }
 }
 
-// For angles from 0 to 2 pi.
-FLOWSHIM_INLINE void sine_and_cosine(Vec angle, Vec* sine, Vec* cosine) {
-  Ints quadrant = __builtin_convertvector(angle * 0.636619772f + 0.5f, Ints);
-  Vec n = __builtin_convertvector(quadrant, Vec);
-  Vec r = angle - n * 1.5703125f - n * 4.837512969970703125e-4f - n * 7.54978995e-8f,
-      s = r * r;  // pi / 2 in three parts
-  Vec odd = r + r * s * polynomial(s, 1.f / 362880, -1.f / 5040, 1.f / 120, -1.f / 6);
-  Vec even = polynomial(s, -1.f / 3628800, 1.f / 40320, -1.f / 720, 1.f / 24, -0.5f, 1.f);
-  Vec first = (quadrant & 1) != 0 ? even : odd, second = (quadrant & 1) != 0 ? -odd : even;
-  *sine = (quadrant & 2) != 0 ? -first : first;
-  *cosine = (quadrant & 2) != 0 ? -second : second;
-}
-
 // Box and Muller's transform, pairing each of the first 8 values in a block of 16 with one of the last 8.
 void to_normal(float* values, int64_t blocks) {
   constexpr int kPairs = std::min(kLanes, 8);

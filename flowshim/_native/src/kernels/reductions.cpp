@@ -1,7 +1,4 @@
-// Sums, extremes and top-k.
-#include <cmath>
-#include <memory>
-#include <vector>
+// Sums and extremes.
 
 #include "kernels.h"
 #include "lines.h"
@@ -93,39 +90,22 @@ void reduce(Reduction op, void* out, const Array& in, uint32_t dims) {
 
 void sum(float* out, const float* in, const Lines& lines) { reduce_floats(Reduction::kSum, out, in, lines); }
 
-void top_k(float* values, int64_t* indices, const float* in, int64_t rows, int64_t length, int64_t k, bool largest) {
-  struct Entry {
-    float value;
-    int64_t index;
-  };
-  auto before = [largest](const Entry& a, const Entry& b) {
-    float high = largest ? a.value : b.value, low = largest ? b.value : a.value;
-    if (high > low || (std::isnan(high) && !std::isnan(low))) return true;
-    return (high == low || (std::isnan(high) && std::isnan(low))) && a.index < b.index;
-  };
-  if (k == 0) return;
-  parallel_for(rows, length * 4, [=](int64_t begin, int64_t end) {
-    // Candidates gather until there are enough to be worth selecting among, which raises the bar for the rest.
-    size_t room = 2 * k + 32;
-    std::vector<Entry> best;
-    auto keep_best = [&] {
-      std::nth_element(best.begin(), best.begin() + k - 1, best.end(), before);
-      best.resize(k);
-    };
-    for (int64_t r = begin; r < end; ++r) {
-      const float* x = in + r * length;
-      float bar = kNaN;
-      best.clear();
-      for (int64_t i = 0; i < length; ++i) {
-        if (largest ? x[i] <= bar : x[i] >= bar) continue;
-        best.push_back({x[i], i});
-        if (best.size() < room) continue;
-        keep_best();
-        bar = best.back().value;
+void cumulative_sum(float* out, const float* in, const Lines& lines, bool backwards) {
+  parallel_for(lines.outer, lines.length * lines.inner * 4, [=](int64_t begin, int64_t end) {
+    Scratch<double> totals(lines.inner);
+    int64_t step = backwards ? -lines.inner : lines.inner;
+    for (int64_t outer = begin; outer < end; ++outer) {
+      int64_t at = (outer * lines.length + (backwards ? lines.length - 1 : 0)) * lines.inner;
+      if (lines.inner == 1) {
+        double total = 0;
+        for (int64_t i = 0; i < lines.length; ++i, at += step) out[at] = total += in[at];
+        continue;
       }
-      keep_best();
-      std::sort(best.begin(), best.end(), before);
-      for (int64_t i = 0; i < k; ++i) values[r * k + i] = best[i].value, indices[r * k + i] = best[i].index;
+      std::fill_n(totals.get(), lines.inner, 0);
+      for (int64_t i = 0; i < lines.length; ++i, at += step) {
+#pragma omp simd
+        for (int64_t j = 0; j < lines.inner; ++j) out[at + j] = totals[j] += in[at + j];
+      }
     }
   });
 }

@@ -106,8 +106,15 @@ FLOWSHIM_INLINE Vec fold(Vec v, Combine combine) {
   }
   return v;
 }
-FLOWSHIM_INLINE Vec fold_sum(Vec v) {
-  return fold(v, [](Vec a, Vec b) INLINED { return a + b; });
+
+FLOWSHIM_INLINE bool any(Ints mask) {
+#if defined(__AVX512F__)
+  return _mm512_movepi32_mask(reinterpret_cast<__m512i>(mask));
+#elif defined(__AVX2__)
+  return _mm256_movemask_ps(from_bits(mask));
+#else
+  return _mm_movemask_ps(from_bits(mask));
+#endif
 }
 
 struct Half {

@@ -10,16 +10,27 @@ using namespace simd;
 constexpr int64_t kCost = 4;
 
 template <class T>
+FLOWSHIM_INLINE Vec exp_for(Vec x) {
+  return std::is_same_v<T, Half> ? coarse_exp(x) : exp(x);
+}
+
+template <class T>
 void logsumexp_of(float* y, const T* x, const Lines& lines) {
   Scratch<> peaks(lines.count());
   for_lines(lines, kCost, [=, peaks = peaks.get()](auto line) {
     Vec peak = largest_number(line, [=](Spot at) INLINED { return at(x); });
     peak = abs(peak) == kInfinity ? Vec{} : peak;  // inf - inf would be NaN
     line.put(peaks, peak);
-    line.put(y, line.sum([=](Spot at) INLINED { return exp(at(x) - peak); }));
+    line.put(y, line.sum([=](Spot at) INLINED {
+      line.prefetch(x, at);
+      return exp_for<T>(at(x) - peak);
+    }));
   });
   // The logarithms are taken afterwards, a vector of lines at a time.
-  for_spots(lines.count(), kCost, [=, peaks = peaks.get()](Spot at) INLINED { at.set(y, log(at(y)) + at(peaks)); });
+  for_spots(lines.count(), kCost, [=, peaks = peaks.get()](Spot at) INLINED {
+    Vec total = at(y);  // at least 1, unless every element is -inf
+    at.set(y, log(total < 0.5f ? Vec{} : total) + at(peaks));
+  });
 }
 
 template <class T>
@@ -27,14 +38,14 @@ void logsumexp_backward_of(T* dx, const float* dy, const float* y, const T* x, c
   if (lines.inner == 1) {
     return for_rows(lines.outer, lines.length, kCost, [=](Row row) {
       Vec grad = row.get(dy), total = row.get(y);
-      row.each([=](Spot at) INLINED { at.set(dx, grad * exp(at(x) - total)); });
+      row.each([=](Spot at) INLINED { at.set(dx, grad * exp_for<T>(at(x) - total)); });
     });
   }
   for_rows(lines.outer * lines.length, lines.inner, kCost, [=](Row row) {
     int64_t shift = row.number / lines.length * lines.inner - row.start;
     row.each([=](Spot at) INLINED {
       Spot reduced{at.offset + shift, at.count};
-      at.set(dx, reduced(dy) * exp(at(x) - reduced(y)));
+      at.set(dx, reduced(dy) * exp_for<T>(at(x) - reduced(y)));
     });
   });
 }
@@ -45,6 +56,7 @@ void softmax(float* y, const float* x, const Lines& lines) {
   for_lines(lines, kCost, [=](auto line) {
     Vec peak = largest_number(line, [=](Spot at) INLINED { return at(x); });
     Vec scale = 1.f / line.sum([=](Spot at) INLINED {
+      line.prefetch(x, at);
       Vec e = exp(at(x) - peak);
       at.set(y, e);
       return e;

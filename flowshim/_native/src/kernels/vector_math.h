@@ -36,6 +36,27 @@ FLOWSHIM_INLINE Vec exp(Vec x) {
   return vanishes ? Vec{} : y;
 }
 
+// Within 1e-5, and never under 2^-100: enough where the result is rounded to float16.
+FLOWSHIM_INLINE Vec coarse_exp(Vec x) {
+  Vec power = x * 1.44269504f;
+  power = power < -100.f ? splat(-100.f) : power;
+#if defined(__AVX512F__)
+  Vec r = _mm512_reduce_ps(power, _MM_FROUND_TO_NEAREST_INT);
+  return _mm512_scalef_ps(polynomial(r, 0.00958288182f, 0.0559064448f, 0.240240976f, 0.693124175f, 1.f), power - r);
+#else
+  power = power > 128.f ? splat(128.f) : power;
+  Vec rounded = power + 0x1.8p23f, r = power - (rounded - 0x1.8p23f);
+  return polynomial(r, 0.00958288182f, 0.0559064448f, 0.240240976f, 0.693124175f, 1.f) *
+         from_bits(((bits(rounded) & 0x1ff) + 127 & 0xff) << 23);
+#endif
+}
+
+FLOWSHIM_INLINE Vec expm1(Vec x) {
+  Vec small =
+      x + x * x * polynomial(x, 1.f / 362880, 1.f / 40320, 1.f / 5040, 1.f / 720, 1.f / 120, 1.f / 24, 1.f / 6, 0.5f);
+  return x == 0 ? x : (abs(x) < 0.6f ? small : exp(x) - 1.f);
+}
+
 FLOWSHIM_INLINE Vec log(Vec x) {
   Ints subnormal = x < 0x1p-126f;
   Ints pattern = bits(subnormal ? x * 0x1p23f : x) & INT32_MAX;
@@ -47,6 +68,11 @@ FLOWSHIM_INLINE Vec log(Vec x) {
   Vec y = m * m * tail + n * kLn2Low + m + n * kLn2High;
   y = x < kInfinity ? y : x;
   return x > 0 ? y : (x == 0 ? splat(-kInfinity) : splat(kNaN));
+}
+
+FLOWSHIM_INLINE Vec log1p(Vec x) {
+  Vec rounded = 1.f + x, y = log(rounded);
+  return rounded == 1.f ? x : (abs(y) < kInfinity ? y + (x - (rounded - 1.f)) / rounded : y);
 }
 
 // For x >= 0 and exponent != 0. The error grows with |exponent * log x|.
@@ -68,6 +94,44 @@ FLOWSHIM_INLINE Vec erf(Vec x) {
   Vec log_erfc = polynomial(a > 4.f ? splat(4.f) : a, 0.000154241716f, -0.00263911299f, 0.0206313431f, -0.100643657f,
                             -0.640914917f, -1.12545991f, -0.000733453431f);  // on [1, 4]
   return with_sign_of(a < 1.f ? small : 1.f - exp(log_erfc), x);
+}
+
+// The standard normal distribution function, within 1e-7.
+FLOWSHIM_INLINE Vec normal_cdf(Vec x) {
+  Vec a = abs(x);
+  Vec log_tail = polynomial(a, 4.1789649e-06f, -2.33462124e-05f, -0.000335718389f, 0.00518652331f, -0.0365694016f,
+                            -0.3182455f, -0.79789108f, -0.693147063f);  // on [0, 5.7]
+  Vec tail = exp(a > 5.7f ? splat(-kInfinity) : log_tail);
+  return x > 0 ? 1.f - tail : tail;
+}
+
+FLOWSHIM_INLINE void sine_and_cosine(Vec angle, Vec* sine, Vec* cosine) {
+  if (any(abs(angle) > 1e6f)) {  // pi has too few digits here
+    for (int i = 0; i < kLanes; ++i) (*sine)[i] = __builtin_sinf(angle[i]), (*cosine)[i] = __builtin_cosf(angle[i]);
+    return;
+  }
+  Vec rounded = angle * 0.636619772f + 0x1.8p23f;
+  Ints quadrant = bits(rounded);
+  Doubles n = __builtin_convertvector(rounded - 0x1.8p23f, Doubles);
+  Vec r = __builtin_convertvector(
+      __builtin_convertvector(angle, Doubles) - n * 1.5707963267341256 - n * 6.077100506506192e-11, Vec);
+  Vec s = r * r, odd = r * polynomial(s, 1.f / 362880, -1.f / 5040, 1.f / 120, -1.f / 6, 1.f);
+  Vec even = polynomial(s, -1.f / 3628800, 1.f / 40320, -1.f / 720, 1.f / 24, -0.5f, 1.f);
+  Vec first = (quadrant & 1) != 0 ? even : odd, second = (quadrant & 1) != 0 ? -odd : even;
+  *sine = (quadrant & 2) != 0 ? -first : first;
+  *cosine = (quadrant & 2) != 0 ? -second : second;
+}
+
+FLOWSHIM_INLINE Vec sin(Vec x) {
+  Vec sine, cosine;
+  sine_and_cosine(x, &sine, &cosine);
+  return sine;
+}
+
+FLOWSHIM_INLINE Vec cos(Vec x) {
+  Vec sine, cosine;
+  sine_and_cosine(x, &sine, &cosine);
+  return cosine;
 }
 
 }  // namespace flowshim::simd
