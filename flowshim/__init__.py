@@ -42,6 +42,7 @@ globals().update(_dtypes.SUPPORTED, **_dtypes.REFUSED)
 globals().update({alias: globals()[name] for alias, name in _DTYPE_ALIASES.items()})
 globals().update(_conversions.FORMATS, **_conversions.LAYOUTS, **_legacy_types.CPU_TYPES)
 _exports.export(globals())
+del globals()["embedding"]  # the package of that name can be called as the op
 _standins.install()
 _standins.add_to(globals())
 

@@ -1,6 +1,7 @@
 """Makes OneFlow's dtypes, devices and sizes print and pickle as PyTorch's do."""
 
 import functools
+import re
 from typing import Any
 
 from . import flow
@@ -16,6 +17,13 @@ def dtype_name(dtype: Any) -> str:
 
 def _dtype_text(dtype: Any) -> str:
     return f"torch.{dtype_name(dtype)}"
+
+
+@functools.cache
+def _itemsize(dtype: Any) -> int:
+    """OneFlow's own table lacks bfloat16 and the dtypes that have no kernels."""
+    bits = re.search(r"\d+$", dtype_name(dtype))
+    return int(bits[0]) // 8 if bits else 1
 
 
 def _device_index(device: Any) -> int | None:
@@ -52,7 +60,7 @@ def _make_mutable(kind: type) -> None:
 
 def install() -> None:
     flow.dtype.__str__ = flow.dtype.__repr__ = _dtype_text
-    flow.dtype.itemsize = flow.dtype.bytes
+    flow.dtype.itemsize = flow.dtype.bytes = property(_itemsize)
     # A name alone pickles as the one object of that name, so `is` still holds after a copy.
     flow.dtype.__reduce_ex__ = lambda dtype, protocol: dtype_name(dtype)
     flow.dtype.__module__ = "flowshim"

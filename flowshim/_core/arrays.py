@@ -7,7 +7,7 @@ import numpy as np
 from .._backend import flow, inline
 from .._backend.objects import StockTensor
 from . import dtypes
-from .devices import place_of
+from .devices import CPU, place_of
 from .dtypes import DType
 from .primitives import bare, cast
 from .tensor import Tensor
@@ -33,7 +33,7 @@ def from_array(array: Any, dtype: DType, place: dict[str, Any]) -> Tensor:
     with np.errstate(all="ignore"):
         array = np.asarray(array, dtype=dtypes.to_numpy(dtype), order="C")
     with flow._oneflow_internal.lazy_mode.guard(False):
-        result = flow._C.empty(array.shape, dtype=dtypes.from_numpy(array.dtype))
+        result = flow._C.empty(array.shape, dtype=dtypes.from_numpy(array.dtype), device=CPU)
         if array.size:
             if inline.is_on():
                 result.to_numpy()[...] = array

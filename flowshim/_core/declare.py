@@ -22,6 +22,12 @@ from .writes import check_writable, is_shared, write
 TORCH, FUNCTIONAL, LINALG, SPECIAL = "torch", "torch.nn.functional", "torch.linalg", "torch.special"
 CROSSWISE = ("crosswise",)  # a product saves each of its two factors only if the other needs a gradient
 _NUMPY_KEYWORDS = {"axis": "dim", "keepdims": "keepdim", "x": "input", "a": "input", "x1": "input", "x2": "other"}
+# PyTorch has the in-place forms of these as functions too.
+_IN_PLACE_FUNCTIONS = frozenset(
+    "abs acos acosh asin asinh atan atanh ceil clamp clamp_max clamp_min clip cos cosh erf erfc exp exp2 expm1 floor "
+    "frac log log10 log1p log2 logit nan_to_num neg reciprocal round rsqrt sigmoid sin sinh sqrt square tan tanh "
+    "trunc xlogy".split()
+)
 _OPERANDS = (Tensor, int, float, complex, np.generic, np.ndarray)
 
 # Ops call each other through these, so that their files need not import each other.
@@ -114,6 +120,9 @@ def op(
                 if form is not None and home == TORCH:
                     setattr(Tensor, short + suffix, form)
                     declaration.public_names.append(f"torch.Tensor.{short}{suffix}")
+            if in_place is not None and home == TORCH and short in _IN_PLACE_FUNCTIONS:
+                PUBLIC[TORCH][f"{short}_"] = in_place
+                declaration.public_names.append(f"torch.{short}_")
         if in_place is not None and module != TORCH:
             setattr(_NAMESPACES[module], declaration.name + "_", in_place)
         if operator:

@@ -50,7 +50,7 @@ class Generator:
         twister = self._bits.state["state"]
         position, spare = twister["pos"], self._spare_normal
         packed = _STATE.pack(
-            self._seed, _WORDS + 1 - position, 1, position, *twister["key"].tolist(),
+            self._seed, _WORDS + 1 - position, 1, position % _WORDS, *twister["key"].tolist(),
             0, spare or 0, 0, spare is not None, 0, False,
         )  # fmt: skip
         return from_array(np.frombuffer(packed, np.uint8), dtypes.uint8, {"device": devices.CPU})

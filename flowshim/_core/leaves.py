@@ -69,6 +69,7 @@ def _get_grad(self: Tensor) -> Tensor | None:
         self._assigned_grad = None
     if held is not None:
         held._borrowed = True  # the leaf holds this very memory
+        held._gradient_of = weakref.ref(self)
     return held
 
 
@@ -89,6 +90,7 @@ def _set_grad(self: Tensor, gradient: Tensor | None) -> None:
     _stock_grad.__set__(self, None if gradient is None or gradient.is_sparse else gradient)
     if gradient is not None:
         gradient._borrowed = True
+        gradient._gradient_of = weakref.ref(self)
         self._assigned_grad = (_stock_grad.__get__(self), gradient)
     elif self._assigned_grad is not None:
         self._assigned_grad = None
@@ -133,6 +135,8 @@ def _set_data(self: Tensor, data: Tensor) -> None:
         return
     if self.requires_grad and not dtypes.is_float(data.dtype):
         raise RuntimeError("data set to a tensor that requires gradients must be floating point or complex dtype")
+    owner = self._gradient_of and self._gradient_of()
+    owner = owner if owner is not None and owner.grad is self else None
     for view in living(self._views):
         leave_base(view)
     self._base = self._route = self._views = None
@@ -164,6 +168,9 @@ def _set_data(self: Tensor, data: Tensor) -> None:
     unversioned = self._unversioned
     mark_borrowed(self, data)
     self._unversioned = unversioned
+    if owner is not None:  # it still holds the old memory
+        owner.grad = None
+        owner.grad = self if self.dtype is owner.dtype and self.is_cuda == owner.is_cuda else self.to(owner)
 
 
 def _attach_hooks(tensor: Tensor) -> None:

@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from .._backend import C, engine
+from .._backend import C, engine, flow
 from .._backend.objects import StockTensor
 from . import dtypes
 from .arguments import Shape
@@ -18,6 +18,8 @@ from .tensor import Tensor
 is_dense = StockTensor.is_contiguous
 dense = StockTensor.contiguous
 _LARGE = 1 << 26
+MOST_DIMS = 8  # of OneFlow's kernels for slices and broadcasts
+MOST_REDUCED_DIMS = 5  # OneFlow's reductions abort on more, those in its own gradients too
 
 
 def bare(tensor: Tensor) -> Tensor:
@@ -52,8 +54,6 @@ def check_fits(shape: Shape, dtype: DType, place: dict[str, Any]) -> None:
     """OneFlow aborts when an allocation fails."""
     count = math.prod(shape)
     if count > _LARGE and "device" in place:
-        from .._backend import flow
-
         where = place["device"]
         room = _host_memory() if where.type == "cpu" else flow.cuda.get_device_properties(where.index).total_memory
         if count * dtype.bytes > room:
@@ -101,6 +101,9 @@ def store(target: Tensor, value: Tensor) -> None:
         target, value = target.to_local(), value.to_global(placement=target.placement, sbp=target.sbp).to_local()
     if is_dense(target):
         C.assign_local_tensor(target, value)
+    elif len(target.shape) > MOST_DIMS:
+        for i in range(target.shape[0]):
+            store(target[i], value[i])
     else:
         rank = len(target.shape)
         C.slice_update(target, value, [0] * rank, list(target.shape), [1] * rank, inplace=True)

@@ -9,8 +9,9 @@ import numpy as np
 
 from . import dtypes
 from .arguments import broadcast, number, tensors_in
+from .devices import place_of
 from .dtypes import DType, bool_, float32, is_float, is_half
-from .primitives import cast, constant, hollow
+from .primitives import MOST_DIMS, MOST_REDUCED_DIMS, cast, constant, hollow
 from .state import state
 from .tensor import Tensor
 
@@ -88,12 +89,19 @@ class Promote:
                 like = next((t for t in tensors if t.is_cuda or not t.is_local), like)
                 if self.pointwise and any(t.shape != like.shape for t in tensors):
                     broadcast(t.shape for t in tensors)
+
             if self.pointwise and not all(t.numel() for t in tensors):
                 tensors = tensors_in((*args, *kwargs.values()))
                 floats = kwargs.get("rounding_mode", "") is None and not is_float(dtype)
                 dtype = bool_ if self.to_bool else state.default_dtype if floats else dtype
                 return hollow(broadcast(t.shape for t in tensors), *tensors, dtype=dtype)
-            result = body(*[self._converted(x, dtype, wide, like) for x in operands], *args[count:], **kwargs)
+            converted = [self._converted(x, dtype, wide, like) for x in operands]
+            if self.pointwise and count > 1 and _has_too_many_dims(tensors):
+                shape = broadcast(t.shape for t in tensors)
+                lines = [x.expand(shape).reshape(-1) if isinstance(x, Tensor) else x for x in converted]
+                result = body(*lines, *args[count:], **kwargs).reshape(shape)
+            else:
+                result = body(*converted, *args[count:], **kwargs)
             return result if wide is dtype else _narrowed(result, dtype)
 
         return run
@@ -113,8 +121,13 @@ class Promote:
                 operand = beside(operand, like)
             return cast(cast(operand, dtype) if self.to_bool else operand, wide)
         if operand is None or (self.keep_numbers and not (self.to_bool and wide is not dtype)):
-            return operand
+            return int(operand) if type(operand) is bool and dtype is not bool_ else operand
         return cast(constant(operand, like, dtype=dtype if self.to_bool else wide), wide)
+
+
+def _has_too_many_dims(tensors: list[Tensor]) -> bool:
+    rank = max(len(tensor.shape) for tensor in tensors)
+    return rank > MOST_DIMS or (rank > MOST_REDUCED_DIMS and any(t.shape != tensors[0].shape for t in tensors))
 
 
 def _as_operand(value: Any) -> Any:
@@ -128,8 +141,6 @@ def _as_operand(value: Any) -> Any:
 def beside(tensor: Tensor, like: Tensor) -> Tensor:
     """A local tensor, moved to where `like` is."""
     if not like.is_local:
-        from .devices import place_of
-
         return tensor.to_global(**place_of(like)) if tensor.is_local else tensor
     return tensor.to(like.device) if like.is_cuda or tensor.is_cuda else tensor
 

@@ -23,6 +23,8 @@ class Tensor(StockTensor):
     _hooks: Any = None
     _accumulation_hooks: Any = None
     _assigned_grad: Any = None
+    _gradient_of: Any = None
+    _shared_at: int | None = None  # the address that share_memory_() gave it
     retains_grad = False
     is_sparse = False
 

@@ -28,6 +28,7 @@ from . import (  # noqa: F401
     products,
     protocols,
     reductions,
+    rejection_sampling,
     resampling,
     sampling,
     scans,

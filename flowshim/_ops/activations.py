@@ -11,7 +11,7 @@ from .._core.declare import FUNCTIONAL, PUBLIC, TORCH, op, ops, update
 from .._core.devices import place_of
 from .._core.errors import require
 from .._core.grad_mode import is_grad_enabled
-from .._core.primitives import bare, with_gradient
+from .._core.primitives import MOST_REDUCED_DIMS, bare, with_gradient
 from .._core.promotion import FLOATS_ONLY, UNARY, UNARY_FLOAT, Body, widen_halves
 from .._core.tensor import Tensor
 from .common import along, gated, require_float, with_slopes
@@ -198,7 +198,11 @@ def _to_dtype(body: Body) -> Body:
 
 def _shifted(input: Tensor, dim: int) -> Tensor:
     values = bare(input)
-    return values - C.reduce_max(values, [dim], True) if 0 < len(values.shape) <= 5 else values - values.amax(dim, True)
+    return (
+        values - C.reduce_max(values, [dim], True)
+        if 0 < len(values.shape) <= MOST_REDUCED_DIMS
+        else values - values.amax(dim, True)
+    )
 
 
 @op(

@@ -8,6 +8,7 @@ import numpy as np
 from .._backend import C
 from .._core import dtypes
 from .._core.arguments import Number, Operand, number
+from .._core.arrays import array_beside, to_array
 from .._core.declare import CROSSWISE, op, ops
 from .._core.dtypes import bool_, is_float
 from .._core.errors import require
@@ -81,7 +82,9 @@ def _nonzero_divisor(other: Tensor) -> Tensor:
 
 def _whole_quotient(input: Tensor, other: Tensor) -> Tensor:
     """Rounded toward zero, and exact for all of int64."""
-    return C.floor_divide(input - _truncated_remainder(input, other), other)
+    multiple = input - _truncated_remainder(input, other)
+    estimate = C.floor_divide(multiple, other)  # through float64
+    return estimate + C.floor_divide(multiple - estimate * other, other)
 
 
 def _truncated_remainder(input: Tensor, other: Tensor) -> Tensor:
@@ -253,12 +256,12 @@ def minimum(input: Operand, other: Tensor) -> Tensor:
 
 @op(method=True, cast=BINARY)
 def fmax(input: Operand, other: Tensor) -> Tensor:
-    return ops.where((input >= other) | (other != other), input, other)
+    return ops.where(other != other, input, ops.where(input != input, other, maximum(input, other)))
 
 
 @op(method=True, cast=BINARY)
 def fmin(input: Operand, other: Tensor) -> Tensor:
-    return ops.where((input <= other) | (other != other), input, other)
+    return ops.where(other != other, input, ops.where(input != input, other, minimum(input, other)))
 
 
 def _clamp_cast(body: Any) -> Any:
@@ -270,16 +273,18 @@ def _clamp_cast(body: Any) -> Any:
 def clamp(input: Operand, min: Operand = None, max: Operand = None) -> Tensor:
     require(min is not None or max is not None, "torch.clamp: At least one of 'min' or 'max' must not be None")
     if isinstance(min, Tensor) or isinstance(max, Tensor):
-        result = input if min is None else ops.where((input >= min) | (input != input), input, min)
-        return result if max is None else ops.where((result <= max) | (result != result), result, max)
+        if min is None or max is None:
+            return maximum(input, min) if max is None else minimum(input, max)
+        between = minimum(maximum(input, min), max)
+        return ops.where(min == max, ops.where(input < min, min, ops.where(input > max, max, input)), between)
     if min != min or max != max:
         return flat_result(ops.full_like(input, NAN), input)
     if min is not None and max is not None and min > max:
         return flat_result(C.clamp(carried(bare(input)), max, max).to(input.dtype), input)
     value = cast(C.clamp(carried(bare(input)), min, max), input.dtype)
     if min is None or max is None:
-        return gated("clamp", value, input, lambda x: x <= max if min is None else x >= min)
-    return gated("clamp", value, input, lambda x: (x >= min) & (x <= max))
+        return gated("clamp", value, input, lambda x: x < max if min is None else x > min)
+    return gated("clamp", value, input, lambda x: (x > min) & (x < max))
 
 
 @op(method=True, inplace=True, saves=("input",), rereads=("min",))
@@ -367,7 +372,6 @@ def heaviside(input: Operand, values: Tensor) -> Tensor:
 
 @op(method=True, inplace=True, host=True)
 def nextafter(input: Tensor, other: Tensor) -> Tensor:
-    from .._core.arrays import array_beside, to_array
 
     dtype = dtypes.result_type(input, other)
     require(

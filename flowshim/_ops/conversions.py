@@ -1,5 +1,6 @@
 """Copies, and changes of dtype, device and layout."""
 
+import mmap
 from typing import Any
 
 import numpy as np
@@ -8,8 +9,9 @@ from .._backend import C, flow
 from .._core import devices, dtypes, primitives
 from .._core.arrays import array_beside, to_array
 from .._core.declare import method, op, ops
-from .._core.errors import reject_real_torch, require
+from .._core.errors import refuse, reject_real_torch, require
 from .._core.memory import alias, memory_of, views_are_copies
+from .._core.modes import OverridesOff
 from .._core.primitives import cast, is_dense
 from .._core.tensor import Tensor
 
@@ -173,12 +175,35 @@ def reinterpret(input: Tensor, dtype: Any) -> Tensor:
 
 @method
 def as_subclass(self: Tensor, cls: type) -> Tensor:
-    from .._core.modes import OverridesOff
 
     with OverridesOff():
         result = self.view(self.shape)
     result.__class__ = cls
     return result
+
+
+@method
+def share_memory_(self: Tensor) -> Tensor:
+    """Moves the values to memory that forked children share. Other processes get a copy."""
+    if self.is_cuda or self.is_shared() or not self.numel():
+        return self
+    if self.dtype is dtypes.bfloat16:
+        refuse("sharing the memory of a bfloat16 tensor", "NumPy cannot hold one")
+    shared = np.frombuffer(mmap.mmap(-1, self.nbytes), dtypes.to_numpy(self.dtype)).reshape(self.shape)
+    shared[...] = to_array(self)
+    self.data = ops.from_numpy(shared)
+    self._shared_at = self.data_ptr()
+    return self
+
+
+@method
+def is_shared(self: Tensor) -> bool:
+    return bool(self.is_cuda or self._shared_at == self.data_ptr())
+
+
+@method
+def record_stream(self: Tensor, stream: Any) -> None:
+    """OneFlow frees memory only after all work on it."""
 
 
 @method

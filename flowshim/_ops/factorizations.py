@@ -11,7 +11,7 @@ from .._core.arrays import Array
 from .._core.declare import LINALG, linalg, op, ops
 from .._core.errors import LinAlgError, require
 from .._core.grad_mode import is_grad_enabled
-from .._core.primitives import bare, with_gradient
+from .._core.primitives import bare, hollow, with_gradient
 from .._core.tensor import Tensor
 from .common import INF, holds_anywhere, named, on_host
 
@@ -149,6 +149,19 @@ def eigvalsh(input: Tensor, UPLO: str = "L") -> Tensor:
     return eigh(input, UPLO).eigenvalues
 
 
+def _svd_arrays(a: Array, full_matrices: bool) -> tuple[Array, Array, Array]:
+    U, S, Vh = np.linalg.svd(a, full_matrices)
+    rows, columns = a.shape[-2:]
+    if full_matrices and a.size and rows < columns < 2 * rows:
+        # Any basis of the null space is right. PyTorch's is the one that the matrix, padded to a square, gets.
+        null = np.linalg.svd(np.concatenate([a, np.zeros((*a.shape[:-2], columns - rows, columns))], -2))[2][
+            ..., rows:, :
+        ]
+        if np.abs(Vh[..., :rows, :] @ null.swapaxes(-1, -2)).max() < 1e-12:
+            Vh[..., rows:, :] = null
+    return U, S, Vh
+
+
 def _svd_backward(of_u: Tensor, of_s: Tensor, of_vh: Tensor, U: Tensor, S: Tensor, Vh: Tensor) -> Tensor:
     rank = S.shape[-1]
     U, of_u, Vh, of_vh = U[..., :rank], of_u[..., :rank], Vh[..., :rank, :], of_vh[..., :rank, :]
@@ -168,7 +181,7 @@ def _svd_backward(of_u: Tensor, of_s: Tensor, of_vh: Tensor, U: Tensor, S: Tenso
 def svd(A: Tensor, full_matrices: bool = True, *, driver: Any = None) -> Any:
     check_matrix(A, "linalg.svd")
     _require_finite(A, "linalg.svd")
-    results = on_host(lambda a: tuple(np.linalg.svd(a, full_matrices)), A)
+    results = on_host(lambda a: _svd_arrays(a, full_matrices), A)
     return _Svd(*factored("svd", lambda a: svd(a, full_matrices), results, A, _svd_backward))
 
 
@@ -273,9 +286,8 @@ def householder_product(input: Tensor, tau: Tensor) -> Tensor:
         "linalg.householder_product: needs rows >= columns >= reflectors",
     )
     start = ops.eye(*input.shape[-2:], dtype=input.dtype, device=input.device).expand(input.shape)
-    return _reflected(input, tau, start, False) + 0 * (
-        input.sum() + tau.sum()
-    )  # joined to both, even with no reflector
+    product = _reflected(input.double(), tau.double(), start.double(), False).to(input.dtype)
+    return product + hollow([], input, tau)  # joined to both, even with no reflector
 
 
 @op(method=True)

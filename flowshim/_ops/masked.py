@@ -30,7 +30,7 @@ def _declare_reduction(name: str, neutral: float, reduce: Any = None) -> None:
         input: Tensor, dim: Dims = None, *, keepdim: bool = False, dtype: Any = None, mask: Any = None
     ) -> Tensor:
         result = (reduce or getattr(ops, name))(_filled(input, mask, neutral, dtype), dim, bool(keepdim))
-        return result if name.startswith("arg") else result.to(dtype)
+        return result.to(dtype or (input.dtype if name.startswith("arg") else None))
 
 
 def _declare_along(name: str, neutral: float, apply: Any = None) -> None:

@@ -14,7 +14,7 @@ from .._core.memory import extent_of, living
 from .._core.primitives import constant, needs_grad, with_gradient
 from .._core.promotion import beside
 from .._core.tensor import Tensor
-from .._core.writes import check_writable, write
+from .._core.writes import check_writable, has_repeated_elements, write
 
 
 def assignable(target: Tensor, value: Any) -> Tensor:
@@ -48,6 +48,9 @@ def copy_(self: Tensor, src: Any, non_blocking: bool = False) -> Tensor:
 
 @op(method=True, view=True)
 def fill_(input: Tensor, value: Any) -> Tensor:
+    if has_repeated_elements(input):
+        fill_(input[tuple(slice(None if step else 1) for step in input.stride())], value)
+        return input
     if isinstance(value, Tensor):
         require(not value.shape, f"fill_ only supports 0-dimension value tensor but got {len(value.shape)} dimensions.")
         return copy_(input, value)
@@ -129,6 +132,16 @@ def resize_(self: Tensor, *size: Any, memory_format: Any = None) -> Tensor:
         kept = ops.cat([kept, constant(0, self, [wanted - kept.numel()])])
     self.data = kept.reshape(shape)
     return self
+
+
+@method
+def resize(self: Tensor, *sizes: Any) -> Tensor:
+    return self.contiguous().view(*sizes)
+
+
+@method
+def resize_as(self: Tensor, tensor: Tensor) -> Tensor:
+    return resize(self, tensor.shape)
 
 
 @op(method=True, view=True)

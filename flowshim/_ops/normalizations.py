@@ -109,7 +109,7 @@ def group_norm(
 @op(cast=widen_halves)
 def native_group_norm(input: Tensor, weight: Any, bias: Any, N: int, C: int, HxW: int, group: int, eps: float) -> Any:
     values, mean, variance = _grouped(input, group, weight, bias, eps)
-    return values, mean.detach().squeeze(2), (variance.detach().squeeze(2) + eps).rsqrt()
+    return values, mean.squeeze(2), (variance.squeeze(2) + eps).rsqrt()
 
 
 def _blend_into(running: Tensor | None, value: Tensor, momentum: float) -> None:
@@ -157,6 +157,8 @@ def batch_norm(
     momentum: float = 0.1,
     eps: float = 1e-5,
 ) -> Tensor:
+    if input.shape == (0,):
+        return input
     if training and len(input.shape) >= 2 and input.numel() == input.shape[1] > 0:
         raise ValueError(f"Expected more than 1 value per channel when training, got input size {input.shape}")
     return _normalised_channels(

@@ -250,6 +250,6 @@ Tensor.names = property(lambda self: (None,) * len(self.shape))
 Tensor.is_set_to = lambda self, other: (
     (self.data_ptr(), self.shape, self.stride()) == (other.data_ptr(), other.shape, other.stride())
 )
-Tensor.has_names = Tensor.is_shared = lambda self: False
+Tensor.has_names = lambda self: False
 Tensor.is_meta = Tensor.is_nested = Tensor.is_quantized = Tensor.is_mkldnn = Tensor.is_mps = Tensor.is_xpu = False
 Tensor.is_sparse_csr = Tensor.volatile = False

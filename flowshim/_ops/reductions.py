@@ -10,12 +10,10 @@ from .._core.arguments import Dims, axis, reduced_axes, reduced_shape
 from .._core.declare import op, ops
 from .._core.dtypes import bool_, int64, is_float
 from .._core.errors import require
-from .._core.primitives import bare, carried, cast, constant, counting, hollow, with_gradient
+from .._core.primitives import MOST_REDUCED_DIMS, bare, carried, cast, constant, counting, hollow, with_gradient
 from .._core.promotion import widen_halves
 from .._core.tensor import Tensor
 from .common import INF, NAN, along, named, safe_root
-
-_MOST_DIMS = 5  # of OneFlow's reduction kernels
 
 
 def reduced_last(input: Tensor, dims: Sequence[int]) -> Tensor:
@@ -28,7 +26,7 @@ def reduced_last(input: Tensor, dims: Sequence[int]) -> Tensor:
 def _reduce(kernel: Callable[..., Tensor], input: Tensor, dims: Sequence[int], keepdim: bool) -> Tensor:
     if not dims:
         return input
-    if len(input.shape) <= _MOST_DIMS:
+    if len(input.shape) <= MOST_REDUCED_DIMS:
         return kernel(input, dims, keepdim)
     lines = reduced_last(input, dims)
     return kernel(lines.reshape(-1, lines.shape[-1]), [1], False).reshape(reduced_shape(input.shape, dims, keepdim))

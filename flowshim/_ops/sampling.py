@@ -15,7 +15,7 @@ from .._core.devices import place_of
 from .._core.dtypes import float32, float64, int64, is_float
 from .._core.errors import require
 from .._core.generator import Generator, default_generator
-from .._core.primitives import bare, cast, check_fits, filled, flat_result, is_dense, with_gradient
+from .._core.primitives import bare, cast, check_fits, filled, flat_result, is_dense
 from .._core.tensor import Tensor
 from .common import holds_anywhere, require_float, value_range
 from .creation import made, place_for, size_of
@@ -25,7 +25,7 @@ Place = dict[str, Any]
 _CHUNK = 1 << 22  # values drawn at once, which bounds the temporaries
 
 
-def _source(generator: Any) -> Generator:
+def source_of(generator: Any) -> Generator:
     require(
         generator is None or isinstance(generator, Generator),
         f"expected a Generator, not {type(generator).__name__}",
@@ -61,7 +61,7 @@ def _from_oneflow(kernel: Any, shape: Shape, dtype: Any, place: Place, generator
     if not all(shape):
         return filled(shape, 0, dtype, place)
     check_fits(shape, dtype, place)
-    return kernel(list(shape), dtype=dtypes.widened(dtype), generator=_source(generator)._for_oneflow(), **place)
+    return kernel(list(shape), dtype=dtypes.widened(dtype), generator=source_of(generator)._for_oneflow(), **place)
 
 
 @op(hidden=True, view=True)
@@ -77,7 +77,7 @@ def uniform_values(
         start, width = float(real(low)), float(real(high) - real(low))
 
         def draw(count: int) -> Array:
-            units = _source(generator)._uniform(count, dtype is float64)
+            units = source_of(generator)._uniform(count, dtype is float64)
             return units if (start, width) == (0, 1) else units.astype(np.float64) * width + start
 
         values = _drawn(draw, shape, dtype, place)
@@ -93,9 +93,18 @@ def normal_values(
     require(std >= 0, f"normal expects std >= 0.0, but found std {std}")
     if _by_oneflow(place):
         return cast(_from_oneflow(C.randn, shape, dtype, place, generator) * std + mean, dtype)
-    return _drawn(
-        lambda count: _source(generator)._normal(count, dtype is float64, in_blocks) * std + mean, shape, dtype, place
-    )
+    source = source_of(generator)
+
+    def draw(count: int) -> Array:
+        if not dtypes.is_half(dtype) or not in_blocks or count < 16 or count % 16 == 0:
+            return source._normal(count, dtype is float64, in_blocks) * std + mean
+        # In half precision nothing is drawn for the values that the last block replaces.
+        return (
+            np.concatenate([source._normal(count - count % 16, False)[: count - 16], source._normal(16, False)]) * std
+            + mean
+        )
+
+    return _drawn(draw, shape, dtype, place)
 
 
 @op(hidden=True, view=True)
@@ -103,7 +112,7 @@ def coin_flips(shape: Shape, dtype: Any, place: Place, generator: Any, p: float)
     require(0 <= p <= 1, f"bernoulli_ expects p to be in [0, 1], but got p={p}")
     if _by_oneflow(place):
         return cast(_from_oneflow(C.rand, shape, float32, place, generator) < p, dtype)
-    return _drawn(lambda count: _source(generator)._uniform(count, True) < p, shape, dtype, place)
+    return _drawn(lambda count: source_of(generator)._uniform(count, True) < p, shape, dtype, place)
 
 
 def _whole_values(shape: Shape, dtype: Any, place: Place, generator: Any, low: Any, high: Any) -> Tensor:
@@ -113,9 +122,9 @@ def _whole_values(shape: Shape, dtype: Any, place: Place, generator: Any, low: A
         least, most = (0, 1) if dtype is dtypes.bool_ else (dtypes.iinfo(dtype).min, dtypes.iinfo(dtype).max)
         require(least <= low and high - 1 <= most, f"the range [{low}, {high}) is out of bounds for {dtype}")
     if _by_oneflow(place) and all(shape):
-        stock = _source(generator)._for_oneflow()
+        stock = source_of(generator)._for_oneflow()
         return cast(C.randint(low, min(high, 2**63 - 1), list(shape), dtype=int64, generator=stock, **place), dtype)
-    return _drawn(lambda count: _source(generator)._below(count, high - low) + low, shape, dtype, place)
+    return _drawn(lambda count: source_of(generator)._below(count, high - low) + low, shape, dtype, place)
 
 
 def _declare_factories(name: str, values: Callable[..., Tensor]) -> None:
@@ -127,15 +136,24 @@ def _declare_factories(name: str, values: Callable[..., Tensor]) -> None:
     @op(f"{name}_like", view=True)
     def like(input: Tensor, *, generator: Any = None, dtype: Any = None, **options: Any) -> Tensor:
         dtype, place = dtypes.or_default(dtype, input.dtype), place_for(options, input)
-        result = in_memory_order(input, lambda shape: values(shape, dtype, place, generator))
+        settings = (0.0, 1.0, is_dense(input) or not _is_permuted(input)) if values is normal_values else ()
+        result = in_memory_order(input, lambda shape: values(shape, dtype, place, generator, *settings))
         return result.contiguous().requires_grad_(options.get("requires_grad", False))
+
+
+def _is_permuted(tensor: Tensor) -> bool:
+    return bool(tensor.permute(_memory_order(tensor)).is_contiguous())
+
+
+def _memory_order(tensor: Tensor) -> list[int]:
+    return sorted(range(len(tensor.shape)), key=lambda d: -tensor.stride(d))
 
 
 def in_memory_order(like: Tensor, draw: Callable[[Shape], Tensor]) -> Tensor:
     """PyTorch fills a transposed tensor in the order of its memory."""
     if is_dense(like) or 0 in like.stride():
         return draw(like.shape)
-    order = sorted(range(len(like.shape)), key=lambda d: -like.stride(d))
+    order = _memory_order(like)
     return draw([like.shape[d] for d in order]).permute(np.argsort(order).tolist())
 
 
@@ -169,7 +187,7 @@ def randperm(n: int, *, generator: Any = None, dtype: Any = None, **options: Any
     if engine.is_tracing():
         return cast(C.randperm(n, **place), dtype)
     check_fits([n], int64, place)
-    order = _source(generator)._permutation(n)
+    order = source_of(generator)._permutation(n)
     taken = 0
 
     def draw(count: int) -> Array:
@@ -213,7 +231,7 @@ def random_(self: Tensor, low: Any = None, to: Any = None, *, generator: Any = N
         to = int(exact) + 1
         if self.dtype is dtypes.int32 and not self.is_cuda:  # here one word is enough for PyTorch
             return overwrite(
-                self, _drawn(lambda n: _source(generator)._words(n) % to, self.shape, self.dtype, place_of(self))
+                self, _drawn(lambda n: source_of(generator)._words(n) % to, self.shape, self.dtype, place_of(self))
             )
     return _refill(self, _whole_values, generator, bounds.get("from", low) or 0, to)
 
@@ -322,41 +340,3 @@ def multinomial(input: Tensor, num_samples: int, replacement: bool = False, *, g
         totals = array_beside(np.cumsum(to_array(weights), -1), weights)
     draws = uniform_values([*weights.shape[:-1], num_samples], float64, place_of(weights), generator)
     return ops.searchsorted((totals / totals[..., -1:]).double(), draws).clamp(max=weights.shape[-1] - 1)
-
-
-def _numpy_stream(generator: Any) -> np.random.Generator:
-    """Seeded by the generator, but with NumPy's algorithms: such draws differ from PyTorch's."""
-    return np.random.Generator(_source(generator)._bits)
-
-
-@op(host=True, saves=())
-def poisson(input: Tensor, generator: Any = None) -> Tensor:
-    require(not holds_anywhere(~(input >= 0)), "invalid Poisson rate, expected rate to be non-negative")
-    return flat_result(array_beside(_numpy_stream(generator).poisson(to_array(input)), input), input)
-
-
-@op(host=True, saves=())
-def binomial(count: Tensor, prob: Tensor, generator: Any = None) -> Tensor:
-    return array_beside(_numpy_stream(generator).binomial(to_array(count).astype(np.int64), to_array(prob)), count)
-
-
-@op(host=True)
-def _sample_dirichlet(input: Tensor, generator: Any = None) -> Tensor:
-    draws = _standard_gamma(input.double(), generator)
-    limits = dtypes.finfo(input.dtype)
-    return (draws / draws.sum(-1, True)).to(input.dtype).clamp(limits.tiny, 1 - limits.eps / 2)
-
-
-@op(host=True)
-def _standard_gamma(input: Tensor, generator: Any = None) -> Tensor:
-    from scipy import special
-
-    shape = to_array(input).astype(np.float64)
-    draws = np.maximum(_numpy_stream(generator).standard_gamma(shape), dtypes.finfo(input.dtype).tiny)
-    if not input.requires_grad:
-        return array_beside(draws, input)
-    # How a draw moves with the shape while its quantile stays.
-    step = 1e-5 * np.minimum(shape, np.sqrt(shape))
-    rise = (special.gammainc(shape + step, draws) - special.gammainc(shape - step, draws)) / (2 * step)
-    slope = -rise / np.exp(special.xlogy(shape - 1, draws) - draws - special.gammaln(shape))
-    return with_gradient("gamma", array_beside(draws, input), [input], lambda g, s: g * s, [array_beside(slope, input)])

@@ -8,6 +8,7 @@ from .._core import dtypes
 from .._core.arguments import axes, axis
 from .._core.declare import op, ops
 from .._core.errors import require
+from .._core.grad_mode import is_grad_enabled
 from .._core.primitives import bare, cast, constant, counting, with_gradient
 from .._core.promotion import widen_halves
 from .._core.tensor import Tensor
@@ -48,10 +49,23 @@ def _log_add(a: Tensor, b: Tensor) -> Tensor:
     return ops.logaddexp(a.masked_fill(nothing, 0), b.masked_fill(nothing, 0)).masked_fill(nothing, -INF)
 
 
-@op(method=True, cast=widen_halves)
+@op(method=True)
 def logcumsumexp(input: Tensor, dim: int) -> Tensor:
     require_float(input, "logcumsumexp")
-    return _scan(input, dim, _log_add)
+    if not input.requires_grad or not input.numel():
+        return _scan(input.double(), dim, _log_add).to(input.dtype)
+    value = _scan(bare(input).double(), dim, _log_add).to(input.dtype).clone()
+
+    def backward(gradient: Tensor, x: Tensor, total: Tensor) -> Tensor:
+        """In logarithms, for the positive and the negative part of the gradient."""
+        total = logcumsumexp(x, dim) if is_grad_enabled() else total
+        parts = []
+        for part in (gradient, -gradient):
+            terms = (part.masked_fill(part <= 0, 1).log() - total).masked_fill((part <= 0) | (total == -INF), -INF)
+            parts.append((logcumsumexp(terms.flip(dim), dim).flip(dim) + x).exp())
+        return parts[0] - parts[1]
+
+    return with_gradient("logcumsumexp", value, [input], backward, [input, bare(value)])
 
 
 def _declare_running_extreme(name: str, combine: str) -> None:

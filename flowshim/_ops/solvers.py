@@ -11,7 +11,7 @@ from .._core.arrays import Array
 from .._core.declare import linalg, op, ops
 from .._core.errors import require
 from .._core.grad_mode import is_grad_enabled
-from .._core.primitives import bare, with_gradient
+from .._core.primitives import bare, hollow, with_gradient
 from .._core.tensor import Tensor
 from .common import named
 from .factorizations import HOST, SINGULAR, check_info, check_matrix, each_matrix, identity_like, lapack
@@ -244,7 +244,7 @@ def lstsq(A: Tensor, B: Tensor, rcond: float | None = None, *, driver: str | Non
     )
     return _Lstsq(
         X.squeeze(-1) if vectors else X,
-        (A @ X - B).square().sum(-2) if has_residuals else A.new_empty(0),
+        (A @ X - B).square().sum(-2) if has_residuals else hollow([0], A, B),
         rank.new_empty(0) if driver == "gels" else rank,
         sizes if driver in ("gelsd", "gelss") else A.new_empty(0),
     )

@@ -9,8 +9,9 @@ from .._core.arguments import axis, integer, reduced_shape
 from .._core.declare import op, ops
 from .._core.dtypes import int64, is_float
 from .._core.errors import require
-from .._core.primitives import bare, carried, carrier, cast, constant, counting, hollow
+from .._core.primitives import bare, carried, carrier, cast, constant, counting, hollow, with_gradient
 from .._core.tensor import Tensor
+from . import ties
 from .common import INF, NAN, holds_anywhere, named
 from .indexing import true_positions
 from .reductions import picked
@@ -51,7 +52,10 @@ def topk(input: Tensor, k: int, dim: int | None = -1, largest: bool = True, sort
     dim, k = axis(-1 if dim is None else dim, len(input.shape)), integer(k, "k")
     require(0 <= k <= (input.shape[dim] if input.shape else 1), "selected index k out of range")
     indices = argsort(input, dim, largest)
-    indices = indices.narrow(dim, 0, k) if input.shape else indices
+    if input.shape:
+        indices = ties.reordered(
+            input, dim, indices, slice(0, k), lambda row: ties.least(row, k, sorted), largest, not sorted
+        )
     return _TopK(input.gather(dim, indices), indices.clone())
 
 
@@ -67,7 +71,9 @@ def kthvalue(input: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> Any
         1 <= k <= _length(input, dim, "kthvalue"), f"kthvalue(): selected number k out of range for dimension {dim}"
     )
     order = argsort(input, dim)
-    return picked(_Kth, input, dim, order.narrow(dim, k - 1, 1) if input.shape else order, keepdim)
+    if input.shape:
+        order = ties.reordered(input, dim, order, slice(k - 1, k), lambda row: ties.at_rank(row, k - 1))
+    return picked(_Kth, input, dim, order, keepdim)
 
 
 def _median(kind: Any, input: Tensor, dim: int | None, keepdim: bool, skip_nan: bool) -> Any:
@@ -77,10 +83,8 @@ def _median(kind: Any, input: Tensor, dim: int | None, keepdim: bool, skip_nan: 
         middle = _median(kind, bare(input).reshape(-1), 0, False, skip_nan).values
         if not input.requires_grad:
             return middle
-        ties = (input == middle) | (input.isnan() & middle.isnan())  # they share the gradient
-        from .._core.primitives import with_gradient
-
-        return with_gradient("median", middle.clone(), [input], lambda g, at: g * at / at.sum(), [ties])
+        equal = (input == middle) | (input.isnan() & middle.isnan())  # these share the gradient
+        return with_gradient("median", middle.clone(), [input], lambda g, at: g * at / at.sum(), [equal])
     size, order = _length(input, dim, "median"), argsort(input, dim)
     numbers = size - input.isnan().sum(dim, keepdim=True)
     rank = ((numbers - 1) // 2).clamp(min=0)
@@ -101,9 +105,10 @@ def nanmedian(input: Tensor, dim: int | None = None, keepdim: bool = False) -> A
 
 @op(method=True, saves=())
 def mode(input: Tensor, dim: int = -1, keepdim: bool = False) -> Any:
-    """The smallest of the most frequent values, at its last place."""
-    _length(input, dim, "mode")
-    values, order = sort(ops.atleast_1d(bare(input)).movedim(dim, -1))
+    """The smallest of the most frequent values."""
+    size, rows = _length(input, dim, "mode"), ops.atleast_1d(bare(input)).movedim(dim, -1)
+    values, order = sort(rows)
+    order = ties.reordered(rows, -1, order, slice(0, size), ties.quicksorted)
     run_ends = searchsorted(values, values, right=True)
     longest = (run_ends - searchsorted(values, values)).argmax(-1, keepdim=True)
     indices = order.gather(-1, run_ends.gather(-1, longest) - 1).movedim(-1, dim)

@@ -12,7 +12,7 @@ from .._core.arrays import Array, array_beside
 from .._core.declare import op, ops
 from .._core.errors import refuse, require
 from .._core.memory import extent_of, views_are_copies
-from .._core.primitives import bare, constant, hollow, with_gradient
+from .._core.primitives import bare, constant, hollow, needs_grad, with_gradient
 from .._core.tensor import Tensor
 from .views import slice_dim
 
@@ -137,6 +137,8 @@ def diagonal_scatter(input: Tensor, src: Tensor, offset: int = 0, dim1: int = 0,
 
 @op(method=True, saves=())
 def as_strided_scatter(input: Tensor, src: Tensor, size: Any, stride: Any, storage_offset: int | None = None) -> Tensor:
+    if needs_grad(input):
+        refuse("the gradient of as_strided_scatter by its input", "PyTorch's own disagrees with finite differences")
     if input._base is None and input.is_contiguous() and not input.storage_offset():
         return _scattered(input, src, lambda x: x.as_strided(size, stride, storage_offset))
     # The strides speak of the input's memory, so that is what is copied.

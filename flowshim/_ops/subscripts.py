@@ -13,7 +13,7 @@ from .._core import dtypes, modes
 from .._core.arguments import broadcast
 from .._core.declare import op, ops, update
 from .._core.errors import reject_real_torch, require
-from .._core.primitives import can_read, constant, needs_grad
+from .._core.primitives import MOST_DIMS, can_read, constant, needs_grad
 from .._core.promotion import beside
 from .._core.tensor import Tensor
 from .._core.writes import check_writable, write
@@ -210,7 +210,7 @@ def setitem(input: Tensor, index: Any, value: Any) -> None:
     box = chosen.box_of(input)
     if chosen.picks:
         _put(box, chosen.picks, value)
-    elif input._base is None and input.shape and box._base is input:
+    elif input._base is None and 0 < len(input.shape) <= MOST_DIMS and box._base is input:
 
         def whole(_: Tensor, values: Tensor) -> Tensor:
             bounds = (chosen.starts, chosen.stops, chosen.steps)

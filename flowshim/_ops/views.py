@@ -10,8 +10,8 @@ from .._core import dtypes, memory
 from .._core.arguments import Dims, Shape, axes, axis, broadcast, integer, integers, replaced, tensor_argument
 from .._core.declare import op
 from .._core.errors import require
-from .._core.memory import memory_of
-from .._core.primitives import hollow, is_dense
+from .._core.memory import memory_of, views_are_copies
+from .._core.primitives import MOST_DIMS, MOST_REDUCED_DIMS, bare, constant, hollow, is_dense, with_gradient
 from .._core.tensor import Tensor
 from .._core.writes import base_of
 from .conversions import reinterpret
@@ -30,7 +30,30 @@ def _reshaped(input: Tensor, shape: Shape) -> Tensor:
 
 def sliced(input: Tensor, starts: Sequence[int], stops: Sequence[int], steps: Sequence[int]) -> Tensor:
     shape = [len(range(*bounds)) for bounds in zip(starts, stops, steps)]
+    if _outlives_backward(input) or len(shape) > MOST_DIMS:
+        return _view(input, shape, _lasting_slice, starts, stops, steps)
     return _view(input, shape, C.slice, starts, stops, steps, True)
+
+
+def _outlives_backward(input: Tensor) -> bool:
+    """A view of a parameter may serve many backward passes. OneFlow's own nodes are freed by the first."""
+    return input.requires_grad and input._history is None and not views_are_copies(input)
+
+
+def _lasting_slice(input: Tensor, starts: Sequence[int], stops: Sequence[int], steps: Sequence[int]) -> Tensor:
+    shape, box = input.shape, tuple(map(slice, starts, stops, steps))
+
+    def backward(gradient: Tensor) -> Tensor:
+        whole = constant(0, gradient, shape)
+        whole[box] = gradient
+        return whole
+
+    return with_gradient("slice", C.slice(bare(input), starts, stops, steps, True), [input], backward)
+
+
+def _lasting_transpose(input: Tensor, dims: list[int]) -> Tensor:
+    back = sorted(range(len(dims)), key=dims.__getitem__)
+    return with_gradient("permute", C.transpose(bare(input), dims), [input], lambda gradient: gradient.permute(back))
 
 
 def _inferred(shape: list[int], count: int) -> list[int]:
@@ -132,10 +155,12 @@ def unsqueeze(input: Tensor, dim: int) -> Tensor:
 @op(method=True, view=True)
 def permute(input: Tensor, *order: Any, dims: Any = None) -> Tensor:
     shape = input.shape
-    dims = axes(order if dims is None else dims, len(shape))
+    dims = integers(order if dims is None else dims)
     if len(dims) != len(shape):
         raise RuntimeError(f"permute: the input has {len(shape)} dimensions, but the ordering has {len(dims)}")
-    return _view(input, [shape[d] for d in dims], C.transpose, dims) if dims else _reshaped(input, [])
+    dims = axes(dims, len(shape))
+    transpose = _lasting_transpose if _outlives_backward(input) else C.transpose
+    return _view(input, [shape[d] for d in dims], transpose, dims) if dims else _reshaped(input, [])
 
 
 @op(method=True, view=True, also=["swapdims"])
@@ -192,7 +217,12 @@ def expand(input: Tensor, *sizes: Any, size: Any = None, implicit: bool = False)
             )
     if wanted == padded:
         return _reshaped(input, wanted)
-    return _view(_reshaped(input, padded) if added else input, wanted, C.expand, wanted)
+    expander = _lasting_expand if _outlives_backward(input) or len(wanted) > MOST_REDUCED_DIMS else C.expand
+    return _view(_reshaped(input, padded) if added else input, wanted, expander, wanted)
+
+
+def _lasting_expand(input: Tensor, shape: Shape) -> Tensor:
+    return with_gradient("expand", C.expand(bare(input), shape), [input], lambda gradient: gradient)
 
 
 @op(function=False, method=True, view=True)

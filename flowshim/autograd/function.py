@@ -21,6 +21,7 @@ class FunctionCtx:
     to_save: tuple[Any, ...] = ()
     dirty_tensors: tuple[Tensor, ...] = ()
     non_differentiable: tuple[Tensor, ...] = ()
+    _memories: tuple[Any, ...] = ()
     _saved_at = 0
     _freed = False
 
@@ -51,7 +52,7 @@ class FunctionCtx:
             not self._freed,
             "Trying to backward through the graph a second time. Specify retain_graph=True the first time.",
         )
-        if any(t is not None and memory_of(t).written > self._saved_at for t in self.to_save):
+        if any(memory.written > self._saved_at for memory in self._memories):
             raise history.modified_error("an autograd.Function")
         return self.to_save
 
@@ -160,6 +161,9 @@ class Function:
                 result = cls.forward(*args, **kwargs)
                 cls.setup_context(context, args, result)
         context._saved_at = state.clock
+        context._memories = tuple(
+            memory_of(t) for t in context.to_save if t is not None and not _among(t, context.dirty_tensors)
+        )
         inputs = [argument for argument in args if isinstance(argument, Tensor)]
         if not needs_grad(*inputs):
             return result

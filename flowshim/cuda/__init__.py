@@ -1,5 +1,6 @@
 """torch.cuda. Without a usable GPU, what PyTorch allows there works, and the rest raises with the reason."""
 
+import secrets
 import time
 from typing import Any
 
@@ -113,6 +114,17 @@ def manual_seed_all(seed: int) -> None:
         flow.cuda.manual_seed_all(int(seed) % 2**63)
 
 
+def seed_all() -> None:
+    manual_seed_all(secrets.randbits(53))
+
+
+def initial_seed() -> int:
+    return int(flow.default_generator.initial_seed())
+
+
+seed = seed_all
+
+
 def get_rng_state(device: Any = "cuda") -> Tensor:
     return flow.cuda.get_rng_state(_index(device))
 
@@ -136,6 +148,7 @@ def empty_cache() -> None:
         flow.cuda.empty_cache()
 
 
+ipc_collect = empty_cache
 _peaks: dict[int, int] = {}
 
 
@@ -156,6 +169,11 @@ def max_memory_allocated(device: Any = None) -> int:
 
 def reset_peak_memory_stats(device: Any = None) -> None:
     _peaks.clear()
+
+
+def mem_get_info(device: Any = None) -> tuple[int, int]:
+    total = get_device_properties(device).total_memory
+    return total - memory_allocated(device), total
 
 
 memory_reserved = memory_cached = memory_allocated
