@@ -288,7 +288,7 @@ Object activation(Call& call) {
 
 Object clamp_front(Call& call) {
   Tensor x = call.floats(0);
-  float low = call.has(1) ? call.real(1) : -INFINITY, high = call.has(2) ? call.real(2) : INFINITY;
+  float low = call.has(1) ? call.real(1) : NAN, high = call.has(2) ? call.real(2) : NAN;
   if (!call.require(call.has(1) || call.has(2))) return {};
   return call.result(clamp(x, low, high));
 }

@@ -102,7 +102,7 @@ Object margin_ranking_loss(Call& call) {
   Dims shape;
   if (!call.require(first.shape == second.shape && first.ndim() == sign.ndim())) return {};
   if (!broadcast_shapes(first.shape, sign.shape, &shape)) return {};
-  return call.result(reduced(clamp(shift(multiply(sign, add(first, second, -1)), margin, -1), 0, INFINITY), how));
+  return call.result(reduced(clamp(shift(multiply(sign, add(first, second, -1)), margin, -1), 0, NAN), how));
 }
 
 const Fronts fronts{

@@ -4,13 +4,15 @@
 namespace flowshim {
 namespace {
 
-Tensor best_positions(const Tensor& x, int dim, int64_t k, bool largest) {
+// find(positions, values, rows, length) gives k positions for each row.
+template <class Find>
+Tensor positions_along(const Tensor& x, int dim, int64_t k, Find find) {
   int last = x.ndim() - 1;
   Tensor rows = dense(x.alias(x.transposed(dim, last)));
   Dims shape = rows.shape;
   shape[last] = k;
   Tensor positions = Tensor::empty(shape, DType::kInt64);
-  kernels::top_k(positions.as<int64_t>(), rows.floats(), shape.product(0, last), x.shape[dim], k, largest);
+  find(positions.as<int64_t>(), rows.floats(), shape.product(0, last), x.shape[dim]);
   return dim == last ? positions : clone(transpose(positions, dim, last));
 }
 
@@ -23,10 +25,10 @@ Object topk(Call& call) {
   Tensor x = call.floats(0);
   int64_t k = call.integer(1);
   int dim = call.dim_from(call.integer(2, -1), x.ndim());
-  bool largest = call.flag(3, true);
-  call.flag(4);
+  bool largest = call.flag(3, true), sorted = call.flag(4, true);
   if (call.declined() || k <= 0 || k > x.shape[dim] || x.shape[dim] > INT32_MAX) return {};
-  return with_values(call, x, dim, best_positions(x, dim, k, largest));
+  return with_values(call, x, dim,
+                     positions_along(x, dim, k, [=](auto... rows) { kernels::top_k(rows..., k, largest, sorted); }));
 }
 
 template <bool kWithValues>
@@ -36,7 +38,7 @@ Object sort(Call& call) {
   bool descending = call.flag(2);
   call.flag(3);
   if (call.declined() || x.shape[dim] > INT32_MAX) return {};
-  Tensor positions = best_positions(x, dim, x.shape[dim], descending);
+  Tensor positions = positions_along(x, dim, x.shape[dim], [=](auto... rows) { kernels::sort(rows..., descending); });
   return kWithValues ? with_values(call, x, dim, positions) : call.result(positions);
 }
 

@@ -77,7 +77,7 @@ Object lerp(Call& call) {
 
 Object clamp_in_place(Call& call) {
   Tensor x = call.floats(0);
-  float low = call.has(1) ? call.real(1) : -INFINITY, high = call.has(2) ? call.real(2) : INFINITY;
+  float low = call.has(1) ? call.real(1) : NAN, high = call.has(2) ? call.real(2) : NAN;
   if (!(call.has(1) || call.has(2)) || !can_write(call, x)) return {};
   kernels::clamp(x, x, low, high);
   return call.written(0);

@@ -257,8 +257,11 @@ void clamp(const Array& out, const Array& in, float low, float high) {
 }
 
 void clamp_backward(const Array& out, const Array& grad, const Array& in, float low, float high) {
-  map(out, grad, in, kCheap,
-      [low, high](Vec dy, Vec x) INLINED { return x >= low ? (x <= high ? dy : Vec{}) : Vec{}; });
+  map(out, grad, in, kCheap, [low, high](Vec dy, Vec x) INLINED {
+    dy = x <= low ? Vec{} : dy;
+    dy = x >= high ? Vec{} : dy;
+    return x == x ? dy : Vec{};
+  });
 }
 
 void where(const Array& out, const Array& condition, const Array& a, const Array& b) {

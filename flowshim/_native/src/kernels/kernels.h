@@ -71,6 +71,7 @@ void shifted_difference(const Array& out, const Array& a, const Array& b, float 
 void lerp(const Array& out, const Array& start, const Array& end, float weight);
 void leaky(const Array& out, const Array& values, const Array& signs,
            float slope);  // scaled unless the sign is positive
+// NaN stands for no bound. The gradient is zero at a bound.
 void clamp(const Array& out, const Array& in, float low, float high);
 void clamp_backward(const Array& out, const Array& grad, const Array& in, float low, float high);
 void where(const Array& out, const Array& condition, const Array& a, const Array& b);
@@ -87,8 +88,8 @@ void cumulative_sum(float* out, const float* in, const Lines& lines, bool backwa
 
 // ---- ordering.cpp
 
-// For each row, the positions of its k best values, in order.
-void top_k(int64_t* positions, const float* x, int64_t rows, int64_t length, int64_t k, bool largest);
+void sort(int64_t* positions, const float* x, int64_t rows, int64_t length, bool descending);  // stable
+void top_k(int64_t* positions, const float* x, int64_t rows, int64_t length, int64_t k, bool largest, bool sorted);
 void find_extremes(int64_t* positions, const float* x, const Lines& lines, bool maximum);  // lines under 2^24 long
 int64_t count_true(const uint8_t* mask, int64_t length);
 void find_true(int64_t* positions, const uint8_t* mask, int64_t count);

@@ -1,4 +1,4 @@
-// Sorting, top-k and the positions of extremes. NaN counts as the largest value, and ties keep their order.
+// Sorting, top-k and the positions of extremes. NaN counts as the largest value.
 #include <utility>
 
 #include "kernels.h"
@@ -34,9 +34,10 @@ uint64_t* sort_keys(uint64_t* keys, uint64_t* spare, int64_t count) {
 }
 
 // Candidates gather until there are enough to select among, which raises the bar for the rest.
-void select_keys(uint64_t* keys, const float* x, int64_t length, int64_t k, int64_t room, bool largest) {
+// False if any two of the best `wanted + 1` are equal.
+bool select_without_ties(uint64_t* keys, const float* x, int64_t length, int64_t wanted, bool largest) {
   float bar = kNaN;
-  int64_t count = 0;
+  int64_t count = 0, k = wanted + 1, room = 2 * k + 32;
   for (int64_t i = 0; i < length; ++i) {
     if (largest ? x[i] <= bar : x[i] >= bar) continue;
     keys[count++] = sort_key(x[i], i, largest);
@@ -45,24 +46,47 @@ void select_keys(uint64_t* keys, const float* x, int64_t length, int64_t k, int6
     bar = x[uint32_t(keys[k - 1])], count = k;
   }
   std::partial_sort(keys, keys + k, keys + count);
+  return std::adjacent_find(keys, keys + k, [](uint64_t a, uint64_t b) { return a >> 32 == b >> 32; }) == keys + k;
+}
+
+bool ranks_before(uint64_t a, uint64_t b) { return a >> 32 < b >> 32; }
+
+void fill_keys(uint64_t* keys, const float* x, int64_t length, bool descending) {
+  for (int64_t i = 0; i < length; ++i) keys[i] = sort_key(x[i], i, descending);
+}
+
+void copy_positions(int64_t* positions, const uint64_t* keys, int64_t count) {
+  for (int64_t i = 0; i < count; ++i) positions[i] = uint32_t(keys[i]);
 }
 
 }  // namespace
 
-void top_k(int64_t* positions, const float* x, int64_t rows, int64_t length, int64_t k, bool largest) {
-  parallel_for(rows, length * 8, [=](int64_t begin, int64_t end) {
-    int64_t room = 2 * k + 32;
-    bool few = 4 * room < length;
-    Scratch<uint64_t> buffer(few ? room : 2 * length);
+void sort(int64_t* positions, const float* x, int64_t rows, int64_t length, bool descending) {
+  parallel_for(rows, length * 16, [=](int64_t begin, int64_t end) {
+    Scratch<uint64_t> keys(2 * length);
     for (int64_t r = begin; r < end; ++r) {
-      uint64_t* keys = buffer;
-      if (few) {
-        select_keys(keys, x + r * length, length, k, room, largest);
-      } else {
-        for (int64_t i = 0; i < length; ++i) keys[i] = sort_key(x[r * length + i], i, largest);
-        keys = sort_keys(keys, keys + length, length);
+      fill_keys(keys, x + r * length, length, descending);
+      copy_positions(positions + r * length, sort_keys(keys, keys + length, length), length);
+    }
+  });
+}
+
+void top_k(int64_t* positions, const float* x, int64_t rows, int64_t length, int64_t k, bool largest, bool sorted) {
+  parallel_for(rows, length * 4, [=](int64_t begin, int64_t end) {
+    Scratch<uint64_t> buffer(length);
+    uint64_t* keys = buffer;
+    for (int64_t r = begin; r < end; ++r) {
+      const float* row = x + r * length;
+      // Which of several equal values come out depends on the algorithm, so these are the ones that PyTorch uses.
+      if (k * 64 > length) {
+        fill_keys(keys, row, length, largest);
+        std::nth_element(keys, keys + k - 1, keys + length, ranks_before);
+        if (sorted) std::sort(keys, keys + k - 1, ranks_before);
+      } else if (!select_without_ties(keys, row, length, k, largest)) {
+        fill_keys(keys, row, length, largest);
+        std::partial_sort(keys, keys + k, keys + length, ranks_before);
       }
-      for (int64_t i = 0; i < k; ++i) positions[r * k + i] = uint32_t(keys[i]);
+      copy_positions(positions + r * k, keys, k);
     }
   });
 }
