@@ -16,7 +16,7 @@ test: install
 install: $(VENV)/.installed-$(EXTRAS)
 
 $(VENV)/.installed-%: pyproject.toml setup.py | $(PYTHON)
-	$(UV) pip install --python $(PYTHON) --editable '.[$*]'
+	$(UV) pip install --compile-bytecode --python $(PYTHON) --editable '.[$*]'
 	$(PYTHON) -m flowshim._native
 	touch $@
 

@@ -116,8 +116,8 @@ class Project:
 
     def lends(self, path: Path, name: str) -> bool:
         """Whether another file may take `name` from this one. It errs towards yes."""
-        borrowers = self._borrowers(name)
-        return path.name == "__init__.py" or bool((borrowers[path.stem] | borrowers["."]) - {path})
+        borrowers = self._borrowers(name)[path.stem]
+        return path.name == "__init__.py" or bool(borrowers - {path})
 
     @cached_property
     def uses_torch(self) -> bool:
@@ -144,10 +144,10 @@ class Project:
             return ""
 
     def _find_borrowers(self, name: str) -> dict[str, set[Path]]:
-        """By the last part of the module's name; "." stands for any module."""
+        """By the last part of the lending module's name."""
         paths = set(self.tree.sources) if self.tree.whole else {*self.tree.sources, *self.tree.root.glob("*.py")}
         word = re.compile(rf"\b{re.escape(name)}\b")
-        attribute = re.compile(rf"(?<!autograd)(?<!\btf)\.{re.escape(name)}\b")
+        attribute = re.compile(rf"\b(\w+)\.{re.escape(name)}\b")
         borrowers: dict[str, set[Path]] = defaultdict(set)
         statements = {path: _FROM_IMPORT.findall(self.text(path)) for path in paths}
         # Star imports chain, so each counts as soon as any file uses the name without importing it.
@@ -161,8 +161,9 @@ class Project:
             for module, names in statements[path]:
                 if stars_count if names == "*" else word.search(names):
                     borrowers[module.rpartition(".")[2]].add(path)
-            if "." + name in text and attribute.search(text):
-                borrowers["."].add(path)
+            for owner in set(attribute.findall(text)) if "." + name in text else ():
+                for module in (owner, *re.findall(rf"(\w+)\s+as\s+{owner}\b", text)):
+                    borrowers[module].add(path)
         return borrowers
 
     def _find_definitions(self, path: Path) -> frozenset[str]:

@@ -4,7 +4,7 @@ import ast
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 _PLAIN_FIELDS = frozenset("ctx op ops type_comment arg name rest conversion kwd_attrs".split())
 ImportNode = ast.Import | ast.ImportFrom
@@ -93,7 +93,7 @@ class Names:
             _VISITORS.get(type(node), Names._children)(self, node)
 
     def _children(self, node: ast.AST) -> None:
-        for name in _parts(type(node)):
+        for name in _parts(cast(Any, type(node))):
             value = getattr(node, name)
             if type(value) is not list:
                 self._visit(value)
@@ -267,7 +267,7 @@ _VISITORS: dict[type, Callable[[Names, Any], None]] = {
 
 
 @cache
-def _parts(kind: type[ast.AST]) -> tuple[str, ...]:
+def _parts(kind: Any) -> tuple[str, ...]:
     """The fields that can hold names."""
     if kind is ast.MatchSingleton:
         return ()

@@ -94,7 +94,7 @@ class Judge:
         if kind == "value":
             twin_error = self._twin_errors.pop(message["number"], 0.0)
             self.result.compared += 1
-            if message["role"] != "changed":
+            if message["role"] not in ("changed", "start"):
                 self._last_step, self._after_step = message["step"], False
             if message["role"] in ("gradient", "final gradient"):
                 self._gradients.append((message, twin_error))

@@ -121,13 +121,11 @@ def _only_for_type_checkers(position: Position) -> bool:
 
 
 def _at_top(file: File, position: Position) -> Position:
-    """Among the module's own imports where there are any, and before `position` in any case."""
+    """Beside the module's import of torch, so that settings made before that still come first; at worst, at the use."""
     body = position.blocks[0]
-    line = position.statement.lineno
-    reached = next(statement for statement in body if (statement.end_lineno or 0) >= line)
-    imports = (s for s in body[: body.index(reached)] if isinstance(s, (ast.Import, ast.ImportFrom)))
-    first = next((s for s in imports if getattr(s, "module", "") != "__future__" and s not in file.settled), reached)
-    return Position(first, (body,), False)
+    reached = next(statement for statement in body if (statement.end_lineno or 0) >= position.statement.lineno)
+    imports = {item.position.statement for item in file.imports if file.is_framework(item.module)} - file.settled
+    return Position(next(s for s in body if s is reached or s in imports), (body,), False)
 
 
 def _insertion(file: File, statement: ast.stmt) -> Edit:

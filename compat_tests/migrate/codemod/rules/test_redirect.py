@@ -13,8 +13,8 @@ LINE = "import flowshim.redirect"
         "if a:\n\t@\n\timport timm\nelse:\n\t@\n\timport einops\n",
         "@\r\nimport timm\r\ndef f():\r\n import einops\r\n",
         "if a: @; import timm\n",
-        "@\nimport importlib\nimport flowshim\ndef f(name): importlib.import_module(name)  # torch\n",
-        "@\nimport pickle\nimport flowshim\npickle.load(f)\n",
+        "import importlib\n@\nimport flowshim\ndef f(name): importlib.import_module(name)  # torch\n",
+        "import pickle\n@\nimport flowshim\npickle.load(f)\n",
         "@\nexec('import torch')\n",
     ],
 )
