@@ -60,6 +60,7 @@ FAMILIES = {
             "depths": [1, 1, 8, 6],
             "num_heads": [2, 4, 8, 16],
             "group_size": [2, 2, 2, 2],
+            "mlp_ratio": [4, 4, 4, 4],
             "merge_size": [[2, 4], [2, 4], [2, 4]],
         },
     ),

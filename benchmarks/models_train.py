@@ -1,4 +1,4 @@
-"""The plain PyTorch script that models.py has verified: one model, trained with AdamW on noisy class patterns."""
+"""The plain PyTorch script that models.py has verified: one model, trained on noisy class patterns."""
 
 import importlib
 import importlib.util
@@ -27,7 +27,11 @@ def main(source: str, builder: str, side: str, options: str) -> None:
     torch.manual_seed(0)
     model = build(source, builder, json.loads(options))
     patterns = torch.randn(CLASSES, 3, int(side), int(side))
-    optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4, weight_decay=0.05)
+    optimizer: torch.optim.Optimizer
+    if any(isinstance(module, torch.nn.LayerNorm) for module in model.modules()):
+        optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4, weight_decay=0.05)
+    else:
+        optimizer = torch.optim.SGD(model.parameters(), lr=1e-3, momentum=0.9, weight_decay=1e-4)
     for _ in itertools.count():
         labels = torch.randint(CLASSES, (BATCH,))
         outputs = model(patterns[labels] + torch.randn_like(patterns[:BATCH]))

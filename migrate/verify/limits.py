@@ -52,6 +52,7 @@ class Limits:
     def __init__(self) -> None:
         self._noise: dict[tuple, float] = {}  # relative; the largest of late at each place
         self._peaks: dict[tuple, float] = {}
+        self._inputs: dict[tuple, float] = {}
         self._last_output = 0.0
         self._half_epsilon = 0.0  # under mixed precision, float32 values are made from half-precision ones
 
@@ -66,8 +67,12 @@ class Limits:
             # One sample of the noise can be small by luck, so the place's recent past counts too.
             self._noise[place] = max(twin_error / scale, 0.9 * self._noise.get(place, 0.0))
         noise = max(twin_error, self._noise.get(place, 0.0) * scale)
+        if role == "input":
+            self._inputs[place[1:3]] = scale
         if role in ("update", "changed", "start"):
-            floor = self._floor_of_weight(message, scale, _EPSILON.get(dtype, _FLOAT32_EPSILON))
+            # A running mean near zero carries the rounding of the inputs that it was taken over.
+            size = max(scale, self._inputs.get(place[1:3], 0.0)) if message["is_buffer"] else scale
+            floor = self._floor_of_weight(message, size, _EPSILON.get(dtype, _FLOAT32_EPSILON))
         elif role in ("gradient", "final gradient", "flow"):
             # A gradient that cancels to nothing, like that of a bias before a batch norm, is all rounding.
             floor = max(_GRADIENT, 8 * self._half_epsilon) * max(scale, 1e-2 * gradient_scale)
@@ -79,7 +84,8 @@ class Limits:
 
     def _floor_of_weight(self, message: Message, scale: float, epsilon: float) -> float:
         if message["role"] == "update" and message["theirs"]["settings"].get("class") != "LBFGS":
-            return 2 * epsilon * scale + max(_OF_UPDATE, 4 * epsilon) * message["theirs"]["moved"]
+            roundings = 2 + 4 / math.sqrt(message["size"] or 1)  # in a small tensor they do not average out
+            return roundings * epsilon * scale + max(_OF_UPDATE, 4 * epsilon) * message["theirs"]["moved"]
         if message["role"] == "start":
             return max(_FORWARD, epsilon) * scale
         return 16 * epsilon * scale + max(10 * _OF_UPDATE, 4 * self._half_epsilon) * message["theirs"]["moved"]

@@ -75,7 +75,13 @@ class Runs(contextlib.ExitStack):
                 "lifeline": lifeline,
             }
         # Four processes share the cores, so idle threads must not spin. Compiled code would hide its modules.
-        environment = {"OMP_WAIT_POLICY": "PASSIVE", "PYTHONHASHSEED": "0", "MPLBACKEND": "Agg", **os.environ}
+        environment = {
+            "OMP_WAIT_POLICY": "PASSIVE",
+            "OPENBLAS_NUM_THREADS": "1",
+            "PYTHONHASHSEED": "0",
+            "MPLBACKEND": "Agg",
+            **os.environ,
+        }
         eager = {**environment, "TORCHDYNAMO_DISABLE": "1", "PYTORCH_JIT": "0"}
         try:
             self._spawn(job.torch_python, [configs[role] for role in ("reference", *TWINS)], eager)

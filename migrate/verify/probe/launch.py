@@ -164,7 +164,7 @@ def _environment(framework: Any) -> dict[str, Any]:
         with contextlib.suppress(AttributeError, RuntimeError):
             for name in path:
                 value = getattr(value, name)
-            return value() if callable(value) else value
+            return int(value()) if callable(value) else bool(value)
 
     return {
         "framework": "PyTorch " + str(framework.__version__) if framework.__name__ == "torch" else framework.__name__,

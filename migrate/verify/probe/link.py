@@ -30,7 +30,7 @@ class Link:
         if self.leads:
             self._broadcast = Broadcast(config["events"], waiting)
         else:
-            self._inbox = Inbox(config["events"][0], waiting)
+            self._inbox = Inbox(config["events"][0], waiting, keeps=self.role == "port")
 
     def tell(self, kind: str, **facts: Any) -> None:
         """To the process that judges."""
@@ -55,7 +55,7 @@ class Link:
 
         `about` describes it to the judge, who also gets both sides' `facts`. A `kept` tensor lives from step to step.
         """
-        array = None if tensor is None else to_array(tensor)
+        array = None if tensor is None else to_array(tensor, copy=False)
         if tensor is not None and array is None:
             return
         facts = {**(facts or {}), "dtype": None if tensor is None else dtype_name(tensor)}
@@ -63,6 +63,9 @@ class Link:
             facts.update(self._change(key, array))
         event = self.exchange(self.numbered(key), facts, None if facts.get("same") else array)
         if event is None or (array is None and event.array is None):
+            return
+        if self.role != "port" and event.facts.get("same"):  # a twin has had these values since it took them over
+            self.tell("noise", number=event.number, error=0.0)
             return
         want = np.zeros_like(array) if event.array is None else event.array
         got = np.zeros_like(want) if array is None else array
@@ -134,8 +137,10 @@ class Link:
 
     def _change(self, key: tuple, array: np.ndarray | None) -> dict[str, Any]:
         known, last = key in self._sent, self._sent.get(key)
-        self._sent[key] = array
-        if array is None or last is None or array.shape != last.shape:
+        if array is None or last is None or array.shape != last.shape or array.dtype != last.dtype:
+            self._sent[key] = None if array is None else array.copy()
             return {"kept_as": key, "same": known and array is last, "moved": 0.0}
-        moved = measure(last, array).error
-        return {"kept_as": key, "same": not moved and np.array_equal(last, array), "moved": moved}
+        gap = measure(last, array)
+        if gap.largest:
+            np.copyto(last, array)
+        return {"kept_as": key, "same": not gap.largest, "moved": gap.error}

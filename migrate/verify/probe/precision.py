@@ -5,10 +5,12 @@ from __future__ import annotations
 import functools
 from typing import Any
 
+_NOT_ARITHMETIC = ("_like", "new_", "copy", "clone", "view", "nextafter", "nan_to_num", "sparse", "nested")
+_COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")  # they must see a Python number as the narrow type does
+
 
 def compute_in_float64(torch: Any) -> None:
     from torch.utils._python_dispatch import TorchDispatchMode
-    from torch.utils._pytree import tree_flatten, tree_map
 
     narrow = (torch.float32, torch.float16, torch.bfloat16)
 
@@ -19,53 +21,49 @@ def compute_in_float64(torch: Any) -> None:
         return not (
             any(value.alias_info for value in (*schema.arguments, *schema.returns))
             or torch.Tag.nondeterministic_seeded in function.tags
-            or any(
-                word in schema.name
-                for word in ("_like", "new_", "copy", "clone", "view", "nextafter", "nan_to_num", "sparse", "nested")
-            )
+            or any(word in schema.name for word in _NOT_ARITHMETIC)
+            or schema.name.partition("::")[2] in _COMPARISONS
         )
 
+    def narrow_type(values: Any) -> Any:
+        """The one floating type among the arguments, if there is just one and it can be widened."""
+        kinds = set()
+        for value in values:
+            for item in value if isinstance(value, (list, tuple)) else (value,):
+                if isinstance(item, torch.dtype):
+                    return None
+                if isinstance(item, torch.Tensor):
+                    if item.layout != torch.strided or item.is_nested:
+                        return None
+                    if item.is_floating_point() or item.is_complex():
+                        kinds.add(item.dtype)
+        return kinds.pop() if len(kinds) == 1 and kinds.issubset(narrow) else None
+
+    def cast(value: Any, source: Any, target: Any) -> Any:
+        if isinstance(value, (list, tuple)):
+            return type(value)([cast(item, source, target) for item in value])
+        return value.to(target) if isinstance(value, torch.Tensor) and value.dtype == source else value
+
     class Float64(TorchDispatchMode):
+        @classmethod
+        def _should_skip_dynamo(cls) -> bool:  # nothing is compiled here, and the guard against it is slow
+            return False
+
         def __torch_dispatch__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
             kwargs = kwargs or {}
-            if not is_arithmetic(function):
+            kind = narrow_type((*args, *kwargs.values())) if is_arithmetic(function) else None
+            if kind is None:
                 return function(*args, **kwargs)
-            leaves = tree_flatten((args, kwargs))[0]
-            tensors = [leaf for leaf in leaves if isinstance(leaf, torch.Tensor)]
-            kinds = {tensor.dtype for tensor in tensors if tensor.is_floating_point() or tensor.is_complex()}
-            is_plain = all(t.layout == torch.strided and not t.is_nested for t in tensors)
-            if (
-                len(kinds) != 1
-                or not is_plain
-                or not kinds <= set(narrow)
-                or any(isinstance(v, torch.dtype) for v in leaves)
-            ):
-                return function(*args, **kwargs)
-            kind = kinds.pop()
-            # A comparison must see a Python number as the narrow type does.
-            if torch.Tag.pointwise in function.tags and function._schema.name[6:] in (
-                "eq",
-                "ne",
-                "lt",
-                "le",
-                "gt",
-                "ge",
-            ):
-                return function(*args, **kwargs)
-
-            def cast(source: Any, target: Any) -> Any:
-                return lambda v: v.to(target) if isinstance(v, torch.Tensor) and v.dtype == source else v
-
-            wide_args, wide_kwargs = tree_map(cast(kind, torch.float64), (args, kwargs))
+            wide = cast(args, kind, torch.float64)
             try:
-                result = function(*wide_args, **wide_kwargs)
+                result = function(*wide, **{name: cast(value, kind, torch.float64) for name, value in kwargs.items()})
             except RuntimeError:  # no float64 kernel
                 return function(*args, **kwargs)
             if function._schema.name == "aten::native_batch_norm":  # it updates its statistics without saying so
-                for statistic, wide in zip(args[3:5], wide_args[3:5]):
+                for statistic, updated in zip(args[3:5], wide[3:5]):
                     if statistic is not None:
-                        statistic.data.copy_(wide)
-            return tree_map(cast(torch.float64, kind), result)
+                        statistic.data.copy_(updated)
+            return cast(result, torch.float64, kind)
 
     torch.backends.mkldnn.enabled = False  # its LSTM has no float64
     Float64().__enter__()

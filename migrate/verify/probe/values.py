@@ -15,6 +15,7 @@ import numpy as np
 _NOT_THE_USERS = tuple(
     os.path.join(folder, "") for folder in (os.path.dirname(__file__), sysconfig.get_paths()["stdlib"])
 )
+_PIECE = 2**16
 FRAMEWORKS = ("torch", "flowshim", "oneflow")
 
 
@@ -26,18 +27,21 @@ class Gap(NamedTuple):
     scale: float
 
 
-def to_array(tensor: Any) -> np.ndarray | None:
-    """A copy; None for a tensor that has no plain values, such as a nested, meta or lazy one."""
+def to_array(tensor: Any, copy: bool = True) -> np.ndarray | None:
+    """None for a tensor that has no plain values, such as a nested, meta or lazy one."""
     try:
         value = tensor.detach()
         if getattr(value, "is_sparse", False):
             value = value.to_dense()
+        dtype, value = dtype_name(value), value.cpu()
         # Of the tensor itself, .numpy() would forbid a later resize_.
-        value = value.float() if dtype_name(value) == "bfloat16" else value.clone()
-        array = np.array(value.cpu().numpy(), order="C")
-    except (RuntimeError, TypeError, ValueError):
+        if not copy and dtype == "float32" and type(value).__module__ == "torch" and hasattr(np, "from_dlpack"):
+            array = np.from_dlpack(value)
+        else:
+            array = (value.float() if dtype == "bfloat16" else value.clone()).numpy()
+    except (RuntimeError, TypeError, ValueError, BufferError):
         return None
-    return array if array.dtype.kind in "fiub" else None
+    return np.asarray(array, order="C") if array.dtype.kind in "fiub" else None
 
 
 def dtype_name(tensor: Any) -> str:
@@ -45,7 +49,8 @@ def dtype_name(tensor: Any) -> str:
 
 
 def like(framework: Any, tensor: Any, array: np.ndarray) -> Any:
-    return framework.tensor(array.copy()).to(device=tensor.device, dtype=tensor.dtype)
+    make = framework.from_numpy if framework.__name__ == "torch" else framework.tensor
+    return make(array).to(device=tensor.device, dtype=tensor.dtype)
 
 
 def overwrite(framework: Any, tensor: Any, array: np.ndarray) -> None:
@@ -73,14 +78,34 @@ def tensors_in(framework: Any, value: Any, path: str = "", depth: int = 3) -> It
 def rms(array: np.ndarray) -> float:
     flat = array.reshape(-1)
     with np.errstate(all="ignore"):
-        total = float(np.einsum("i,i->", flat, flat, dtype=np.float64, casting="unsafe"))
-    if not math.isfinite(total) and not np.isfinite(flat).all():
-        return rms(flat[np.isfinite(flat)])
+        total = float(flat @ flat) if flat.dtype == np.float32 else 0.0
+        if not 1e-25 < total < math.inf:
+            flat = flat[np.isfinite(flat)].astype(np.float64)
+            total = float(flat @ flat)
     return math.sqrt(total / flat.size) if flat.size else 0.0
+
+
+def _measure_plainly(want: np.ndarray, got: np.ndarray) -> Gap | None:
+    """The usual case, in pieces that fit the cache: finite float32 values of an ordinary size."""
+    want, got = want.reshape(-1), got.reshape(-1)
+    errors = squares = largest = 0.0
+    with np.errstate(all="ignore"):
+        for start in range(0, want.size, _PIECE):
+            piece = want[start : start + _PIECE]
+            difference = piece - got[start : start + _PIECE]
+            errors += float(difference @ difference)
+            squares += float(piece @ piece)
+            largest = max(largest, float(difference.max()), -float(difference.min()))
+    if not (errors < math.inf and squares < 1e12 * want.size) or 0 < largest < 1e-15 or 0 < squares < 1e-25:
+        return None
+    return Gap(math.sqrt(errors / want.size), largest, math.sqrt(squares / want.size))
 
 
 def measure(want: np.ndarray, got: np.ndarray, ignore_share: float = 0.0) -> Gap:
     """NaN and infinity must be in the same places. `ignore_share` of the elements, the worst, are left out."""
+    if want.dtype == got.dtype == np.float32 and (gap := _measure_plainly(want, got)):
+        if not ignore_share or gap.error <= 1e-6 * gap.scale:
+            return gap
     if np.array_equal(want, got):
         return Gap(0.0, 0.0, rms(want))
     kind = np.float32 if want.dtype == got.dtype == np.float32 else np.float64

@@ -143,7 +143,7 @@ class Watch:
         def arrive(gradient: Any) -> Any:
             if not self._steers_gradients or gradient is None or values._version != version:
                 return None
-            array = to_array(gradient)
+            array = to_array(gradient, copy=False)
             event = None if array is None else self.link.exchange(self.link.numbered(key), {}, array)
             if event is None or event.array is None or array is None:
                 return None
@@ -236,7 +236,7 @@ class Watch:
     def _compare_weight(self, weight: Weight, role: str, where: str | None, settings: dict | None = None) -> None:
         if settings is None and weight.owner is not None:
             settings = settings_of(weight.owner)
-        about = {**weight.about, "role": role, "tensor": weight.name, "where": where, "in_step": self._in_step}
+        about = {**weight.about, "role": role, "tensor": weight.name, "where": where, "is_buffer": weight.is_buffer}
         facts = {"settings": settings or {}, "unloaded": id(weight.tensor) in self._unloaded}
         self.link.compare(("weight", *self._key(weight)), weight.tensor, about, facts, kept=True)
 
@@ -255,7 +255,11 @@ class Watch:
 
     def _match_names(self, model: str, weights: list[Weight], where: str | None) -> None:
         """A port may rename its layers; then parameters of the same shapes, in the same order, are paired."""
-        ours = {w.name: tuple(w.tensor.shape) for w in weights if not w.is_buffer and to_array(w.tensor) is not None}
+        ours = {
+            w.name: tuple(w.tensor.shape)
+            for w in weights
+            if not w.is_buffer and to_array(w.tensor, copy=False) is not None
+        }
         event = self.link.exchange(self.link.numbered(("names", model)), {"shapes": ours})
         theirs = ours if event is None else event.facts["shapes"]
         if event is None or theirs.keys() == ours.keys():

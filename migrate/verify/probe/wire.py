@@ -71,8 +71,8 @@ class Broadcast:
 class Inbox:
     """Finds the reference's events by key. Between two barriers they may come in any order, or not at all."""
 
-    def __init__(self, descriptor: int, waiting: Waiting) -> None:
-        self._file, self._waiting = open(descriptor, "rb"), waiting
+    def __init__(self, descriptor: int, waiting: Waiting, keeps: bool) -> None:
+        self._file, self._waiting, self._keeps = open(descriptor, "rb"), waiting, keeps
         self._ahead: OrderedDict[tuple, Event] = OrderedDict()
         self._bytes = self._taken = 0
         self._barrier: Event | None = None
@@ -110,11 +110,12 @@ class Inbox:
             number, key, facts, layout = pickle.loads(self._exactly(HEADER.unpack(self._exactly(HEADER.size))[0]))
             array = None
             if layout is not None:
-                size = np.dtype(layout[0]).itemsize * int(np.prod(layout[1]))
-                array = np.frombuffer(self._exactly(size), layout[0]).reshape(layout[1])
+                array = np.empty(layout[1], layout[0])
+                if self._file.readinto(array.reshape(-1).view(np.uint8).data) < array.nbytes:
+                    os._exit(0)
         for name in facts.get("forget", ()):
             self._kept.pop(name, None)
-        if "kept_as" in facts:  # weights and gradients are sent only when they have changed
+        if self._keeps and "kept_as" in facts:  # weights and gradients are sent only when they have changed
             array = self._kept[facts["kept_as"]] = self._kept[facts["kept_as"]] if facts["same"] else array
         event = Event(number, key, facts, array)
         if key[0] == "barrier":
@@ -131,4 +132,4 @@ class Inbox:
 
 
 def _size(event: Event) -> int:
-    return _EVENT_BYTES + (0 if event.array is None or "kept_as" in event.facts else event.array.nbytes)
+    return _EVENT_BYTES + (0 if event.array is None or event.facts.get("same") else event.array.nbytes)
