@@ -128,3 +128,24 @@ def test_a_script_that_runs_nothing():
         assert_agrees("empty.py")
     assert "no file" in compare("absent.py").failure
     assert "not a program" in compare("empty.py", torch_python="/absent/python").failure
+
+
+def test_habits_are_not_faults():
+    assert assert_agrees(Path(__file__).with_name("habits.py")).steps == 9
+
+
+def test_an_update_made_by_hand():
+    loop = "import torch\nnet = torch.nn.Linear(4, 4)\nfor step in range(3):\n net.zero_grad()\n"
+    loop += " net(torch.randn(5, 4)).pow(2).mean().backward()\n for p in net.parameters(): p.data -= {} * p.grad\n"
+    write(Path(), {"a.py": loop.format("0.1"), "b.py": loop.format("(0.11 if step else 0.1)")})
+    found = compare("a.py", against="b.py").first_divergence
+    assert (found.step, found.phase, found.module) == (1, "optimizer", "")
+
+
+def test_draws_that_cannot_match_are_replayed():
+    """Plain OneFlow has another generator altogether."""
+    code = "import {} as torch\nnet = torch.nn.Sequential(torch.nn.Linear(4, 9), torch.nn.Dropout())\n"
+    code += "for _ in range(3): net(torch.randn(5, 4)).sum().backward()\n"
+    write(Path(), {"a.py": code.format("torch"), "b.py": code.format("oneflow")})
+    result = assert_agrees("a.py", against="b.py")
+    assert result.steps == 3 and {"randn", "dropout"} <= {finding.split()[0] for finding in result.findings}

@@ -65,6 +65,11 @@ class Draws:
                 wrap(owner, name, functools.partial(self._draw, name))
         for name in _DROPOUTS.split():
             wrap(framework.nn.functional, name, functools.partial(self._drop, name))
+        if framework.__name__ == "oneflow":  # its layer goes past the function
+            dropout = framework.nn.functional.dropout
+            wrap(
+                framework.nn.Dropout, "forward", lambda _, layer, x: dropout(x, layer.p, layer.training, layer.inplace)
+            )
         for owner, name in ((framework, "manual_seed"), (np.random, "seed"), (random, "seed")):
             wrap(owner, name, functools.partial(self._reseed, "framework" if owner is framework else owner.__name__))
         wrap(framework, "seed", lambda _: framework.manual_seed(SEED + 1) and SEED + 1)
@@ -102,9 +107,9 @@ class Draws:
         self, name: str, original: Callable, input: Any, p: float = 0.5, training: bool = True, inplace: bool = False
     ) -> Any:
         if self._inside or not self._is_active() or not training or not 0 < p < 1:
-            return original(input, p, training, inplace)
+            return original(input, p=p, training=training, inplace=inplace)
         before = self._position(None)
-        result = self._alone(original, input, p, training, False)
+        result = self._alone(original, input, p=p, training=training, inplace=False)
         array = to_array(result)
         kept = None if array is None else self._replay(name, array != 0, [p], before, None, ignore=to_array(input) == 0)
         if kept is not None:

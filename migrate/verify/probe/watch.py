@@ -176,10 +176,10 @@ class Watch:
         return result
 
     def _create_optimizer(self, original: Callable, optimizer: Any, /, *args: Any, **kwargs: Any) -> None:
-        original(optimizer, *args, **kwargs)
         if type(optimizer) not in self._stepping_classes:
             self._stepping_classes.add(type(optimizer))
             wrap(type(optimizer), "step", self._step)
+        original(optimizer, *args, **kwargs)
         if self.is_active():
             self._optimizers[self._optimizer_count] = optimizer
             self._optimizer_count += 1
