@@ -1,11 +1,16 @@
 """What must happen around OneFlow's import when there are several ranks: OneFlow joins them as it is imported."""
 
+import contextlib
 import os
+import socket
 import sys
+import time
 
 VARIABLES = ("MASTER_ADDR", "MASTER_PORT", "WORLD_SIZE", "RANK")
 JOIN = "FLOWSHIM_JOIN"  # the four values above, from a parent that wants them hidden from the program itself
 TAKEN = "FLOWSHIM_RANK_TAKEN"  # tells a rank's own children that the variables they inherit are not for them
+
+_PATIENCE_SECONDS = 600
 
 master_address = "127.0.0.1"
 
@@ -27,6 +32,16 @@ def _place() -> list[str] | None:
     return [address, str(int(port) + under_torchrun), size, rank]
 
 
+def _wait_for_rank_zero(address: str, port: int) -> None:
+    """OneFlow would sleep ten seconds after each failed try, and abort in the end."""
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while time.monotonic() < deadline:
+        with contextlib.suppress(OSError), socket.create_connection((address, port), timeout=5):
+            return
+        time.sleep(0.05)
+    raise TimeoutError(f"rank 0 did not appear at {address}:{port} within {_PATIENCE_SECONDS} seconds")
+
+
 def before_import() -> bool:
     """Whether the import will wait for other ranks. Changes to os.environ are taken back after the import."""
     global master_address
@@ -45,6 +60,8 @@ def before_import() -> bool:
             "If this is a single process, unset WORLD_SIZE, RANK, MASTER_ADDR and MASTER_PORT.\n"
         )
         sys.stderr.flush()
+    if int(rank):
+        _wait_for_rank_zero(master_address, int(port))
     os.environ.update(zip(VARIABLES, place))
     return True
 

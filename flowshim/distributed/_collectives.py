@@ -72,8 +72,9 @@ def _root(group: ProcessGroup, among_all: int | None, in_group: int | None) -> i
 
 
 def _reduced(parts: list[np.ndarray], op: ReduceOp) -> np.ndarray:
-    total = np.asarray(functools.reduce(_COMBINE[op], parts))
-    return total / len(parts) if op is ReduceOp.AVG else total
+    with np.errstate(all="ignore"):
+        total = functools.reduce(_COMBINE[op], parts)
+        return np.asarray(total / len(parts) if op is ReduceOp.AVG else total)
 
 
 def _only_to(group: ProcessGroup, root: int, item: Any) -> list[Any]:

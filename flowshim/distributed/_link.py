@@ -38,10 +38,12 @@ class Link:
     def __init__(self) -> None:
         self.rank, self.size = max(0, flow.env.get_rank()), flow.env.get_world_size()
         self.process = os.getpid()
+        self.peers: set[int] = set()  # with whom a transfer is under way
 
     def transfer(self, transfers: list[Transfer]) -> list[Any]:
         """What arrived, for each transfer. A send waits for its receiver, so all ranks go in one order."""
         results: list[Any] = [None] * len(transfers)
+        self.peers = {rank for transfer in transfers for rank in transfer[:2]} - {self.rank}
         for i in sorted(range(len(transfers)), key=lambda i: transfers[i][:2]):
             sender, receiver, message = transfers[i]
             if sender == self.rank:
@@ -53,6 +55,7 @@ class Link:
                 packet = _receive_bytes(_PACKET, sender)
                 rest = int.from_bytes(packet[:8], "little") - _INLINE
                 results[i] = pickle.loads(packet[8:] + (_receive_bytes(rest, sender) if rest > 0 else b""))
+        self.peers = set()
         return results
 
     def total(self, tensor: Tensor) -> Tensor:

@@ -57,7 +57,7 @@ class Relay(Link):
         return array_beside(self._pipe.recv(), tensor)
 
 
-def wait_for_parent(pipe: Connection) -> Any:
+def _next_request(pipe: Connection) -> Any:
     try:
         return pipe.recv()
     except EOFError:
@@ -66,7 +66,7 @@ def wait_for_parent(pipe: Connection) -> Any:
 
 def serve(descriptor: int) -> None:
     pipe = Connection(descriptor)
-    while (request := wait_for_parent(pipe)) is not None:
+    while (request := _next_request(pipe)) is not None:
         pipe.send(
             own_link.transfer(request) if isinstance(request, list) else to_array(own_link.total(fs.tensor(request)))
         )

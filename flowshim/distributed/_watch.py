@@ -12,16 +12,15 @@ import threading
 import time
 import traceback
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, NoReturn
 
-import flowshim as fs
-from flowshim._backend import flow, internal
+from flowshim._backend import internal
 from flowshim.distributed._link import own_link
+from flowshim.distributed._stacks import waits_for_a_rank
 
-_STUCK_SECONDS = 10
+_LATE_SECONDS = 3  # for what a rank sent just before it left
+_STUCK_SECONDS = 10  # for a wait inside OneFlow, which may be for another rank than the one that left
 _FAREWELL_SECONDS = 0.5  # lets the others hear the cause before OneFlow sees a closed socket and aborts
-_OUR_CODE = tuple(str(Path(module.__file__).parent) + os.sep for module in (fs, flow))
 
 
 def _flush() -> None:
@@ -77,15 +76,14 @@ class _Watch:
             self.fail(f"rank {peer} was killed, or its connection was lost", heard=True)
 
     def _notice_waiting(self, gone: int) -> None:
-        """Working on alone is fine. Staying at one instruction of OneFlow's or ours is waiting for that rank."""
+        """Working on alone is fine, for however long. Waiting for a rank that has left is not."""
         main, place, since = threading.main_thread().ident or 0, None, time.monotonic()
         while not self.all_finished.wait(0.5):
-            frame = sys._current_frames()[main]
+            frame, peers = sys._current_frames()[main], own_link.peers
             now = frame, frame.f_lasti
-            ours = frame.f_code.co_filename.startswith(_OUR_CODE) and frame.f_code.co_name != "wait_for_parent"
-            if now != place or not ours or _is_computing():
+            if now != place or not (peers & self.finished if peers else waits_for_a_rank()):
                 place, since = now, time.monotonic()
-            elif time.monotonic() - since > _STUCK_SECONDS:
+            elif time.monotonic() - since > (_LATE_SECONDS if peers else _STUCK_SECONDS):
                 self.fail(f"rank {gone} exited early, and rank {own_link.rank} was still waiting for it")
 
     def on_exception(self, show: Callable[..., None], kind: type, error: BaseException, trace: Any) -> None:
@@ -114,12 +112,6 @@ class _Watch:
         for connection in self.peers.values():
             with contextlib.suppress(OSError):
                 os.close(connection.detach())
-
-
-def _is_computing() -> bool:
-    before = time.process_time()
-    time.sleep(0.2)
-    return time.process_time() - before > 1e9
 
 
 def _connect(address: str) -> dict[int, socket.socket]:

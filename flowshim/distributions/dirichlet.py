@@ -2,12 +2,39 @@
 
 from typing import Any
 
+import numpy as np
+
 import flowshim as fs
+from flowshim._core.arrays import array_beside, to_array
+from flowshim._core.primitives import with_gradient
 from flowshim._core.tensor import Tensor
 from flowshim.distributions import constraints
-from flowshim.distributions._gamma_sampling import dirichlet
 from flowshim.distributions.exp_family import ExponentialFamily
 from flowshim.nn import functional as F
+
+
+def _slopes(x: np.ndarray, shape: np.ndarray) -> np.ndarray:
+    """How each coordinate, which alone follows a beta distribution, moves with its shape when its quantile stays."""
+    from scipy.special import betainc, betaln
+
+    rest, up, down = shape.sum(-1, keepdims=True) - shape, shape * (1 + 1e-5), shape * (1 - 1e-5)
+    lower = betainc(down, rest, x) - betainc(up, rest, x)
+    upper = betainc(rest, up, 1 - x) - betainc(rest, down, 1 - x)
+    change = np.where(betainc(shape, rest, x) < 0.5, lower, upper)  # the smaller tail is the more exact
+    log_density = (shape - 1) * np.log(x) + (rest - 1) * np.log1p(-x) - betaln(shape, rest)
+    return change / (up - down) * np.exp(-log_density)
+
+
+def _draw(concentration: Tensor) -> Tensor:
+    """With PyTorch's estimator of the gradient, which varies less than that of normalised gamma draws."""
+    drawn = fs._sample_dirichlet(concentration.detach())
+    x, shape = (to_array(tensor).astype(np.float64) for tensor in (drawn, concentration))
+
+    def backward(grad: Tensor) -> Tensor:
+        along_simplex = grad - (array_beside(x, grad) * grad).sum(-1, keepdim=True)
+        return array_beside(_slopes(x, shape) / (1 - x), grad) * along_simplex
+
+    return with_gradient("dirichlet", drawn, [concentration], backward)
 
 
 class Dirichlet(ExponentialFamily):
@@ -37,7 +64,7 @@ class Dirichlet(ExponentialFamily):
         return self.mean * (1 - self.mean) / (self.concentration.sum(-1, True) + 1)
 
     def rsample(self, sample_shape: Any = ()) -> Tensor:
-        return dirichlet(self.concentration.expand(self._extended_shape(sample_shape)))
+        return _draw(self.concentration.expand(self._extended_shape(sample_shape)))
 
     def log_prob(self, value: Tensor) -> Tensor:
         return fs.xlogy(self.concentration - 1, self._checked(value)).sum(-1) - self._log_beta()

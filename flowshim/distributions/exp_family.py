@@ -10,9 +10,12 @@ from flowshim.distributions.distribution import Distribution
 class ExponentialFamily(Distribution):
     """A subclass that gives its natural parameters and log normalizer gets its entropy from autograd."""
 
-    _natural_params: Any
     _log_normalizer: Any
     _mean_carrier_measure: Any
+
+    @property
+    def _natural_params(self) -> Any:
+        raise NotImplementedError
 
     def entropy(self) -> Tensor:
         natural = [parameter.detach().requires_grad_() for parameter in self._natural_params]

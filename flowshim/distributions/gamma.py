@@ -5,7 +5,6 @@ from typing import Any
 import flowshim as fs
 from flowshim._core.tensor import Tensor
 from flowshim.distributions import constraints
-from flowshim.distributions._gamma_sampling import standard_gamma
 from flowshim.distributions.exp_family import ExponentialFamily
 from flowshim.distributions.utils import (
     broadcast_all,
@@ -34,7 +33,7 @@ class Gamma(ExponentialFamily):
         return self.concentration / self.rate**2
 
     def rsample(self, sample_shape: Any = ()) -> Tensor:
-        return (standard_gamma(self.concentration.expand(self._extended_shape(sample_shape))) / self.rate).clamp(
+        return (fs._standard_gamma(self.concentration.expand(self._extended_shape(sample_shape))) / self.rate).clamp(
             min=fs.finfo(self.rate.dtype).tiny
         )
 

@@ -31,7 +31,7 @@ class TransformedDistribution(Distribution):
         if (needed := tuple(whole.inverse_shape(result))) != tuple(shape):
             base_distribution = base_distribution.expand(needed[: len(needed) - event_dim])
         extra = whole.domain.event_dim - event_dim
-        self.base_dist = Independent(base_distribution, extra) if extra > 0 else base_distribution
+        self.base_dist: Any = Independent(base_distribution, extra) if extra > 0 else base_distribution
         self._codomain = (whole.codomain, max(0, -extra)) if self.transforms else (base_distribution.support, 0)
         kept = len(result) - whole.codomain.event_dim - max(0, -extra)
         super().__init__(result[:kept], result[kept:], validate_args)

@@ -2,20 +2,19 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-import flowshim as fs
-from flowshim._backend import flow
-from flowshim._core.arrays import from_array, to_array
+from flowshim._backend import C, flow
+from flowshim._core.arrays import to_array
+from flowshim._core.devices import CPU
 from flowshim._core.tensor import Tensor
 from flowshim.embedding._store import WEIGHT, MappedArray
 
-_CPU = {"device": flow.device("cpu")}
-
 
 class DiskStore:
-    device = _CPU["device"]
+    device = CPU
 
     def __init__(self, folder: Path, rows: int, width: int) -> None:
         self._folder, self._shape = folder, (rows, width)
@@ -31,29 +30,35 @@ class DiskStore:
         self.fills: dict[str, float] = {}
 
     def known(self, ids: np.ndarray) -> np.ndarray:
-        return self._places.values.take(ids) != 0
+        return self._places.take(ids) != 0
 
     def read(self, ids: np.ndarray, columns: Sequence[str]) -> list[Tensor]:
-        places = self._places.values.take(ids).astype(np.int64) - 1
-        return [from_array(self._columns[name].values.take(places, 0), fs.float32, _CPU) for name in columns]
+        places = self._places.take(ids).astype(np.int64) - 1
+        tensors = [C.empty((len(ids), self._shape[1]), dtype=flow.float32, device=CPU) for _ in columns]
+        for name, tensor in zip(columns, tensors):
+            self._columns[name].take(places, to_array(tensor))
+        return tensors
 
     def _prepare(self, name: str, start: int, stop: int) -> None:
         self._columns[name].reserve(stop)
         if self.fills.get(name):
             self._columns[name].values[start:stop] = self.fills[name]
 
-    def write(self, ids: np.ndarray, columns: dict[str, Tensor]) -> None:
-        places = self._places.values.take(ids).astype(np.int64) - 1
+    def write(self, ids: np.ndarray, columns: dict[str, Any]) -> None:
+        places = self._places.take(ids).astype(np.int64) - 1
         new = np.flatnonzero(places < 0)
         if len(new):
             count = self._count + len(new)
             for name in self._columns:
                 self._prepare(name, self._count, count)
+                self._columns[name].open_pages(self._count, count)
             places[new] = np.arange(self._count, count)
             self._places.values[ids[new]] = places[new] + 1
             self._count = count
         for name, values in columns.items():
-            self._columns[name].values[places] = to_array(values)
+            array = to_array(values) if isinstance(values, Tensor) else values
+            where = slice(self._count - len(ids), self._count) if len(new) == len(ids) else places
+            self._columns[name].values[where] = array
 
     def reset_state(self, fills: dict[str, float]) -> None:
         for name in self.fills:

@@ -16,15 +16,18 @@ def _mixed(x: np.ndarray) -> np.ndarray:
     return x ^ (x >> np.uint64(31))
 
 
-def _uniform(keys: np.ndarray, columns: range) -> np.ndarray:
-    """In [0, 1). Each row counts from its own start in its own steps, and the counts are hashed in 32 bits."""
-    x = ((keys >> np.uint64(32)).astype(np.uint32) | np.uint32(1))[:, None] * np.array(columns, np.uint32)
-    x += keys.astype(np.uint32)[:, None]
+def _uniform(keys: np.ndarray, count: int) -> np.ndarray:
+    """In [0, 1), with a column for each key. Each key counts from its own start in its own steps, which is hashed."""
+    x = np.arange(count, dtype=np.uint32)[:, None] * ((keys >> np.uint64(32)).astype(np.uint32) | np.uint32(1))
+    x += keys.astype(np.uint32)
+    shifted = np.empty_like(x)
     for shift, factor in ((16, 0x21F0AAAD), (15, 0x735A2D97)):
-        x ^= x >> np.uint32(shift)
+        x ^= np.right_shift(x, np.uint32(shift), out=shifted)
         x *= np.uint32(factor)
     x >>= np.uint32(8)
-    return x.view(np.int32).astype(np.float32) * np.float32(2.0**-24)
+    values = x.view(np.int32).astype(np.float32)
+    values *= np.float32(2.0**-24)
+    return values
 
 
 @dataclass(frozen=True)
@@ -37,12 +40,17 @@ class Initializer:
     seed: int
 
     def _block(self, keys: np.ndarray, width: int) -> np.ndarray:
+        """Transposed, which gives NumPy long inner loops."""
+        values = _uniform(keys, width + width % 2)
         if self.kind == "uniform":
-            return _uniform(keys, range(width)) * np.float32(self.second - self.first) + np.float32(self.first)
-        half = (width + 1) // 2
-        radius = np.sqrt(-2 * np.log(1 - _uniform(keys, range(half)))) * np.float32(self.second)
-        angle = _uniform(keys, range(half, 2 * half)) * np.float32(2 * math.pi)
-        return np.concatenate([radius * np.cos(angle), radius * np.sin(angle)], 1)[:, :width] + np.float32(self.first)
+            values *= np.float32(self.second - self.first)
+        else:
+            first, second = values.reshape(2, -1, len(keys))
+            radius, angle = np.sqrt(-2 * np.log(1 - first)) * np.float32(self.second), second * np.float32(2 * math.pi)
+            np.multiply(radius, np.cos(angle), out=first)
+            np.multiply(radius, np.sin(angle), out=second)
+        values += np.float32(self.first)
+        return values[:width].T
 
     def rows(self, ids: np.ndarray, width: int) -> np.ndarray:
         if self.kind == "constant":

@@ -87,7 +87,8 @@ class LargeEmbedding(Module):
         self.read_only = read_only
         self.plan: Plan | None = None
         self._keep = None if keep_snapshots is None else positive("keep_snapshots", keep_snapshots)
-        self._initializer, self._last_snapshot = initializer, None
+        self._initializer = initializer
+        self._last_snapshot: str | None = None
         self._group = all_ranks() if shard else ProcessGroup(own_link, [own_link.rank])
         self._anchor = fs.zeros(1, dtype=fs.float32, device="cpu", requires_grad=True)  # makes autograd reach a lookup
         self._resources = contextlib.ExitStack()
@@ -168,7 +169,9 @@ class LargeEmbedding(Module):
             refuse("LargeEmbedding in nn.Graph or on global ids", "give it each rank's own ids, eagerly")
         weight, padding = self.weight, self.padding_idx
         ids, training = row_numbers(input, self.num_embeddings), weight.requires_grad and fs.is_grad_enabled()
-        rows = weight._gather(ids, lambda own: weight._shard.read(own, training)).to(weight.device)
+        rows = weight._gather(ids, lambda own: weight._shard.read(own, training))
+        if rows.device != weight.device:
+            rows = rows.to(weight.device)
 
         def backward(grad: Tensor) -> None:
             if state.passes[-1].accumulates:

@@ -106,10 +106,13 @@ class OneEmbeddingStore:
         self._visit(ids, change)
         self._written.values[ids] = True
 
-    def write(self, ids: np.ndarray, columns: dict[str, Tensor]) -> None:
+    def write(self, ids: np.ndarray, columns: dict[str, Any]) -> None:
         for start in range(0, len(ids), _QUERY_LIMIT):
             part = slice(start, start + _QUERY_LIMIT)
-            self._write_some(ids[part], {name: values[part].to(self.device) for name, values in columns.items()})
+            self._write_some(
+                ids[part],
+                {name: fs.as_tensor(values[part], fs.float32, self.device) for name, values in columns.items()},
+            )
 
     def reset_state(self, fills: dict[str, float]) -> None:
         if len(fills) >= self._factor:

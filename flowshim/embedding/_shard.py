@@ -37,7 +37,7 @@ class Shard:
     def _tensor(self, values: np.ndarray) -> Tensor:
         return from_array(values, fs.float32, {"device": self.store.device})
 
-    def write(self, ids: np.ndarray, columns: dict[str, Tensor]) -> None:
+    def write(self, ids: np.ndarray, columns: dict[str, Any]) -> None:
         if os.getpid() != self._process:
             raise RuntimeError("a forked process may read a LargeEmbedding under no_grad, but not change it")
         self.changed = True
@@ -46,7 +46,7 @@ class Shard:
     def assign(self, ids: np.ndarray, values: np.ndarray) -> None:
         """Sets the weights of those of the distinct `ids` that are here."""
         own = ids % self.size == self.rank
-        self.write(ids[own], {WEIGHT: self._tensor(values[own])})
+        self.write(ids[own], {WEIGHT: values[own]})
 
     def reset(self, initializer: Initializer) -> None:
         self.store.clear()
@@ -56,7 +56,7 @@ class Shard:
         known = self.store.known(ids // self.size)
         if not known.all():
             new = np.unique(ids[~known])
-            self.write(new, {WEIGHT: self._tensor(self.initializer.rows(new, self.shape[1]))})
+            self.write(new, {WEIGHT: self.initializer.rows(new, self.shape[1])})
 
     def raw(self, ids: np.ndarray) -> Tensor:
         """Rows that were never written are computed, and not stored."""
@@ -75,7 +75,7 @@ class Shard:
         """`lasting`: rows that max_norm shortens are stored so, as in nn.Embedding."""
         if training:
             self._make(ids)
-        rows = self.normalized(self.raw(ids))
+        rows = self.normalized(self.store.read(ids // self.size, [WEIGHT])[0] if training else self.raw(ids))
         if self.max_norm is not None:
             norms = _norms(rows, self.norm_type)
             too_long = np.flatnonzero(to_array(norms > self.max_norm))
@@ -168,5 +168,5 @@ class Shard:
         self.reset(Initializer(**snapshot.manifest["initializer"]))
         self.store.reset_state(dict(snapshot.manifest["state"]))
         for ids, columns in snapshot.chunks(self.rank, self.size):
-            self.write(ids, dict(zip([WEIGHT, *self.store.fills], map(self._tensor, columns))))
+            self.write(ids, dict(zip([WEIGHT, *self.store.fills], columns)))
         self.optimizer, self.restored, self.changed = snapshot.manifest["optimizer"], True, False

@@ -1,8 +1,10 @@
 """The interface of the two stores, and the memory-mapped array that both use."""
 
+import contextlib
 import math
 import mmap
 import os
+import resource
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,6 +16,8 @@ from flowshim._core.tensor import Tensor
 
 WEIGHT = "weight"
 CHUNK_BYTES = 16 << 20
+_COLD_READS = 4
+_MADV_POPULATE_WRITE = 23
 
 
 def chunk_rows(width: int) -> int:
@@ -32,8 +36,8 @@ class Store(Protocol):
     def read(self, ids: np.ndarray, columns: Sequence[str]) -> list[Tensor]:
         """Copies of known rows. Ids may repeat."""
 
-    def write(self, ids: np.ndarray, columns: dict[str, Tensor]) -> None:
-        """Ids are distinct. A new row must be given its weight."""
+    def write(self, ids: np.ndarray, columns: dict[str, Any]) -> None:
+        """Ids are distinct, and each column is a tensor or an array. A new row must be given its weight."""
 
     def reset_state(self, fills: dict[str, float]) -> None: ...
 
@@ -54,7 +58,23 @@ class MappedArray:
         self._reserved = 0
         self._file.truncate(max(1, shape[0] * self._row_bytes))
         self._map = mmap.mmap(self._file.fileno(), 0)
-        self.values = np.ndarray(shape, dtype, self._map)
+        # Reading ahead would also bring large pages, each of which is written back whole for one changed row.
+        self._map.madvise(mmap.MADV_RANDOM)
+        self.values: np.ndarray = np.ndarray(shape, dtype, self._map)
+        self._cold = 0
+
+    def take(self, rows: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+        """While rows have to come from the disk, it asks for all of them at once instead of waiting for each."""
+        before = resource.getrusage(resource.RUSAGE_THREAD).ru_inblock
+        if self._cold:
+            starts = rows * self._row_bytes
+            for page in np.union1d(starts // mmap.PAGESIZE, (starts + self._row_bytes - 1) // mmap.PAGESIZE).tolist():
+                self._map.madvise(mmap.MADV_WILLNEED, page * mmap.PAGESIZE, mmap.PAGESIZE)
+        taken = self.values.take(rows, 0, out, "clip")  # the rows are in range, and "raise" would buffer
+        pages_read = (resource.getrusage(resource.RUSAGE_THREAD).ru_inblock - before) * 512 / mmap.PAGESIZE
+        # It stays so for a while, because a step reads its rows a second time, when they are in memory.
+        self._cold = _COLD_READS if pages_read > len(rows) / 50 else max(0, self._cold - 1)
+        return taken
 
     def reserve(self, rows: int) -> None:
         if rows > self._reserved:
@@ -66,6 +86,12 @@ class MappedArray:
             except OSError as error:
                 raise OSError(error.errno, f"{error.strerror}: the table cannot grow", str(self._folder)) from None
             self._reserved = rows
+
+    def open_pages(self, start: int, stop: int) -> None:
+        """Maps fresh rows in one call, where writing them would fault on each page."""
+        first = start * self._row_bytes // mmap.PAGESIZE * mmap.PAGESIZE
+        with contextlib.suppress(OSError):  # Linux before 5.14
+            self._map.madvise(_MADV_POPULATE_WRITE, first, stop * self._row_bytes - first)
 
     def evict(self) -> None:
         """Drops the pages from the page cache, to measure a cold start."""

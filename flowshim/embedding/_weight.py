@@ -10,6 +10,7 @@ import flowshim as fs
 from flowshim._backend import C, flow
 from flowshim._core.arrays import from_array, to_array
 from flowshim._core.errors import refuse
+from flowshim._core.primitives import bare
 from flowshim._core.tensor import Tensor
 from flowshim.distributed._group import ProcessGroup
 from flowshim.embedding._initializer import Initializer
@@ -115,7 +116,8 @@ class TableWeight(RowParameter):
         return from_array(rows, fs.float32, {"device": self.device})
 
     def _receive(self, ids: np.ndarray, grad: Tensor) -> None:
-        self._arrived.append((ids, grad.detach().to(self._shard.store.device)))
+        device = self._shard.store.device
+        self._arrived.append((ids, bare(grad) if grad.device == device else grad.detach().to(device)))
 
     def _collect(self) -> None:
         """Sends each row's gradient to its rank, averaged over ranks as DistributedDataParallel does, and sums."""

@@ -62,7 +62,7 @@ def multi_head_attention_forward(
     average_attn_weights: bool = True,
     is_causal: bool = False,
 ) -> tuple[Tensor, Tensor | None]:
-    F = fs.nn.functional
+    F: Any = fs.nn.functional  # imported late, since it imports this
     if query.dim() not in (2, 3) or not query.dim() == key.dim() == value.dim():
         raise AssertionError(
             f"query, key and value must all be 2-D or all 3-D, but are {query.dim()}-D, {key.dim()}-D, {value.dim()}-D"

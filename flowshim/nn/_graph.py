@@ -12,10 +12,11 @@ from flowshim.nn.modules._hooks import call_with_hooks
 from flowshim.nn.modules.module import Module
 
 _proxy = flow.nn.graph.proxy
+_StockProxy: Any = _proxy.ProxyModule
 _stock_proxy_class = _proxy.get_proxy_cls
 
 
-class _ModuleProxy(_proxy.ProxyModule):
+class _ModuleProxy(_StockProxy):
     @property  # type: ignore[misc]
     def __class__(self) -> type:
         """Lets isinstance and super() see the module's class."""
@@ -39,7 +40,8 @@ def _proxy_class(kind: type) -> type:
 def _get_proxy_cls(item: Any) -> Any:
     if item is None:  # a child that was set to None
         return lambda *unused: None
-    return _proxy_class(type(item)) if isinstance(item, Module) else _stock_proxy_class(item)
+    kind: Any = type(item)
+    return _proxy_class(kind) if isinstance(item, Module) else _stock_proxy_class(item)
 
 
 def install() -> None:

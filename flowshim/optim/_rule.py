@@ -112,7 +112,7 @@ class RuleOptimizer(Optimizer):
                     if isinstance(parameter, RowParameter):
                         parameter._step(self, group)
                     elif (grad := parameter.grad) is not None:
-                        state = self.state.get(parameter)
+                        state = self.state.get(parameter, {})
                         if not state and (state := self._new_state(parameter, group)):
                             self.state[parameter] = state
                         (self._update_sparse if grad.is_sparse else self._update)(parameter, grad, state, group)

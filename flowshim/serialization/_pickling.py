@@ -71,7 +71,9 @@ class _Saving:
             return shared
         if not self.may_grow:
             return own
-        shared.start, shared.stop, self.grown = min(shared.start, own.start), max(shared.stop, own.stop), True
+        if own.stop > shared.stop:  # two tensors made from one NumPy array may see different amounts of it
+            shared.tensor, shared.stop = tensor, own.stop
+        shared.start, self.grown = min(shared.start, own.start), True
         return shared
 
     def _reduce_data(self, tensor: Tensor, requires_grad: bool) -> tuple:
@@ -95,6 +97,7 @@ class _Saving:
 
     def _reduce_tensor(self, tensor: Tensor) -> Any:
         attributes = own_attributes(tensor)
+        arguments: tuple
         if fs.nn.parameter.is_lazy(tensor):
             return type(tensor), (tensor.requires_grad,)
         if isinstance(tensor, Parameter):
@@ -117,7 +120,7 @@ class _Saving:
         if isinstance(value, (_Global, fs.dtype)):
             return "a name for save_global"
         if isinstance(value, fs.device):
-            return _global("torch", "device"), (value.type,) if value.index is None else (value.type, value.index)
+            return _global("torch", "device"), (str(value),)
         if isinstance(value, fs.Size):
             return _global("torch", "Size"), (tuple(value),)
         reject_real_torch(value)

@@ -10,9 +10,9 @@ from flowshim._core.tensor import BOOKKEEPING, Parameter, Tensor
 from flowshim.serialization._storages import span
 
 
-def _with_attributes(tensor: Tensor, state: Any) -> Tensor:
+def _with_attributes(tensor: Any, state: Any) -> Tensor:
     for part in state if isinstance(state, tuple) else (state,):
-        vars(tensor).update({name: value for name, value in (part or {}).items() if name not in BOOKKEEPING})
+        tensor.__dict__.update({name: value for name, value in (part or {}).items() if name not in BOOKKEEPING})
     return tensor
 
 

@@ -100,15 +100,13 @@ def _tensor_part(module: str, name: str) -> Any:
 class _Restricted(pickle._Unpickler):
     """Besides naming only what is allowed, a pickle must not alter the classes and functions that it names."""
 
-    stack: list[Any]
-
-    def _build(self) -> None:
+    def _build(self: Any) -> None:
         target = self.stack[-2]
         if isinstance(target, (type, Tensor, Kind, type(_tensor_part))):
             raise Forbidden(f"Weights only load failed: the checkpoint sets attributes of a {type(target).__name__}")
         pickle._Unpickler.dispatch[pickle.BUILD[0]](self)
 
-    def _unknown(self) -> None:
+    def _unknown(self: Any) -> None:
         raise pickle.UnpicklingError("it holds something that is no pickle")
 
-    dispatch = {**dict.fromkeys(range(256), _unknown), **pickle._Unpickler.dispatch, pickle.BUILD[0]: _build}  # type: ignore[dict-item]
+    dispatch = {**dict.fromkeys(range(256), _unknown), **pickle._Unpickler.dispatch, pickle.BUILD[0]: _build}

@@ -9,7 +9,7 @@ from flowshim.nn.modules._parameters import empty_parameter, reset_affine
 from flowshim.nn.modules.module import Module
 from flowshim.nn.modules.utils import _single
 
-__all__ = ["CrossMapLRN2d", "GroupNorm", "LayerNorm", "LocalResponseNorm", "RMSNorm"]
+__all__ = ["GroupNorm", "LayerNorm", "LocalResponseNorm", "RMSNorm"]
 
 
 class LocalResponseNorm(Module):
@@ -25,15 +25,6 @@ class LocalResponseNorm(Module):
 
     def extra_repr(self) -> str:
         return f"{self.size}, alpha={self.alpha}, beta={self.beta}, k={self.k}"
-
-
-class CrossMapLRN2d(LocalResponseNorm):
-    def __init__(self, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1) -> None:
-        super().__init__(size, alpha, beta, k)
-
-    def forward(self, input: Tensor) -> Tensor:
-        # An even window reaches one channel further up than LocalResponseNorm's, which reaches further down.
-        return super().forward(input.flip(1)).flip(1)
 
 
 class LayerNorm(Module):

@@ -62,6 +62,15 @@ def _final_state(state: State, unbatched: bool) -> Any:
 
 
 class RNNBase(_Recurrent):
+    mode: str
+    hidden_size: int
+    num_layers: int
+    batch_first: bool
+    dropout: float
+    bidirectional: bool
+    proj_size: int
+    _all_weights: list[list[str]]
+
     def __init__(
         self,
         mode: str,

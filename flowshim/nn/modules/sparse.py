@@ -64,7 +64,7 @@ class _Table(Module):
             with fs.no_grad():
                 sample = fn(weight[:1].clone())
             if sample.is_cuda:
-                check_table_fits(*weight.shape, sample.device, sample.dtype)
+                check_table_fits(self.num_embeddings, self.embedding_dim, sample.device, sample.dtype)
         return super()._apply(fn, recurse)
 
     def _settings(self, **usual: Any) -> str:

@@ -5,6 +5,7 @@ from typing import Any
 import flowshim as fs
 from flowshim._core.tensor import Parameter, Tensor
 from flowshim.nn import functional as F
+from flowshim.nn.modules.conv import _ConvTransposeNd
 from flowshim.nn.utils.weight_norm import _check_not_hooked, _take_hook
 
 __all__ = ["SpectralNorm", "remove_spectral_norm", "spectral_norm"]
@@ -19,7 +20,7 @@ def _random_directions(matrix: Tensor, eps: float) -> list[Tensor]:
 
 
 def _output_dim(module: Any) -> int:
-    return int(isinstance(module, (fs.nn.ConvTranspose1d, fs.nn.ConvTranspose2d, fs.nn.ConvTranspose3d)))
+    return int(isinstance(module, _ConvTransposeNd))
 
 
 def _check_iterations(count: int) -> None:

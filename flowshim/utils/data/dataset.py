@@ -9,7 +9,8 @@ from typing import Any, Generic, TypeVar
 import flowshim as fs
 from flowshim._core.tensor import Tensor
 
-_T_co = T_co = TypeVar("_T_co", covariant=True)  # type: ignore[misc]
+_T_co = TypeVar("_T_co", covariant=True)
+T_co: Any = _T_co  # its name before PyTorch 2.5
 
 
 class Dataset(Generic[_T_co]):

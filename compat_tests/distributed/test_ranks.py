@@ -1,0 +1,70 @@
+import re
+
+import numpy as np
+import pytest
+
+import flowshim
+from compat_tests.distributed.ranks import PROGRAMS, assert_all_passed, launch, python
+
+
+@pytest.mark.parametrize(("launcher", "count"), [("flowshim", 3), ("torchrun", 2), ("oneflow", 2)])
+def test_collectives_under_each_launcher(launcher, count, tmp_path):
+    assert_all_passed(launch(count, "collectives.py", "launcher", cwd=tmp_path, launcher=launcher), count)
+
+
+@pytest.mark.parametrize("start_method", ["spawn", "fork"])
+def test_collectives_in_processes_that_the_program_starts(start_method, tmp_path):
+    assert_all_passed(python(PROGRAMS / "collectives.py", start_method, 2, cwd=tmp_path), 2)
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_ops_on_global_tensors(count, tmp_path):
+    assert_all_passed(launch(count, "global_tensors.py", cwd=tmp_path), count)
+
+
+def test_two_ranks_train_as_one_and_their_snapshot_opens_under_others(tmp_path):
+    assert_all_passed(launch(2, "training.py", tmp_path / "table", cwd=tmp_path), 2)
+    for count in (1, 3):
+        assert_all_passed(launch(count, "reopen.py", tmp_path / "table", tmp_path / f"of{count}", cwd=tmp_path), count)
+    np.testing.assert_allclose(np.load(tmp_path / "of3-2.npy"), np.load(tmp_path / "of1-0.npy"), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("fault", "other", "start", "message"),
+    [
+        ("raise", "reduce", "bare", "rank 0 is stopping, because rank 1 raised ValueError.*the first error"),
+        ("kill", "sleep", "bare", "rank 1 was killed"),
+        ("leave", "reduce", "bare", "rank 1 exited early"),
+        ("leave", "global", "launcher", "rank 1 exited early"),
+        ("exit", "reduce", "launcher", "rank 1 exited with status 3"),
+        ("barrier", "reduce", "launcher", "out of step"),
+        ("raise", "reduce", "spawn", "Process 1 terminated(.|\n)*the first error"),
+        ("kill", "sleep", "fork", "rank 1 was killed"),
+    ],
+)
+def test_all_ranks_end_and_show_the_first_error(fault, other, start, message, tmp_path):
+    if start == "launcher":
+        outcome = launch(2, "failures.py", fault, other, cwd=tmp_path)
+    else:
+        outcome = python(PROGRAMS / "failures.py", fault, other, start, cwd=tmp_path)
+    assert re.search(message, outcome.output), outcome.output[-4000:]
+    assert outcome.ended - float(re.findall(r"started at (\d+)", outcome.output)[0]) < 30  # the promise, not a speed
+    assert outcome.status != 0 or start in ("bare", "fork")  # there the parent does not look at its children
+
+
+def test_one_rank_may_work_on_after_the_others_have_finished(tmp_path):
+    assert_all_passed(launch(2, "failures.py", "leave", "work", cwd=tmp_path), 1)
+
+
+def test_one_process_is_a_group_too():
+    dist = flowshim.distributed
+    assert dist.is_available() and not dist.is_initialized()
+    with pytest.raises(ValueError, match="init_process_group"):
+        dist.get_rank()
+    dist.init_process_group("gloo", "tcp://127.0.0.1:1", rank=0, world_size=1)
+    try:
+        model = flowshim.nn.parallel.DistributedDataParallel(flowshim.nn.Linear(2, 1))
+        model(flowshim.ones(3, 2)).sum().backward()
+        assert model.module.weight.grad.tolist() == [[3, 3]]
+    finally:
+        dist.destroy_process_group()
