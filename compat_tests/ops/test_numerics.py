@@ -1,11 +1,15 @@
 """NaN, infinity, ties, empty tensors and many dimensions."""
 # ruff: noqa: E501
 
+import pytest
+
 from compat_tests.snippets import cases, check
 
 PROGRAMS = r"""
 x = T([[1.0, nan, 3.0], [-inf, -inf, -inf], [inf, 2.0, 2.0]]); x.max(1), x.min(1), x.amax(0), x.argmax(), x.argmin(1), x.sort(1, True), x.topk(2).values, x.median(1).values, x.cummax(1), x.softmax(1), x.log_softmax(1), x.logsumexp(1), x.norm(inf, 1), x.sum(1), x.var(1)
 x = T([nan, inf, -inf, 0.0, -0.0]); x.relu(), x.clamp(-1, 1), x.sign(), torch.maximum(x, T(0.0)), torch.min(T([0.0]), x), x.sigmoid(), x.tanh(), F.softplus(x), F.elu(x), F.leaky_relu(x), F.hardtanh(x), x.nan_to_num(), x % 2, x // 2, x.round(), x.bool(), x.signbit(), x.isclose(x), x.unique().shape
+x = T([nan, inf, -inf, 0.0, 1.0] * 4); y = x.view(4, 5).t().reshape(-1); x > y, x >= y, x < y, x <= y, x == y, x != y, x > 0, x >= T(0.0), x.maximum(y), x.minimum(y), x.clamp(min=y), x + y, x - y, x * y, x / y
+x = T([-1e30, -1e4, -100.0, -20.0, 20.0, 100.0, 1e4, 1e30], requires_grad=True); [(f(x), grad(f(x).sum(), x)) for f in (F.silu, F.sigmoid, F.tanh, F.softplus, F.logsigmoid, F.mish, F.gelu, F.elu, F.selu, F.hardswish, torch.erf, torch.atan, torch.asinh, torch.expm1)]
 F.max_pool1d(T([[[nan, 1.0, -inf, -inf]]]), 2, return_indices=True), F.max_pool2d(torch.full((1, 1, 3, 3), -inf), 2, 1, 1), F.adaptive_max_pool1d(T([[1.0, nan, 2.0]]), 2)
 x = torch.randint(4, (6, 40)).float(); x.topk(5), x.topk(7, largest=False), x.topk(20, sorted=False), x.kthvalue(9), x.mode(), x.median(1), x.max(1), x.argsort(stable=True), x.reshape(-1).topk(3)
 x = torch.zeros(0, 3); x.sum(0), x.mean(1), x.prod(0), x.any(0), x.all(), x.t() @ x, x.softmax(1), x.cumsum(0), x.sort(0), x.norm(), x.max(1), x.exp(), x + A(3), x.view(-1, 3), torch.cat([x, A(1, 3)]), x.nonzero(), x.unique(), x.flip(0), x.long(), F.linear(x, A(2, 3), A(2)), x.tolist(), x.numpy().shape, x.std(0), F.cross_entropy(x, torch.zeros(0).long())
@@ -30,11 +34,12 @@ def test_same_as_torch(program):
 
 @cases(
     """
-x = G(*[2] * 10); y = x[:, 1:, ..., :1] * x[0]; y.sum().backward(); y, x.grad
-x = G(*[2] * 10); y = torch.cat([x.flip(1, 3), x.transpose(0, 9)], 4).cumsum(5); y.sum().backward(); y, x.grad
-x = G(*[2] * 10); y = x.tril(); y[:, 0, :, 1] = 0; y.sum().backward(); y, x.grad
-x = R(*[2] * 10); x[:, 0, :, 1, :, 0, :, 1].add_(1); x.transpose(1, 8).copy_(R(*[2] * 10)); x
+x = G(*[2] * N); y = x[:, 1:, ..., :1] * x[0]; y.sum().backward(); y, x.grad
+x = G(*[2] * N); y = torch.cat([x.flip(1, 3), x.transpose(0, -1)], 4).cumsum(5); y.sum().backward(); y, x.grad
+x = G(*[2] * N); y = x.tril(); y[:, 0, :, 1] = 0; y.sum().backward(); y, x.grad
+x = R(*[2] * N); x[:, 0, :, 1, :, 1:].add_(1); x.transpose(1, -2).copy_(R(*[2] * N)); x
 """
 )
-def test_ten_dimensions(program):
-    check(program)
+@pytest.mark.parametrize("rank", [6, 7, 8, 10])
+def test_many_dimensions(program, rank):
+    check(f"N = {rank}; {program}")

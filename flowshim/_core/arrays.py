@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .._backend import flow, inline
+from .._backend import engine, flow, inline
 from .._backend.objects import StockTensor
 from . import dtypes
 from .devices import CPU, place_of
@@ -41,8 +41,12 @@ def from_array(array: Any, dtype: DType, place: dict[str, Any]) -> Tensor:
                 result._copy_from_numpy(array.copy())  # OneFlow reads it later, on another thread
         result = cast(result, dtype)
         if "placement" in place:
-            return result.to_global(**place)
-        return result if place["device"].type == "cpu" else flow._C.to(result, place["device"])
+            result = result.to_global(**place)
+        elif place["device"].type != "cpu":
+            result = flow._C.to(result, place["device"])
+    if engine.is_tracing():
+        result._lives_in_graph = True
+    return result
 
 
 def array_beside(array: Any, like: Tensor, dtype: DType = None) -> Tensor:

@@ -18,7 +18,7 @@ from .tensor import Tensor
 is_dense = StockTensor.is_contiguous
 dense = StockTensor.contiguous
 _LARGE = 1 << 26
-MOST_DIMS = 8  # of OneFlow's kernels for slices and broadcasts
+MOST_DIMS = 6  # of OneFlow's kernels for slices
 MOST_REDUCED_DIMS = 5  # OneFlow's reductions abort on more, those in its own gradients too
 
 

@@ -1,10 +1,12 @@
 """The classes that OneFlow builds its results as. Ops add their methods where they are declared."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .._backend import objects, spelling
 from .._backend.objects import StockParameter, StockTensor
 from .state import state
+
+_DECLARED: Any = None  # for the type checker: the ops add the operators
 
 
 class Tensor(StockTensor):
@@ -19,6 +21,8 @@ class Tensor(StockTensor):
     _borrowed = False
     _unversioned = False  # reached through .data, whose writes autograd does not see
     _exact_layout = False  # PyTorch's strides are known to be the same
+    _is_graph_state = False  # nn.Graph's stand-in for a parameter or buffer
+    _lives_in_graph = False  # a constant that nn.Graph's build() made
     _history: Any = None  # see history.py
     _hooks: Any = None
     _accumulation_hooks: Any = None
@@ -27,6 +31,10 @@ class Tensor(StockTensor):
     _shared_at: int | None = None  # the address that share_memory_() gave it
     retains_grad = False
     is_sparse = False
+
+    if TYPE_CHECKING:
+        __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __rtruediv__ = _DECLARED
+        __pow__ = __rpow__ = __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = _DECLARED
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         """__new__ has made the tensor."""

@@ -9,7 +9,7 @@ memory (NumPy, a detached alias) are they overwritten as well.
 from collections.abc import Callable
 from typing import Any
 
-from .._backend import C, engine
+from .._backend import C, engine, flow
 from .._backend.objects import StockTensor, exchange
 from . import history
 from .errors import refuse
@@ -136,7 +136,7 @@ def write(
 
 def _write_traced(base: Tensor, new: Tensor, tracked: bool) -> None:
     """In nn.Graph, a parameter or buffer is assigned at each run; any other tensor is just a name for a value."""
-    if base.is_lazy and not _is_graph_state(base):
+    if base._lives_in_graph or (base.is_lazy and not base._is_graph_state):
         become(base, new)
     elif tracked:
         refuse("a differentiable write to a buffer inside nn.Graph", "detach the value first")
@@ -144,5 +144,16 @@ def _write_traced(base: Tensor, new: Tensor, tracked: bool) -> None:
         C.assign_local_tensor(base, bare(new))
 
 
-def _is_graph_state(tensor: Any) -> bool:
-    return bool(getattr(tensor, "_graph_state", False))
+def _mark_graph_state() -> None:
+    tracing = flow.framework.graph_build_util
+    build = tracing.build_graph_state
+
+    def build_and_mark(*args: Any) -> Tensor:
+        variable = build(*args)
+        variable._is_graph_state = True
+        return variable
+
+    tracing.build_graph_state = build_and_mark
+
+
+_mark_graph_state()

@@ -43,3 +43,6 @@ from . import (  # noqa: F401
     views,
     windows,
 )
+
+# isort: split
+from . import half_gradients  # noqa: F401  (it stands in front of ops that must exist by now)

@@ -104,7 +104,13 @@ def _floored(input: Tensor, other: Tensor) -> Tensor:
 
 def _divide(body: Any) -> Any:
     exact, rounded = Promote(2, to_float=True, keep_numbers=True)(body), BINARY(body)
-    return lambda *args, rounding_mode=None: (rounded if rounding_mode else exact)(*args, rounding_mode=rounding_mode)
+
+    def run(input: Operand, other: Operand, *, rounding_mode: str | None = None) -> Tensor:
+        if rounding_mode == "trunc" and is_float(dtypes.result_type(input, other)):
+            return exact(input, other, rounding_mode=None).trunc()
+        return (rounded if rounding_mode else exact)(input, other, rounding_mode=rounding_mode)
+
+    return run
 
 
 @op(
@@ -125,7 +131,7 @@ def div(input: Operand, other: Operand, *, rounding_mode: str | None = None) -> 
     )
     if rounding_mode == "floor":
         return flat_result(_floored(*_tensors(input, other)), input, other)
-    return (input / other).trunc() if is_float(input.dtype) else _whole_quotient(*_tensors(input, other))
+    return _whole_quotient(*_tensors(input, other))
 
 
 Tensor.__div__, Tensor.__rdiv__, Tensor.__idiv__ = Tensor.__truediv__, Tensor.__rtruediv__, Tensor.__itruediv__
@@ -329,6 +335,8 @@ def atan2(input: Operand, other: Tensor) -> Tensor:
 def ldexp(input: Tensor, other: Tensor) -> Tensor:
     dtype = dtypes.result_type(input, other)
     dtype = dtype if is_float(dtype) else state.default_dtype
+    if isinstance(other, Tensor) and is_float(other.dtype):
+        return input * 2.0**other
     return (input.double() * 2.0 ** ops.as_tensor(other).double()).to(dtype)
 
 

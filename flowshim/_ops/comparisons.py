@@ -15,6 +15,7 @@ from .._core.primitives import bare, carrier, cast, constant, hollow
 from .._core.promotion import Promote, beside
 from .._core.tensor import Tensor
 from .common import INF, on_host
+from .creation import fill_number
 
 COMPARE = Promote(2, to_bool=True, keep_numbers=True)
 TEST = Promote(to_bool=True)
@@ -31,8 +32,9 @@ _declare_comparison("eq", C.broadcast_equal)
 _declare_comparison("ne", C.not_equal, "not_equal")
 _declare_comparison("lt", C.less, "less")
 _declare_comparison("le", C.less_equal, "less_equal")
-_declare_comparison("gt", C.greater, "greater")
-_declare_comparison("ge", C.greater_equal, "greater_equal")
+# OneFlow's own kernels for these two call NaN greater than anything.
+_declare_comparison("gt", lambda a, b: C.less(b, a), "greater")
+_declare_comparison("ge", lambda a, b: C.less_equal(b, a), "greater_equal")
 
 
 def _declare_logic(name: str, kernel: Callable[..., Tensor], bitwise: Any) -> None:
@@ -158,7 +160,7 @@ def masked_fill(input: Tensor, mask: Tensor, value: Operand) -> Tensor:
         return where(mask, value.to(input.dtype), input)
     value = number(value)
     if not is_float(input.dtype):
-        value = ops.full((), value, dtype=input.dtype).item()
+        value = (bool if input.dtype is bool_ else int)(fill_number(value, input.dtype))
     elif dtypes.is_half(input.dtype) and INF > abs(value) > dtypes.finfo(input.dtype).max:
         raise RuntimeError(f"value cannot be converted to type {input.dtype} without overflow")
     return where(mask, value, input)

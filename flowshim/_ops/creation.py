@@ -143,7 +143,7 @@ def from_dlpack(ext_tensor: Any) -> Tensor:
     return ext_tensor.detach() if isinstance(ext_tensor, Tensor) else from_numpy(np.from_dlpack(ext_tensor))
 
 
-def _fill_number(value: Any, dtype: Any) -> Any:
+def fill_number(value: Any, dtype: Any) -> Any:
     value = number(value)
     if not dtypes.is_float(dtype) and dtype is not dtypes.bool_:
         limits = dtypes.iinfo(dtype)
@@ -155,7 +155,7 @@ def _fill_number(value: Any, dtype: Any) -> Any:
 @op(view=True)
 def full(size: Any, fill_value: Number, *, dtype: Any = None, **options: Any) -> Tensor:
     dtype = dtypes.or_default(dtype, dtypes.of_number(number(fill_value)))
-    return made(filled(sizes(size), _fill_number(fill_value, dtype), dtype, place_for(options)), options)
+    return made(filled(sizes(size), fill_number(fill_value, dtype), dtype, place_for(options)), options)
 
 
 @op(view=True)
@@ -164,14 +164,14 @@ def full_like(input: Tensor, fill_value: Number, *, dtype: Any = None, **options
     place = place_for(options, input)
     if "sbp" in place and "placement" not in options:
         place["sbp"] = [flow.sbp.broadcast if sbp == flow.sbp.partial_sum else sbp for sbp in input.sbp]
-    result = filled(input.shape, _fill_number(fill_value, dtype), dtype, place)
+    result = filled(input.shape, fill_number(fill_value, dtype), dtype, place)
     return result.requires_grad_() if options.get("requires_grad") else result
 
 
 @op(function=False, method=True, view=True)
 def new_full(self: Tensor, size: Any, fill_value: Number, *, dtype: Any = None, **options: Any) -> Tensor:
     dtype = dtypes.or_default(dtype, self.dtype)
-    return made(filled(sizes(size), _fill_number(fill_value, dtype), dtype, place_for(options, self)), options)
+    return made(filled(sizes(size), fill_number(fill_value, dtype), dtype, place_for(options, self)), options)
 
 
 def _declare_fillers(name: str, value: int) -> None:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from .._core import dtypes
 from .._core.arguments import Dims, axes, axis, integers, reduced_axes, tensor_argument
 from .._core.declare import FUNCTIONAL, LINALG, linalg, op, ops
 from .._core.errors import require
@@ -80,29 +81,28 @@ def dist(input: Any, other: Tensor, p: float = 2) -> Tensor:
     return vector_norm(input - other, p)
 
 
-@op(module=FUNCTIONAL, cast=widen_halves, saves=("input",))
+@op(module=FUNCTIONAL, saves=("input",), rereads=("result",))
 def normalize(input: Tensor, p: float = 2.0, dim: Dims = 1, eps: float = 1e-12) -> Tensor:
     return input / norm(input, p, dim, True).clamp_min(eps)
 
 
-@op(
-    module=FUNCTIONAL,
-    also=["torch.pairwise_distance"],
-    cast=Promote(2, to_float=True, pointwise=False),
-    saves=("result",),
-)
-def pairwise_distance(x1: Any, x2: Tensor, p: float = 2.0, eps: float = 1e-6, keepdim: bool = False) -> Tensor:
+@op(module=FUNCTIONAL, also=["torch.pairwise_distance"], saves=("result",))
+def pairwise_distance(x1: Tensor, x2: Tensor, p: float = 2.0, eps: float = 1e-6, keepdim: bool = False) -> Tensor:
     return vector_norm(x1 - x2 + eps, p, -1, keepdim)
 
 
-@op(module=FUNCTIONAL, also=["torch.cosine_similarity"], cast=Promote(2, floats_only=True, pointwise=False))
-def cosine_similarity(x1: Any, x2: Tensor, dim: int = 1, eps: float = 1e-8) -> Tensor:
+@op(
+    module=FUNCTIONAL,
+    also=["torch.cosine_similarity"],
+)
+def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -> Tensor:
     def direction(x: Tensor) -> Tensor:
         length = vector_norm(x, 2, dim, True)
         plain = length.detach()
         return x / (length + (plain.clamp_min(eps) - plain))  # PyTorch's gradient does not see the bound
 
-    first, second = ops.broadcast_tensors(x1, x2)
+    dtype = dtypes.result_type(x1, x2)
+    first, second = ops.broadcast_tensors(x1.to(dtype), x2.to(dtype))
     return (direction(first) * direction(second)).sum(dim)
 
 

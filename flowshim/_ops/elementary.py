@@ -34,7 +34,7 @@ _declare("exp2", lambda x: 2.0**x, "special.exp2", saves="result")
 _declare("log", C.log)
 _declare("log1p", C.log1p, "special.log1p")
 _declare("log2", C.log2)
-_declare("log10", C.log10)
+_declare("log10", C.log10, slope=lambda x: 1 / (x * math.log(10)))
 _declare("sqrt", C.sqrt, saves="result")
 _declare("rsqrt", C.rsqrt, saves="result")
 _declare("reciprocal", C.reciprocal, saves="result")
@@ -131,4 +131,6 @@ _Frexp = named("frexp", "mantissa exponent")
 @op(method=True, host=True)
 def frexp(input: Tensor) -> Any:
     mantissa, exponent = on_host(np.frexp, input)
-    return _Frexp(with_gradient("frexp", mantissa, [input], lambda g, e: g / 2.0 ** e.double(), [exponent]), exponent)
+    return _Frexp(
+        with_gradient("frexp", mantissa, [input], lambda g, e: g / 2.0 ** e.double(), [exponent.clone()]), exponent
+    )

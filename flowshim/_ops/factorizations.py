@@ -149,16 +149,26 @@ def eigvalsh(input: Tensor, UPLO: str = "L") -> Tensor:
     return eigh(input, UPLO).eigenvalues
 
 
+def _null_space(a: Array) -> Array:
+    """Any basis is right. PyTorch's, for a matrix that is not very wide, is what its bidiagonalization leaves."""
+
+    def reflector(x: Array) -> Array:
+        v = x + np.eye(x.shape[-1])[0] * np.copysign(np.linalg.norm(x, axis=-1, keepdims=True), x[..., :1])
+        return np.eye(x.shape[-1]) - 2 * v[..., :, None] * v[..., None, :] / (v * v).sum(-1)[..., None, None]
+
+    basis = np.eye(a.shape[-1])
+    while a.shape[-2]:
+        turn = reflector(a[..., 0, :])
+        basis, a = (turn @ basis)[..., 1:, :], (a @ turn)[..., 1:, :]
+        a = (reflector(a[..., 0]) @ a if a.shape[-2] else a)[..., 1:]
+    return basis
+
+
 def _svd_arrays(a: Array, full_matrices: bool) -> tuple[Array, Array, Array]:
     U, S, Vh = np.linalg.svd(a, full_matrices)
     rows, columns = a.shape[-2:]
-    if full_matrices and a.size and rows < columns < 2 * rows:
-        # Any basis of the null space is right. PyTorch's is the one that the matrix, padded to a square, gets.
-        null = np.linalg.svd(np.concatenate([a, np.zeros((*a.shape[:-2], columns - rows, columns))], -2))[2][
-            ..., rows:, :
-        ]
-        if np.abs(Vh[..., :rows, :] @ null.swapaxes(-1, -2)).max() < 1e-12:
-            Vh[..., rows:, :] = null
+    if full_matrices and rows < columns < min(2 * rows, 32):
+        Vh[..., rows:, :] = np.where((S[..., -1:, None] > 1e-6 * S[..., :1, None]), _null_space(a), Vh[..., rows:, :])
     return U, S, Vh
 
 
@@ -229,10 +239,13 @@ def matrix_sqrth(A: Tensor) -> Tensor:
     values, vectors = eigh(bare(A))
     roots = values.clamp(min=0).sqrt()
 
-    def backward(gradient: Tensor, V: Tensor, r: Tensor) -> Tensor:
+    def backward(gradient: Tensor, a: Tensor, V: Tensor, r: Tensor) -> Tensor:
+        if is_grad_enabled():
+            squares, V = eigh(a)
+            r = squares.sqrt()
         return V @ (V.mT @ (0.5 * (gradient + gradient.mT)) @ V / (r.unsqueeze(-1) + r.unsqueeze(-2))) @ V.mT
 
-    return with_gradient("matrix_sqrth", vectors * roots.unsqueeze(-2) @ vectors.mT, [A], backward, [vectors, roots])
+    return with_gradient("matrix_sqrth", vectors * roots.unsqueeze(-2) @ vectors.mT, [A], backward, [A, vectors, roots])
 
 
 def _qr_backward(of_q: Tensor, of_r: Tensor, Q: Tensor, R: Tensor) -> Tensor:

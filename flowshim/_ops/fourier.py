@@ -58,10 +58,15 @@ def _from_half_spectrum(input: Tensor, s: Any, dim: Dims, norm: str | None, inve
     scale = count**-0.5 if norm == "ortho" else 1 / count if (norm == "forward") != inverse else 1
     places = np.arange(size[-1] // 2 + 1)
     mirrored = np.where((places == 0) | (2 * places == size[-1]), 1, 2).reshape(-1, *[1] * (rank - 1 - dims[-1]))
-    value = on_host(lambda x: np.fft.irfftn(x, size, dims, "forward") * scale, input)
-    return with_gradient(
-        "irfft", value, [input], lambda g: on_host(lambda x: np.fft.rfftn(x, size, dims).real * mirrored * scale, g)
+    return _linear(
+        input,
+        lambda x: np.fft.irfftn(x, size, dims, "forward") * scale,
+        lambda x: np.fft.rfftn(x, size, dims).real * mirrored * scale,
     )
+
+
+def _linear(input: Tensor, apply: Any, transposed: Any) -> Tensor:
+    return with_gradient("irfft", on_host(apply, input), [input], lambda gradient: _linear(gradient, transposed, apply))
 
 
 def _declare_transforms(name: str, inverse: bool) -> None:

@@ -258,4 +258,4 @@ def sum_to_size(input: Tensor, *size: Any) -> Tensor:
     if len(padded) != len(input.shape) or any(new not in (1, old) for new, old in zip(padded, input.shape)):
         raise RuntimeError(f"size {shape} is not expandable to size {list(input.shape)}.")
     dims = [d for d, (new, old) in enumerate(zip(padded, input.shape)) if new != old or d < len(padded) - len(shape)]
-    return input.sum(dims, keepdim=True).reshape(shape) if dims else input
+    return input.sum(dims, keepdim=True).reshape(shape) if dims or not shape else input

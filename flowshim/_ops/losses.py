@@ -14,6 +14,7 @@ from .._core.tensor import Tensor
 from .common import along, holds_anywhere, reduce_loss, reduction_name, value_range, with_slopes
 
 loss = op(module=FUNCTIONAL, cast=widen_halves, autocast="float32")
+composite_loss = op(module=FUNCTIONAL, autocast="float32")  # rounds at each step in half precision, as PyTorch does
 
 
 def _difference(input: Tensor, target: Tensor, name: str) -> Tensor:
@@ -221,7 +222,7 @@ def binary_cross_entropy(
     return reduce_loss(errors if weight is None else errors * weight, reduction, size_average, reduce)
 
 
-@loss
+@composite_loss
 def binary_cross_entropy_with_logits(
     input: Tensor,
     target: Tensor,
@@ -237,7 +238,7 @@ def binary_cross_entropy_with_logits(
     return reduce_loss(errors if weight is None else errors * weight, reduction, size_average, reduce)
 
 
-@loss
+@composite_loss
 def kl_div(
     input: Tensor,
     target: Tensor,
@@ -252,7 +253,7 @@ def kl_div(
     return reduce_loss(errors, reduction, size_average, reduce)
 
 
-@loss
+@composite_loss
 def poisson_nll_loss(
     input: Tensor,
     target: Tensor,
@@ -270,7 +271,7 @@ def poisson_nll_loss(
     return reduce_loss(errors, reduction, size_average, reduce)
 
 
-@loss
+@composite_loss
 def gaussian_nll_loss(
     input: Tensor, target: Tensor, var: Any, full: bool = False, eps: float = 1e-6, reduction: str = "mean"
 ) -> Tensor:
@@ -283,7 +284,7 @@ def gaussian_nll_loss(
     return reduce_loss(errors + 0.5 * math.log(2 * math.pi) if full else errors, reduction)
 
 
-@loss
+@composite_loss
 def margin_ranking_loss(
     input1: Tensor,
     input2: Tensor,
@@ -301,7 +302,7 @@ def margin_ranking_loss(
     return reduce_loss((float(margin) - target * (input1 - input2)).clamp_min(0), reduction, size_average, reduce)
 
 
-@loss
+@composite_loss
 def hinge_embedding_loss(
     input: Tensor,
     target: Tensor,
@@ -314,7 +315,7 @@ def hinge_embedding_loss(
     return reduce_loss(errors, reduction, size_average, reduce)
 
 
-@loss
+@composite_loss
 def cosine_embedding_loss(
     input1: Tensor,
     input2: Tensor,
@@ -388,7 +389,7 @@ def soft_margin_loss(
     return reduce_loss(-F.logsigmoid(input * target.detach()), reduction, size_average, reduce)
 
 
-@loss
+@composite_loss
 def multilabel_soft_margin_loss(
     input: Tensor,
     target: Tensor,

@@ -9,7 +9,6 @@ from .._core.arguments import integer
 from .._core.declare import LINALG, linalg, op, ops
 from .._core.errors import require
 from .._core.primitives import bare, flat_result, with_gradient
-from .._core.promotion import widen_halves
 from .._core.tensor import Tensor
 from .common import INF, NAN, holds_anywhere, named, on_host
 from .factorizations import HOST, check_matrix, identity_like
@@ -64,7 +63,7 @@ def matrix_power(input: Tensor, n: int) -> Tensor:
     return half @ input if n % 2 else half
 
 
-@op(module=LINALG, also=["torch.matrix_exp"], method=True, cast=widen_halves)
+@op(module=LINALG, also=["torch.matrix_exp"], method=True)
 def matrix_exp(A: Tensor) -> Tensor:
     """A Taylor series of A / 2^k, squared k times."""
     check_matrix(A, "linalg.matrix_exp", square=True)

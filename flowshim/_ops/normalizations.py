@@ -9,7 +9,7 @@ from .._core.arguments import integers
 from .._core.declare import FUNCTIONAL, F, op, ops
 from .._core.errors import require
 from .._core.grad_mode import no_grad
-from .._core.primitives import carried
+from .._core.primitives import carried, hollow
 from .._core.promotion import widen_halves
 from .._core.tensor import Tensor
 from .common import along, require_float
@@ -109,7 +109,8 @@ def group_norm(
 @op(cast=widen_halves)
 def native_group_norm(input: Tensor, weight: Any, bias: Any, N: int, C: int, HxW: int, group: int, eps: float) -> Any:
     values, mean, variance = _grouped(input, group, weight, bias, eps)
-    return values, mean.squeeze(2), (variance.squeeze(2) + eps).rsqrt()
+    joined = hollow([], values)  # PyTorch links the statistics to the weight and the bias too
+    return values, mean.squeeze(2) + joined, (variance.squeeze(2) + eps).rsqrt() + joined
 
 
 def _blend_into(running: Tensor | None, value: Tensor, momentum: float) -> None:

@@ -205,7 +205,27 @@ def vecdot(x: Tensor, y: Tensor, *, dim: int = -1) -> Tensor:
 @op(module=LINALG, autocast="lower")
 def multi_dot(tensors: Sequence[Tensor]) -> Tensor:
     require(len(tensors) >= 2, f"multi_dot(): expected at least 2 tensors but got {len(tensors)}")
-    return functools.reduce(matmul, tensors)
+    sizes = [tensors[0].shape[0] if len(tensors[0].shape) == 2 else 1, *(t.shape[0] for t in tensors[1:])]
+    sizes.append(tensors[-1].shape[1] if len(tensors[-1].shape) == 2 else 1)
+
+    @functools.cache
+    def cheapest(first: int, last: int) -> tuple[int, int]:
+        """The least number of multiplications for these factors, and where to cut them for it."""
+        if first == last:
+            return 0, first
+        return min(
+            (
+                cheapest(first, cut)[0] + cheapest(cut + 1, last)[0] + sizes[first] * sizes[cut + 1] * sizes[last + 1],
+                cut,
+            )
+            for cut in range(first, last)
+        )
+
+    def product(first: int, last: int) -> Tensor:
+        cut = cheapest(first, last)[1]
+        return tensors[first] if first == last else matmul(product(first, cut), product(cut + 1, last))
+
+    return product(0, len(tensors) - 1)
 
 
 @op(autocast="lower")
@@ -278,7 +298,7 @@ def _from_sublists(arguments: Sequence[Any]) -> tuple[str, Sequence[Tensor]]:
     return ",".join(spelt[: len(tensors)]) + "".join("->" + output for output in spelt[len(tensors) :]), tensors
 
 
-@op(autocast="lower", cast=widen_halves_on_cpu)
+@op(autocast="lower")
 def einsum(*args: Any) -> Tensor:
     equation, operands = (args[0], args[1:]) if isinstance(args[0], str) else _from_sublists(args)
     if len(operands) == 1 and isinstance(operands[0], (list, tuple)):

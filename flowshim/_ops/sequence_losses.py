@@ -6,15 +6,14 @@ import numpy as np
 
 from .._core import dtypes
 from .._core.arguments import integers
-from .._core.arrays import array_beside, to_array
+from .._core.arrays import Array, array_beside, to_array
 from .._core.declare import FUNCTIONAL, op, ops
-from .._core.errors import require
-from .._core.primitives import bare
+from .._core.errors import refuse, require
+from .._core.grad_mode import is_grad_enabled
+from .._core.primitives import bare, with_gradient
 from .._core.promotion import widen_halves
 from .._core.tensor import Tensor
 from .common import INF, reduce_loss
-
-_NEVER = -1e30  # stands in for -inf, whose gradient would be NaN
 
 
 def _with_blanks(targets: Tensor, lengths: list[int], blank: int) -> Any:
@@ -25,6 +24,48 @@ def _with_blanks(targets: Tensor, lengths: list[int], blank: int) -> Any:
         require(0 <= length <= len(row), f"a target of length {length} does not fit the targets given")
         state[1 : 2 * length : 2] = row[:length]
     return states
+
+
+def _reachable(scores: Tensor, states: Array, durations: list[int]) -> Tensor:
+    """[step, sample, state]: the log-probability of all paths that end there. A finished sample stands still."""
+    steps, (batch, width) = scores.shape[0], states.shape
+    may_skip = np.zeros(states.shape, bool)
+    may_skip[:, 2:] = states[:, 2:] != states[:, :-2]
+    skip = array_beside(np.where(may_skip, 0, -INF), scores)
+    running = array_beside(np.arange(steps)[:, None, None] < np.array(durations)[:, None], scores, dtypes.bool_)
+    emitted = scores.gather(2, array_beside(states, scores, dtypes.int64).expand(steps, batch, width))
+    reached = [array_beside(np.where(np.arange(width) == 0, 0, -INF), scores).expand(batch, width)]
+    for is_running, emission in zip(running, emitted):
+        before = ops.constant_pad_nd(reached[-1], (2, 0), -INF)
+        arriving = ops.stack([reached[-1], before[:, 1:-1], before[:, :-2] + skip]).logsumexp(0)
+        reached.append(ops.where(is_running, arriving + emission, reached[-1]))
+    return ops.stack(reached[1:])
+
+
+def _mirror(count: int, lengths: Any) -> Array:
+    """[sample, place]: reverses the first `length` places of each sample, and leaves the rest."""
+    places, ends = np.arange(count), np.array(lengths)[:, None]
+    return np.where(places < ends, ends - 1 - places, places)
+
+
+def _slopes(
+    scores: Tensor, forward: Tensor, losses: Tensor, states: Array, durations: list[int], lengths: list[int]
+) -> Tensor:
+    """PyTorch takes the input for the result of log_softmax, so its gradient has exp(log_probs) added."""
+    by_time, by_state = (
+        _mirror(scores.shape[0], durations).T[..., None],
+        _mirror(states.shape[1], 2 * np.array(lengths) + 1),
+    )
+    in_time, in_state = (array_beside(x, scores, dtypes.int64) for x in (by_time, by_state[None]))
+    backward = _reachable(scores.take_along_dim(in_time, 0), np.take_along_axis(states, by_state, 1), durations)
+    through = forward + backward.take_along_dim(in_time, 0).take_along_dim(in_state, 2)
+    labels = array_beside(states, scores, dtypes.int64).expand(through.shape)
+    unused = array_beside(np.arange(states.shape[1]) > 2 * np.array(lengths)[:, None], scores, dtypes.bool_)
+    shares = (through + losses.unsqueeze(1) - scores.gather(2, labels)).exp().masked_fill(unused, 0)
+    finished = array_beside(
+        np.arange(scores.shape[0])[:, None, None] >= np.array(durations)[:, None], scores, dtypes.bool_
+    )
+    return scores.exp().scatter_add(2, labels, -shares).masked_fill(finished, 0)
 
 
 @op(module=FUNCTIONAL, cast=widen_halves, autocast="float32")
@@ -38,32 +79,26 @@ def ctc_loss(
     zero_infinity: bool = False,
 ) -> Tensor:
     is_batched = len(log_probs.shape) == 3
-    scores = (log_probs if is_batched else log_probs.unsqueeze(1)).double()
+    scores = log_probs if is_batched else log_probs.unsqueeze(1)
     steps, batch, classes = scores.shape
     durations, lengths = integers(input_lengths), integers(target_lengths)
     require(len(durations) == len(lengths) == batch, "input_lengths and target_lengths must be of size batch_size")
     require(all(0 <= n <= steps for n in durations), f"Expected input_lengths to have value at most {steps}")
     require(0 <= blank < classes, "blank must be in label range")
     states = _with_blanks(targets, lengths, blank)
-    width = states.shape[1]
-    may_skip = np.zeros(states.shape, bool)
-    may_skip[:, 2:] = states[:, 2:] != states[:, :-2]
-    skip = array_beside(np.where(may_skip, 0, _NEVER), scores)
-    running = array_beside(np.arange(steps)[:, None, None] < np.array(durations)[:, None], scores, dtypes.bool_)
-    emitted = scores.clamp(min=_NEVER).gather(2, array_beside(states, scores, dtypes.int64).expand(steps, batch, width))
-    reached = array_beside(np.where(np.arange(width) == 0, 0, _NEVER), scores).expand(batch, width)
-    for step, emission in zip(range(max(durations)), emitted):
-        before = ops.constant_pad_nd(reached, (2, 0), _NEVER)
-        arriving = ops.stack([reached, before[:, 1:-1], before[:, :-2] + skip]).logsumexp(0)
-        reached = ops.where(running[step], arriving + emission, reached)
+    forward = _reachable(bare(scores), states, durations)
     ends = array_beside(2 * np.array(lengths)[:, None] + np.arange(2), scores, dtypes.int64)
-    losses = -ops.constant_pad_nd(reached, (1, 0), _NEVER).gather(1, ends).logsumexp(1)
-    # PyTorch's gradient takes the input for the result of log_softmax, and so has exp(log_probs) added.
-    mass = ops.where(running, scores, _NEVER).exp().sum((0, 2))
-    losses = (
-        (losses + (mass - bare(mass)))
-        .masked_fill(losses > -_NEVER / 2, 0 if zero_infinity else INF)
-        .to(log_probs.dtype)
+    losses = -ops.constant_pad_nd(forward[-1], (1, 0), -INF).gather(1, ends).logsumexp(1)
+    dropped = losses.isinf() & bool(zero_infinity)
+
+    def backward(gradient: Tensor, scores: Tensor, forward: Tensor, losses: Tensor, dropped: Tensor) -> Tensor:
+        if is_grad_enabled():
+            refuse("a second derivative of ctc_loss", "PyTorch has none either")
+        slopes = _slopes(scores, forward, losses, states, durations, lengths)
+        return (slopes * gradient.unsqueeze(1)).masked_fill(dropped.unsqueeze(1), 0)
+
+    losses = with_gradient(
+        "ctc_loss", losses.masked_fill(dropped, 0), [scores], backward, [scores, forward, losses, dropped]
     )
     if reduction == "mean":
         losses = losses / array_beside(np.maximum(lengths, 1), losses)

@@ -74,9 +74,9 @@ _declare("scaled_modified_bessel_k0", "k0e")
 _declare("scaled_modified_bessel_k1", "k1e")
 
 
-@op(module=SPECIAL, cast=UNARY_FLOAT)
+@op(module=SPECIAL)
 def ndtr(input: Tensor) -> Tensor:
-    return 0.5 * (input * -math.sqrt(0.5)).erfc()
+    return 0.5 * (1 + (input * math.sqrt(0.5)).erf())
 
 
 @op(module=SPECIAL, cast=UNARY_FLOAT)

@@ -217,7 +217,8 @@ def expand(input: Tensor, *sizes: Any, size: Any = None, implicit: bool = False)
             )
     if wanted == padded:
         return _reshaped(input, wanted)
-    expander = _lasting_expand if _outlives_backward(input) or len(wanted) > MOST_REDUCED_DIMS else C.expand
+    has_no_stock_gradient = len(wanted) > MOST_REDUCED_DIMS or dtypes.is_half(input.dtype)
+    expander = _lasting_expand if has_no_stock_gradient or _outlives_backward(input) else C.expand
     return _view(_reshaped(input, padded) if added else input, wanted, expander, wanted)
 
 
