@@ -54,7 +54,7 @@ def python(*arguments, cwd):
         start_new_session=True,
     )
     try:
-        output, _ = process.communicate(timeout=200)  # returns once every rank has closed the pipe
+        output, _ = process.communicate(timeout=120)  # returns once every rank has closed the pipe
     except subprocess.TimeoutExpired:
         os.killpg(process.pid, signal.SIGKILL)
         pytest.fail(f"the ranks hung:\n{process.communicate()[0][-4000:]}")

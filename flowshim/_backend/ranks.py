@@ -66,11 +66,15 @@ def before_import() -> bool:
     return True
 
 
+def mark_taken() -> None:
+    os.environ[TAKEN] = _from_environment()
+
+
 def after_import() -> None:
     """Call it once all of flowshim is there. It makes the ranks end together."""
     if sys.modules["oneflow"].env.get_world_size() > 1:
         os.environ.pop(JOIN, None)
-        os.environ[TAKEN] = _from_environment()
+        mark_taken()
         from flowshim.distributed import _watch
 
         _watch.start(master_address)

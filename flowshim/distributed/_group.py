@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl, urlparse
 
+from flowshim._backend.ranks import mark_taken
 from flowshim._core.errors import refuse
 from flowshim.distributed._link import Link, Transfer, free_port, own_link
 
@@ -169,6 +170,7 @@ def init_process_group(
     size = int(given.get("world_size") or _variable("WORLD_SIZE")) if world_size < 0 else world_size
     if rank >= size:
         raise ValueError(f"rank {rank} is not below world_size {size}")
+    mark_taken()  # the program may have set the variables itself
     _World.WORLD = ProcessGroup(_link_for(url, rank, size), range(size), str(backend or "gloo").lower())
 
 

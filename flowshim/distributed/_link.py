@@ -12,7 +12,7 @@ from flowshim._backend import C, flow
 from flowshim._core.arrays import to_array
 from flowshim._core.tensor import Tensor
 
-_PACKET = 256  # a message's length and its first bytes travel together
+_PACKET = 4096  # a message's length and its first bytes travel together
 _INLINE = _PACKET - 8
 
 Transfer = tuple[int, int, Any]  # sender, receiver, and on the sender's side the message

@@ -34,7 +34,9 @@ class Bernoulli(ByProbsOrLogits):
             return fs.bernoulli(self.probs.expand(self._extended_shape(sample_shape)))
 
     def log_prob(self, value: Tensor) -> Tensor:
-        return -F.binary_cross_entropy_with_logits(*broadcast_all(self.logits, self._checked(value)), reduction="none")
+        return -F.binary_cross_entropy_with_logits(
+            *broadcast_all(self.logits, self._validated(value)), reduction="none"
+        )
 
     def entropy(self) -> Tensor:
         return F.binary_cross_entropy_with_logits(self.logits, self.probs, reduction="none")

@@ -38,7 +38,7 @@ class Beta(ExponentialFamily):
         return self._dirichlet.rsample(sample_shape)[..., 0]
 
     def log_prob(self, value: Tensor) -> Tensor:
-        return self._dirichlet.log_prob(fs.stack([self._checked(value), 1 - value], -1))
+        return self._dirichlet.log_prob(fs.stack([self._validated(value), 1 - value], -1))
 
     def entropy(self) -> Tensor:
         return self._dirichlet.entropy()

@@ -45,7 +45,7 @@ class Binomial(ByProbsOrLogits):
             return fs.binomial(self.total_count.expand(shape), self.probs.expand(shape))
 
     def log_prob(self, value: Tensor) -> Tensor:
-        failures = self.total_count - self._checked(value)
+        failures = self.total_count - self._validated(value)
         ways = (self.total_count + 1).lgamma() - (value + 1).lgamma() - (failures + 1).lgamma()
         return ways + value * F.logsigmoid(self.logits) + failures * F.logsigmoid(-self.logits)
 

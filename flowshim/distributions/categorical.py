@@ -62,7 +62,7 @@ class Categorical(Distribution):
             return draws.t().reshape(self._extended_shape(sample_shape))
 
     def log_prob(self, value: Tensor) -> Tensor:
-        value, logits = fs.broadcast_tensors(self._checked(value).long().unsqueeze(-1), self.logits)
+        value, logits = fs.broadcast_tensors(self._validated(value).long().unsqueeze(-1), self.logits)
         return logits.gather(-1, value[..., :1]).squeeze(-1)
 
     def entropy(self) -> Tensor:

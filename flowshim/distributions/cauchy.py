@@ -37,13 +37,13 @@ class Cauchy(Distribution):
         return self.loc + self.loc.new_empty(self._extended_shape(sample_shape)).cauchy_() * self.scale
 
     def log_prob(self, value: Tensor) -> Tensor:
-        return -(math.pi * self.scale).log() - (((self._checked(value) - self.loc) / self.scale) ** 2).log1p()
+        return -(self.scale * math.pi).log() - (((self._validated(value) - self.loc) / self.scale) ** 2).log1p()
 
     def cdf(self, value: Tensor) -> Tensor:
-        return ((self._checked(value) - self.loc) / self.scale).atan() / math.pi + 0.5
+        return ((self._validated(value) - self.loc) / self.scale).atan() / math.pi + 0.5
 
     def icdf(self, value: Tensor) -> Tensor:
         return self.loc + self.scale * (math.pi * (value - 0.5)).tan()
 
     def entropy(self) -> Tensor:
-        return (4 * math.pi * self.scale).log()
+        return (self.scale * 4 * math.pi).log()

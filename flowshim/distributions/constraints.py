@@ -86,7 +86,7 @@ class _IntegerGreaterThan(_GreaterThanEq):
     is_discrete = True
 
     def check(self, value: Tensor) -> Tensor:
-        return (value % 1 == 0) & super().check(value)
+        return value.remainder(1).eq(0) & super().check(value)
 
 
 class _LessThan(Constraint):
@@ -116,7 +116,7 @@ class _IntegerInterval(_Interval):
 
     def check(self, value: Tensor) -> Tensor:
         inside = super().check(value)
-        return inside & (value % 1 == 0) if value.is_floating_point() else inside
+        return inside & value.remainder(1).eq(0) if value.is_floating_point() else inside
 
 
 class _Simplex(Constraint):

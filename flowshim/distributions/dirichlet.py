@@ -67,7 +67,7 @@ class Dirichlet(ExponentialFamily):
         return _draw(self.concentration.expand(self._extended_shape(sample_shape)))
 
     def log_prob(self, value: Tensor) -> Tensor:
-        return fs.xlogy(self.concentration - 1, self._checked(value)).sum(-1) - self._log_beta()
+        return fs.xlogy(self.concentration - 1, self._validated(value)).sum(-1) - self._log_beta()
 
     def entropy(self) -> Tensor:
         return self._log_beta() - ((self.concentration - 1) * self._mean_log()).sum(-1)

@@ -23,9 +23,9 @@ class Distribution:
         for name, constraint in self.arg_constraints.items() if self._validate_args else ():
             unset = name not in vars(self) and isinstance(getattr(type(self), name, None), lazy_property)
             if not unset and not constraints.is_dependent(constraint):
-                self._check(f"parameter {name}", getattr(self, name), constraint)
+                self._require(f"parameter {name}", getattr(self, name), constraint)
 
-    def _check(self, what: str, value: Any, constraint: constraints.Constraint) -> None:
+    def _require(self, what: str, value: Any, constraint: constraints.Constraint) -> None:
         value = fs.as_tensor(value).detach()
         if not constraint.check(value).all():
             raise ValueError(
@@ -42,9 +42,9 @@ class Distribution:
         if any(a != b and 1 not in (a, b) for a, b in zip(actual[::-1], expected[::-1])):
             raise ValueError(f"Value is not broadcastable with batch_shape+event_shape: {actual} vs {expected}.")
         if self.support is not None:
-            self._check("value argument", value, self.support)
+            self._require("value argument", value, self.support)
 
-    def _checked(self, value: Tensor) -> Tensor:
+    def _validated(self, value: Tensor) -> Tensor:
         if self._validate_args:
             self._validate_sample(value)
         return value

@@ -22,7 +22,7 @@ class Exponential(ExponentialFamily):
 
     @property
     def mean(self) -> Tensor:
-        return 1 / self.rate
+        return self.rate.reciprocal()
 
     @property
     def mode(self) -> Tensor:
@@ -36,10 +36,10 @@ class Exponential(ExponentialFamily):
         return self.rate.new_empty(self._extended_shape(sample_shape)).exponential_() / self.rate
 
     def log_prob(self, value: Tensor) -> Tensor:
-        return self.rate.log() - self.rate * self._checked(value)
+        return self.rate.log() - self.rate * self._validated(value)
 
     def cdf(self, value: Tensor) -> Tensor:
-        return 1 - (-self.rate * self._checked(value)).exp()
+        return 1 - (-self.rate * self._validated(value)).exp()
 
     def icdf(self, value: Tensor) -> Tensor:
         return -(-value).log1p() / self.rate

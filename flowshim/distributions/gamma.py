@@ -39,13 +39,13 @@ class Gamma(ExponentialFamily):
 
     def log_prob(self, value: Tensor) -> Tensor:
         value, shape = (
-            self._checked(fs.as_tensor(value, dtype=self.rate.dtype, device=self.rate.device)),
+            self._validated(fs.as_tensor(value, dtype=self.rate.dtype, device=self.rate.device)),
             self.concentration,
         )
         return fs.xlogy(shape, self.rate) + fs.xlogy(shape - 1, value) - self.rate * value - shape.lgamma()
 
     def cdf(self, value: Tensor) -> Tensor:
-        return fs.special.gammainc(self.concentration, self.rate * self._checked(value))
+        return fs.special.gammainc(self.concentration, self.rate * self._validated(value))
 
     def entropy(self) -> Tensor:
         shape = self.concentration

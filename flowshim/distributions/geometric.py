@@ -33,7 +33,7 @@ class Geometric(ByProbsOrLogits):
             return (u.log() / (-self.probs).log1p()).floor()
 
     def log_prob(self, value: Tensor) -> Tensor:
-        value, probs = broadcast_all(self._checked(value), self.probs)
+        value, probs = broadcast_all(self._validated(value), self.probs)
         return value * (-probs.masked_fill((probs == 1) & (value == 0), 0)).log1p() + probs.log()
 
     def entropy(self) -> Tensor:

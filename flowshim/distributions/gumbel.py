@@ -32,7 +32,7 @@ class Gumbel(Distribution):
 
     @property
     def variance(self) -> Tensor:
-        return (math.pi * self.scale) ** 2 / 6
+        return (self.scale * math.pi) ** 2 / 6
 
     def rsample(self, sample_shape: Any = ()) -> Tensor:
         limits, u = (
@@ -42,11 +42,11 @@ class Gumbel(Distribution):
         return self.icdf(limits.tiny + u * (1 - limits.eps))
 
     def log_prob(self, value: Tensor) -> Tensor:
-        z = (self.loc - self._checked(value)) / self.scale
+        z = (self.loc - self._validated(value)) / self.scale
         return z - z.exp() - self.scale.log()
 
     def cdf(self, value: Tensor) -> Tensor:
-        return (-((self.loc - self._checked(value)) / self.scale).exp()).exp()
+        return (-((self.loc - self._validated(value)) / self.scale).exp()).exp()
 
     def icdf(self, value: Tensor) -> Tensor:
         return self.loc - self.scale * (-value.log()).log()

@@ -37,10 +37,10 @@ class HalfCauchy(TransformedDistribution):
         return self.mean
 
     def log_prob(self, value: Tensor) -> Tensor:
-        return fs.where(self._checked(value) >= 0, self.base_dist.log_prob(value) + math.log(2), -math.inf)
+        return fs.where(self._validated(value) >= 0, self.base_dist.log_prob(value) + math.log(2), -math.inf)
 
     def cdf(self, value: Tensor) -> Tensor:
-        return 2 * self.base_dist.cdf(self._checked(value)) - 1
+        return 2 * self.base_dist.cdf(self._validated(value)) - 1
 
     def icdf(self, value: Tensor) -> Tensor:
         return self.base_dist.icdf((value + 1) / 2)

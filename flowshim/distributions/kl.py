@@ -109,7 +109,7 @@ def _laplace(p: Laplace, q: Laplace) -> Tensor:
 
 @register_kl(Cauchy, Cauchy)
 def _cauchy(p: Cauchy, q: Cauchy) -> Tensor:
-    return ((p.scale + q.scale) ** 2 + (p.loc - q.loc) ** 2).log() - (4 * p.scale * q.scale).log()
+    return ((p.scale + q.scale) ** 2 + (p.loc - q.loc) ** 2).log() - (p.scale * q.scale * 4).log()
 
 
 @register_kl(Poisson, Poisson)
@@ -162,7 +162,7 @@ def _transformed_distribution(p: TransformedDistribution, q: TransformedDistribu
 def _normal_to_laplace(p: Normal, q: Laplace) -> Tensor:
     gap = (p.loc - q.loc) / p.scale
     mean_distance = p.scale * (math.sqrt(2 / math.pi) * (-(gap**2) / 2).exp() + gap * (gap / math.sqrt(2)).erf())
-    return (2 * q.scale).log() + mean_distance / q.scale - p.entropy()
+    return (q.scale * 2).log() + mean_distance / q.scale - p.entropy()
 
 
 def _to_normal(p: Distribution, q: Normal) -> Tensor:

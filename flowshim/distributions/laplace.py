@@ -37,14 +37,14 @@ class Laplace(Distribution):
         return self.loc - self.scale * u.sign() * (-u.abs()).log1p()
 
     def log_prob(self, value: Tensor) -> Tensor:
-        return -(2 * self.scale).log() - (self._checked(value) - self.loc).abs() / self.scale
+        return -(self.scale * 2).log() - (self._validated(value) - self.loc).abs() / self.scale
 
     def cdf(self, value: Tensor) -> Tensor:
-        offset = self._checked(value) - self.loc
+        offset = self._validated(value) - self.loc
         return 0.5 - 0.5 * offset.sign() * (-offset.abs() / self.scale).expm1()
 
     def icdf(self, value: Tensor) -> Tensor:
         return self.loc - self.scale * (value - 0.5).sign() * (-2 * (value - 0.5).abs()).log1p()
 
     def entropy(self) -> Tensor:
-        return 1 + (2 * self.scale).log()
+        return 1 + (self.scale * 2).log()

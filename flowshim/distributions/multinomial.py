@@ -52,7 +52,7 @@ class Multinomial(Distribution):
         )
 
     def log_prob(self, value: Tensor) -> Tensor:
-        logits, value = broadcast_all(self.logits, self._checked(value))
+        logits, value = broadcast_all(self.logits, self._validated(value))
         ways = (value.sum(-1) + 1).lgamma() - (value + 1).lgamma().sum(-1)
         return ways + (logits.masked_fill((value == 0) & (logits == -math.inf), 0) * value).sum(-1)
 

@@ -38,7 +38,7 @@ class MultivariateNormal(Distribution):
         vars(self)[name] = matrix.expand(*batch_shape, -1, -1)
         super().__init__(batch_shape, loc.shape[-1:], validate_args)
         if self._validate_args:
-            self._check(
+            self._require(
                 f"parameter {name}",
                 matrix,
                 constraints.positive_definite if scale_tril is None else constraints.lower_cholesky,
@@ -72,7 +72,7 @@ class MultivariateNormal(Distribution):
         return self.loc + (self.scale_tril @ noise.unsqueeze(-1)).squeeze(-1)
 
     def log_prob(self, value: Tensor) -> Tensor:
-        distance = self._whitened_square((self._checked(value) - self.loc).unsqueeze(-1))
+        distance = self._whitened_square((self._validated(value) - self.loc).unsqueeze(-1))
         return -(self.event_shape[0] * math.log(2 * math.pi) + distance) / 2 - self._half_log_det()
 
     def entropy(self) -> Tensor:

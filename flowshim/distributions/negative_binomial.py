@@ -40,6 +40,6 @@ class NegativeBinomial(ByProbsOrLogits):
         return fs.poisson(Gamma(self.total_count, (-self.logits).exp(), False).sample(sample_shape))
 
     def log_prob(self, value: Tensor) -> Tensor:
-        trials = self.total_count + self._checked(value)
+        trials = self.total_count + self._validated(value)
         ways = (trials.lgamma() - (value + 1).lgamma() - self.total_count.lgamma()).masked_fill(trials == 0, 0)
         return ways + self.total_count * F.logsigmoid(-self.logits) + value * F.logsigmoid(self.logits)

@@ -51,13 +51,13 @@ class Normal(ExponentialFamily):
 
     def log_prob(self, value: Tensor) -> Tensor:
         return (
-            -((self._checked(value) - self.loc) ** 2) / (2 * self.scale**2)
+            -((self._validated(value) - self.loc) ** 2) / (2 * self.scale**2)
             - self.scale.log()
             - math.log(2 * math.pi) / 2
         )
 
     def cdf(self, value: Tensor) -> Tensor:
-        return (1 + fs.erf((self._checked(value) - self.loc) / self.scale / math.sqrt(2))) / 2
+        return (1 + fs.erf((self._validated(value) - self.loc) / self.scale / math.sqrt(2))) / 2
 
     def icdf(self, value: Tensor) -> Tensor:
         return self.loc + self.scale * fs.erfinv(2 * value - 1) * math.sqrt(2)

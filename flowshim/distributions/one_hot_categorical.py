@@ -46,7 +46,7 @@ class OneHotCategorical(Distribution):
         return F.one_hot(self._categorical.sample(sample_shape), self.param_shape[-1]).to(self.probs.dtype)
 
     def log_prob(self, value: Tensor) -> Tensor:
-        return self._categorical.log_prob(self._checked(value).argmax(-1))
+        return self._categorical.log_prob(self._validated(value).argmax(-1))
 
     def entropy(self) -> Tensor:
         return self._categorical.entropy()

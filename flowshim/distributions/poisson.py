@@ -36,4 +36,4 @@ class Poisson(ExponentialFamily):
             return fs.poisson(self.rate.expand(self._extended_shape(sample_shape)))
 
     def log_prob(self, value: Tensor) -> Tensor:
-        return fs.xlogy(self._checked(value), self.rate) - self.rate - (value + 1).lgamma()
+        return fs.xlogy(self._validated(value), self.rate) - self.rate - (value + 1).lgamma()

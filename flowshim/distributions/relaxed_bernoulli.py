@@ -37,7 +37,7 @@ class LogitRelaxedBernoulli(ByProbsOrLogits):
         return (noise + probs_to_logits(self.probs, is_binary=True)) / self.temperature
 
     def log_prob(self, value: Tensor) -> Tensor:
-        gap = self.logits - self._checked(value) * self.temperature
+        gap = self.logits - self._validated(value) * self.temperature
         return self.temperature.log() + gap - 2 * F.softplus(gap)
 
 

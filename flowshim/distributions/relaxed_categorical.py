@@ -55,7 +55,7 @@ class ExpRelaxedCategorical(Distribution):
         return ((self.logits + gumbel) / self.temperature).log_softmax(-1)
 
     def log_prob(self, value: Tensor) -> Tensor:
-        count, scores = self.param_shape[-1], self.logits - self._checked(value) * self.temperature
+        count, scores = self.param_shape[-1], self.logits - self._validated(value) * self.temperature
         return scores.log_softmax(-1).sum(-1) + math.lgamma(count) + (count - 1) * self.temperature.log()
 
 

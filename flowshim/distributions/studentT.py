@@ -44,7 +44,7 @@ class StudentT(Distribution):
 
     def log_prob(self, value: Tensor) -> Tensor:
         return (
-            -(self.df + 1) / 2 * (((self._checked(value) - self.loc) / self.scale) ** 2 / self.df).log1p()
+            -(self.df + 1) / 2 * (((self._validated(value) - self.loc) / self.scale) ** 2 / self.df).log1p()
             - self._log_constant()
         )
 
@@ -53,4 +53,4 @@ class StudentT(Distribution):
         return self._log_constant() + half * (half.digamma() - (self.df / 2).digamma())
 
     def _log_constant(self) -> Tensor:
-        return self.scale.log() + (math.pi * self.df).log() / 2 + (self.df / 2).lgamma() - ((self.df + 1) / 2).lgamma()
+        return self.scale.log() + (self.df * math.pi).log() / 2 + (self.df / 2).lgamma() - ((self.df + 1) / 2).lgamma()

@@ -49,7 +49,7 @@ class TransformedDistribution(Distribution):
         return ComposeTransform(self.transforms)(self.base_dist.rsample(sample_shape))
 
     def log_prob(self, value: Tensor) -> Tensor:
-        y, event_dim, total = self._checked(value), len(self.event_shape), 0.0
+        y, event_dim, total = self._validated(value), len(self.event_shape), 0.0
         for transform in reversed(self.transforms):
             x = transform.inv(y)
             event_dim += transform.domain.event_dim - transform.codomain.event_dim

@@ -20,7 +20,7 @@ class Uniform(Distribution):
         self.low, self.high = broadcast_all(low, high)
         super().__init__(self.low.shape, validate_args=validate_args)
         if self._validate_args:
-            self._check("parameter low", self.low, constraints.less_than(self.high))
+            self._require("parameter low", self.low, constraints.less_than(self.high))
 
     @property
     def support(self) -> Any:
@@ -32,7 +32,7 @@ class Uniform(Distribution):
 
     @property
     def mode(self) -> Tensor:
-        return math.nan * self.high
+        return self.high * math.nan
 
     @property
     def variance(self) -> Tensor:
@@ -42,11 +42,11 @@ class Uniform(Distribution):
         return self.icdf(fs.rand(self._extended_shape(sample_shape), dtype=self.low.dtype, device=self.low.device))
 
     def log_prob(self, value: Tensor) -> Tensor:
-        inside = (self._checked(value) >= self.low) & (value < self.high)
+        inside = (self._validated(value) >= self.low) & (value < self.high)
         return inside.to(self.low.dtype).log() - self.entropy()
 
     def cdf(self, value: Tensor) -> Tensor:
-        return ((self._checked(value) - self.low) / (self.high - self.low)).clamp(0, 1)
+        return ((self._validated(value) - self.low) / (self.high - self.low)).clamp(0, 1)
 
     def icdf(self, value: Tensor) -> Tensor:
         return self.low + value * (self.high - self.low)

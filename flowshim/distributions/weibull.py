@@ -28,7 +28,7 @@ class Weibull(TransformedDistribution):
 
     @property
     def mean(self) -> Tensor:
-        return self.scale * (1 + 1 / self.concentration).lgamma().exp()
+        return self.scale * (self.concentration.reciprocal() + 1).lgamma().exp()
 
     @property
     def mode(self) -> Tensor:
@@ -36,7 +36,7 @@ class Weibull(TransformedDistribution):
 
     @property
     def variance(self) -> Tensor:
-        return self.scale**2 * (1 + 2 / self.concentration).lgamma().exp() - self.mean**2
+        return self.scale**2 * (self.concentration.reciprocal() * 2 + 1).lgamma().exp() - self.mean**2
 
     def entropy(self) -> Tensor:
         return euler_constant * (1 - 1 / self.concentration) + (self.scale / self.concentration).log() + 1

@@ -267,10 +267,8 @@ class LargeEmbedding(Module):
             self.path, name, shard.description(), shard.stored(), self._group
         )
         shard.changed = False
-        if self._keep is not None:
-            self._together(
-                "removing old snapshots", lambda: self._group.rank() or _snapshots.prune(self.path, self._keep)
-            )
+        if keep := self._keep:
+            self._together("pruning snapshots", lambda: None if shard.rank else _snapshots.prune(self.path, keep))
         return saved
 
     def load_snapshot(self, name: str = "latest", *, path: str | os.PathLike | None = None) -> None:

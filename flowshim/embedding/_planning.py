@@ -38,7 +38,7 @@ def _size_factor(optimizer: Any) -> int:
     if isinstance(optimizer, fs.optim.Optimizer):
         row = fs.zeros(1, 1)
         states = (
-            optimizer._new_state(row, group) for group in optimizer.param_groups if hasattr(optimizer, "_new_state")
+            optimizer._rule_state(row, group) for group in optimizer.param_groups if hasattr(optimizer, "_rule_state")
         )
         factors = [
             1 + sum(value is None or getattr(value, "ndim", 0) == 2 for value in state.values()) for state in states

@@ -89,7 +89,7 @@ class Shard:
     def _take_up(self, optimizer: Any, group: dict[str, Any], counters: dict[str, Any]) -> None:
         """Gives the rows the state that this optimizer needs, and `counters` the rest of it."""
         kind, row = type(optimizer).__name__, fs.zeros((1, 1), dtype=fs.float32, device="cpu")
-        template = optimizer._new_state(row, group)
+        template = optimizer._rule_state(row, group)
         fills = {
             name: 0.0 if value is None else float(value)
             for name, value in template.items()
@@ -132,7 +132,7 @@ class Shard:
         names = list(self.store.fills)
         rows, *columns = self.store.read(ids // self.size, [WEIGHT, *names])
         rows, state = self.normalized(rows), {**counters, **dict(zip(names, columns))}
-        optimizer._update_rows(rows, grad, state, group)
+        optimizer._apply_rule_to_rows(rows, grad, state, group)
         columns = [state.pop(name) for name in names]
         if state.keys() != counters.keys():
             refuse("turning on momentum for a LargeEmbedding in mid-run", "make a new optimizer")

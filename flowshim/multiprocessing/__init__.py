@@ -1,8 +1,9 @@
-"""torch.multiprocessing: Python's multiprocessing, and `spawn`. A tensor sent to another process is a copy."""
+"""torch.multiprocessing: Python's multiprocessing, and `spawn`."""
 
 import multiprocessing
 from typing import Any
 
+from flowshim.multiprocessing import reductions as reductions
 from flowshim.multiprocessing.spawn import (
     ProcessContext,
     ProcessException,

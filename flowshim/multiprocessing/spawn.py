@@ -1,13 +1,17 @@
 """Starting one function in several processes, and ending them all if one fails."""
 
+import contextlib
 import multiprocessing
 import os
 import signal
 import sys
+import threading
 import time
 import traceback
 from collections.abc import Callable
 from multiprocessing.connection import wait
+from multiprocessing.reduction import ForkingPickler
+from types import SimpleNamespace
 from typing import Any
 
 from flowshim._backend import ranks
@@ -40,7 +44,34 @@ class ProcessExitedException(ProcessException):
         self.signal_name = signal_name
 
 
-def _run(function: Callable[..., Any], index: int, args: tuple, errors: Any) -> None:
+class _Parcel:
+    """A call that is pickled when its process starts, as queues and locks need, but sent once all have started.
+
+    A spawned child reads nothing until it has joined the others, so large arguments would hold up their start.
+    """
+
+    def __init__(self, context: Any, function: Callable[..., Any], args: tuple) -> None:
+        self.call = function, args
+        self._receiving, self._sending = context.Pipe(duplex=False)
+        self._pickled: Any = None
+
+    def __reduce__(self) -> tuple:
+        self._pickled = ForkingPickler.dumps(self.call)
+        return _open_parcel, (self._receiving,)
+
+    def send(self) -> None:
+        self._receiving.close()
+        with contextlib.suppress(OSError), self._sending:  # a child that has died is reported by join
+            if self._pickled is not None:
+                self._sending.send_bytes(self._pickled)
+
+
+def _open_parcel(pipe: Any) -> SimpleNamespace:
+    return SimpleNamespace(call=pipe.recv())
+
+
+def _run(parcel: Any, index: int, errors: Any) -> None:
+    function, args = parcel.call
     try:
         function(index, *args)
     except KeyboardInterrupt:
@@ -102,7 +133,8 @@ def start_processes(
 ) -> ProcessContext | None:
     context: Any = multiprocessing.get_context(start_method)
     errors = [context.Pipe(duplex=False) for _ in range(nprocs)]
-    processes = [context.Process(target=_run, args=(fn, i, args, errors[i][1]), daemon=daemon) for i in range(nprocs)]
+    parcels = [_Parcel(context, fn, args) for _ in range(nprocs)]
+    processes = [context.Process(target=_run, args=(parcels[i], i, errors[i][1]), daemon=daemon) for i in range(nprocs)]
     port = free_port()
     try:
         for index, process in enumerate(processes):
@@ -112,6 +144,8 @@ def start_processes(
             process.start()
     finally:
         os.environ.pop(ranks.JOIN, None)
+    for parcel in parcels:
+        threading.Thread(target=parcel.send, daemon=True).start()
     started = ProcessContext(processes, errors)
     if not join:
         return started

@@ -1,6 +1,7 @@
 """Parameter, Buffer, and the placeholders of lazy modules."""
 
-from typing import Any
+import sys
+from typing import Any, NoReturn
 
 import flowshim as fs
 from flowshim._core.tensor import Parameter, Tensor
@@ -34,6 +35,15 @@ class UninitializedTensorMixin:
         old = self.data
         self.__class__ = self.cls_to_become
         self.data = fs.empty(shape, device=device or old.device, dtype=dtype or old.dtype)
+
+    def size(self, *dim: Any) -> NoReturn:
+        raise ValueError("Attempted to use an uninitialized parameter. Call the lazy module once, which sets its size.")
+
+    def numel(self) -> int:
+        """Ops ask this of their operands, as when a lazy module is moved. To a user, 0 would be a wrong count."""
+        return 0 if sys._getframe(1).f_globals.get("__name__", "").startswith("flowshim.") else self.size()
+
+    nelement = numel
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}>"

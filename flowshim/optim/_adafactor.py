@@ -41,7 +41,7 @@ class Adafactor(RuleOptimizer):
         if beta2_decay > 0 or d < 1:
             raise ValueError(f"beta2_decay must be at most 0 and d at least 1, but they are {beta2_decay} and {d}")
 
-    def _new_state(self, parameter: Tensor, group: Group) -> State:
+    def _rule_state(self, parameter: Tensor, group: Group) -> State:
         if parameter.dim() < 2:
             return fresh_state(parameter, "variance")
         *batch, rows, columns = parameter.shape
@@ -51,7 +51,7 @@ class Adafactor(RuleOptimizer):
             "col_var": parameter.new_zeros((*batch, 1, columns)),
         }
 
-    def _update(self, parameter: Tensor, grad: Tensor, state: State, group: Group) -> None:
+    def _apply_rule(self, parameter: Tensor, grad: Tensor, state: State, group: Group) -> None:
         step, (floor, least_scale) = advance(state), group["eps"]
         floor = fs.finfo(parameter.dtype).eps if floor is None else floor
         rate = max(least_scale, _root_mean_square(parameter)) * min(float(group["lr"]), step**-0.5)

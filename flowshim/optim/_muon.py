@@ -46,10 +46,10 @@ class Muon(RuleOptimizer):
         if any(parameter.dim() != 2 for parameter in self._all_parameters()):
             raise ValueError("Muon only supports 2D parameters")
 
-    def _new_state(self, parameter: Tensor, group: Group) -> State:
+    def _rule_state(self, parameter: Tensor, group: Group) -> State:
         return {"momentum_buffer": fs.zeros_like(parameter)}
 
-    def _update(self, parameter: Tensor, grad: Tensor, state: State, group: Group) -> None:
+    def _apply_rule(self, parameter: Tensor, grad: Tensor, state: State, group: Group) -> None:
         lr, momentum, (linear, cubic, quintic) = float(group["lr"]), group["momentum"], group["ns_coefficients"]
         buffer = state["momentum_buffer"].lerp_(grad, 1 - momentum)
         tall = grad.shape[0] > grad.shape[1]

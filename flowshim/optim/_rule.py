@@ -82,20 +82,20 @@ class RuleOptimizer(Optimizer):
             for name, default in self.defaults.items():
                 group.setdefault(name, default)
 
-    def _new_state(self, parameter: Tensor, group: Group) -> State:
+    def _rule_state(self, parameter: Tensor, group: Group) -> State:
         raise NotImplementedError
 
-    def _update(self, parameter: Tensor, grad: Tensor, state: State, group: Group) -> None:
+    def _apply_rule(self, parameter: Tensor, grad: Tensor, state: State, group: Group) -> None:
         raise NotImplementedError
 
-    def _update_sparse(self, parameter: Tensor, grad: Tensor, state: State, group: Group) -> None:
+    def _apply_sparse_rule(self, parameter: Tensor, grad: Tensor, state: State, group: Group) -> None:
         raise RuntimeError(
             f"{type(self).__name__} does not support sparse gradients, please consider SparseAdam instead"
         )
 
-    def _update_rows(self, rows: Tensor, grad: Tensor, state: State, group: Group) -> None:
+    def _apply_rule_to_rows(self, rows: Tensor, grad: Tensor, state: State, group: Group) -> None:
         """Updates some rows of a table, given densely with their part of the state."""
-        self._update(rows, grad, state, group)
+        self._apply_rule(rows, grad, state, group)
 
     def _moves_unread_rows(self, group: Group) -> bool:
         """Whether PyTorch would change a row whose gradient is zero."""
@@ -113,7 +113,7 @@ class RuleOptimizer(Optimizer):
                         parameter._step(self, group)
                     elif (grad := parameter.grad) is not None:
                         state = self.state.get(parameter, {})
-                        if not state and (state := self._new_state(parameter, group)):
+                        if not state and (state := self._rule_state(parameter, group)):
                             self.state[parameter] = state
-                        (self._update_sparse if grad.is_sparse else self._update)(parameter, grad, state, group)
+                        (self._apply_sparse_rule if grad.is_sparse else self._apply_rule)(parameter, grad, state, group)
         return loss

@@ -31,10 +31,10 @@ class Adadelta(RuleOptimizer):
             differentiable=differentiable,
         )
 
-    def _new_state(self, parameter: Tensor, group: Group) -> State:
+    def _rule_state(self, parameter: Tensor, group: Group) -> State:
         return fresh_state(parameter, "square_avg", "acc_delta")
 
-    def _update(self, parameter: Tensor, grad: Tensor, state: State, group: Group) -> None:
+    def _apply_rule(self, parameter: Tensor, grad: Tensor, state: State, group: Group) -> None:
         advance(state)
         grad, rho, eps = descent(parameter, grad, group), group["rho"], group["eps"]
         squares = state["square_avg"].mul_(rho).addcmul_(grad, grad, value=1 - rho)

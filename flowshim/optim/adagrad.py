@@ -37,12 +37,12 @@ class Adagrad(RuleOptimizer):
         for group in self.param_groups:
             for parameter in group["params"]:
                 if isinstance(parameter, Tensor):
-                    self.state[parameter] = self._new_state(parameter, group)
+                    self.state[parameter] = self._rule_state(parameter, group)
 
-    def _new_state(self, parameter: Tensor, group: Group) -> State:
+    def _rule_state(self, parameter: Tensor, group: Group) -> State:
         return {"step": scalar(), "sum": fs.full_like(parameter, self.defaults["initial_accumulator_value"])}
 
-    def _update(self, parameter: Tensor, grad: Tensor, state: State, group: Group) -> None:
+    def _apply_rule(self, parameter: Tensor, grad: Tensor, state: State, group: Group) -> None:
         lr = float(group["lr"]) / (1 + (advance(state) - 1) * group["lr_decay"])
         adagrad_update(
             parameter,
@@ -54,12 +54,12 @@ class Adagrad(RuleOptimizer):
             bool(group["maximize"]),
         )
 
-    def _update_sparse(self, parameter: Tensor, grad: Tensor, state: State, group: Group) -> None:
+    def _apply_sparse_rule(self, parameter: Tensor, grad: Tensor, state: State, group: Group) -> None:
         if group["weight_decay"]:
             raise RuntimeError("weight_decay option is not compatible with sparse gradients")
         where, values = sparse_rows(grad)
         rows, part = parameter[where], {"step": state["step"], "sum": state["sum"][where]}
-        self._update(rows, values, part, group)
+        self._apply_rule(rows, values, part, group)
         parameter.index_put_(where, rows)
         state["sum"].index_put_(where, part["sum"])
         state["step"] = part["step"]

@@ -34,10 +34,10 @@ class Adamax(RuleOptimizer):
             capturable=capturable,
         )
 
-    def _new_state(self, parameter: Tensor, group: Group) -> State:
+    def _rule_state(self, parameter: Tensor, group: Group) -> State:
         return fresh_state(parameter, "exp_avg", "exp_inf")
 
-    def _update(self, parameter: Tensor, grad: Tensor, state: State, group: Group) -> None:
+    def _apply_rule(self, parameter: Tensor, grad: Tensor, state: State, group: Group) -> None:
         step, grad, (beta1, beta2) = advance(state), descent(parameter, grad, group), group["betas"]
         mean = state["exp_avg"].lerp_(grad, 1 - beta1)
         peak = state["exp_inf"].copy_(fs.maximum(state["exp_inf"] * beta2, grad.abs() + group["eps"]))

@@ -35,10 +35,10 @@ class ASGD(RuleOptimizer):
             capturable=capturable,
         )
 
-    def _new_state(self, parameter: Tensor, group: Group) -> State:
+    def _rule_state(self, parameter: Tensor, group: Group) -> State:
         return {"step": scalar(), "eta": scalar(group["lr"]), "mu": scalar(1), "ax": fs.zeros_like(parameter)}
 
-    def _update(self, parameter: Tensor, grad: Tensor, state: State, group: Group) -> None:
+    def _apply_rule(self, parameter: Tensor, grad: Tensor, state: State, group: Group) -> None:
         step, lr, eta = advance(state), float(group["lr"]), float(state["eta"])
         grad = descent(parameter, grad, group)
         parameter.mul_(1 - group["lambd"] * eta).add_(grad, alpha=-eta)

@@ -37,10 +37,10 @@ class NAdam(RuleOptimizer):
             differentiable=differentiable,
         )
 
-    def _new_state(self, parameter: Tensor, group: Group) -> State:
+    def _rule_state(self, parameter: Tensor, group: Group) -> State:
         return {**fresh_state(parameter), "mu_product": scalar(1), **fresh_state(parameter, "exp_avg", "exp_avg_sq")}
 
-    def _update(self, parameter: Tensor, grad: Tensor, state: State, group: Group) -> None:
+    def _apply_rule(self, parameter: Tensor, grad: Tensor, state: State, group: Group) -> None:
         step, lr, (beta1, beta2) = advance(state), float(group["lr"]), group["betas"]
         grad = descent(parameter, grad, group, group["decoupled_weight_decay"])
         mean = state["exp_avg"].lerp_(grad, 1 - beta1)

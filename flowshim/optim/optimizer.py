@@ -16,6 +16,7 @@ from flowshim.utils.hooks import RemovableHandle, _add_hook
 __all__ = ["Optimizer", "register_optimizer_step_post_hook", "register_optimizer_step_pre_hook"]
 
 ParamsT = Iterable[Any]
+_params_t = params_t = ParamsT  # its earlier names
 StateDict = dict[str, Any]
 Hook = Callable[..., Any]
 

@@ -34,11 +34,11 @@ class RMSprop(RuleOptimizer):
             differentiable=differentiable,
         )
 
-    def _new_state(self, parameter: Tensor, group: Group) -> State:
+    def _rule_state(self, parameter: Tensor, group: Group) -> State:
         optional = ["momentum_buffer"] * (group["momentum"] > 0) + ["grad_avg"] * bool(group["centered"])
         return fresh_state(parameter, "square_avg", *optional)
 
-    def _update(self, parameter: Tensor, grad: Tensor, state: State, group: Group) -> None:
+    def _apply_rule(self, parameter: Tensor, grad: Tensor, state: State, group: Group) -> None:
         advance(state)
         grad, alpha, lr = descent(parameter, grad, group), group["alpha"], float(group["lr"])
         spread = state["square_avg"].mul_(alpha).addcmul_(grad, grad, value=1 - alpha)

@@ -34,10 +34,10 @@ class Rprop(RuleOptimizer):
         if not 0 < etas[0] < 1 < etas[1]:
             raise ValueError(f"Invalid eta values: {etas[0]}, {etas[1]}")
 
-    def _new_state(self, parameter: Tensor, group: Group) -> State:
+    def _rule_state(self, parameter: Tensor, group: Group) -> State:
         return {**fresh_state(parameter, "prev"), "step_size": fs.full_like(parameter, float(group["lr"]))}
 
-    def _update(self, parameter: Tensor, grad: Tensor, state: State, group: Group) -> None:
+    def _apply_rule(self, parameter: Tensor, grad: Tensor, state: State, group: Group) -> None:
         advance(state)
         grad, (shrink, grow) = descent(parameter, grad, group), group["etas"]
         agreement = grad * state["prev"]

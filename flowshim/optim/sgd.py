@@ -37,10 +37,10 @@ class SGD(RuleOptimizer):
         if nesterov and (momentum <= 0 or dampening != 0):
             raise ValueError("Nesterov momentum requires a momentum and zero dampening")
 
-    def _new_state(self, parameter: Tensor, group: Group) -> State:
+    def _rule_state(self, parameter: Tensor, group: Group) -> State:
         return {"momentum_buffer": None} if group["momentum"] else {}
 
-    def _update(self, parameter: Tensor, grad: Tensor, state: State, group: Group) -> None:
+    def _apply_rule(self, parameter: Tensor, grad: Tensor, state: State, group: Group) -> None:
         buffer, dampening = None, group["dampening"]
         if group["momentum"]:
             buffer = state.get("momentum_buffer")
@@ -61,15 +61,15 @@ class SGD(RuleOptimizer):
             bool(group["maximize"]),
         )
 
-    def _update_sparse(self, parameter: Tensor, grad: Tensor, state: State, group: Group) -> None:
+    def _apply_sparse_rule(self, parameter: Tensor, grad: Tensor, state: State, group: Group) -> None:
         if group["weight_decay"]:
             raise RuntimeError("weight_decay option is not compatible with sparse gradients")
         if group["momentum"]:
-            self._update(parameter, grad.to_dense(), state, group)
+            self._apply_rule(parameter, grad.to_dense(), state, group)
         else:
             where, values = sparse_rows(grad)
             rows = parameter[where]
-            self._update(rows, values, state, group)
+            self._apply_rule(rows, values, state, group)
             parameter.index_put_(where, rows)
 
     def _moves_unread_rows(self, group: Group) -> bool:

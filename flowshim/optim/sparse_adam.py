@@ -15,13 +15,13 @@ class SparseAdam(RuleOptimizer):
     ) -> None:
         super().__init__(params, lr=lr, betas=betas, eps=eps, maximize=maximize)
 
-    def _new_state(self, parameter: Tensor, group: Group) -> State:
+    def _rule_state(self, parameter: Tensor, group: Group) -> State:
         return {**fresh_state(parameter, "exp_avg", "exp_avg_sq"), "step": 0}
 
-    def _update(self, parameter: Tensor, grad: Tensor, state: State, group: Group) -> None:
+    def _apply_rule(self, parameter: Tensor, grad: Tensor, state: State, group: Group) -> None:
         raise RuntimeError("SparseAdam does not support dense gradients, please consider Adam instead")
 
-    def _update_rows(self, rows: Tensor, grad: Tensor, state: State, group: Group) -> None:
+    def _apply_rule_to_rows(self, rows: Tensor, grad: Tensor, state: State, group: Group) -> None:
         step = state["step"] = int(state["step"]) + 1
         beta1, beta2 = group["betas"]
         eps = group["eps"] / math.sqrt(1 - beta2**step)  # it is added before the bias correction, and in Adam after
@@ -41,11 +41,11 @@ class SparseAdam(RuleOptimizer):
             bool(group["maximize"]),
         )
 
-    def _update_sparse(self, parameter: Tensor, grad: Tensor, state: State, group: Group) -> None:
+    def _apply_sparse_rule(self, parameter: Tensor, grad: Tensor, state: State, group: Group) -> None:
         where, values = sparse_rows(grad)
         rows, moments = parameter[where], {name: state[name][where] for name in ("exp_avg", "exp_avg_sq")}
         part = {"step": state["step"], **moments}
-        self._update_rows(rows, values, part, group)
+        self._apply_rule_to_rows(rows, values, part, group)
         parameter.index_put_(where, rows)
         for name in moments:
             state[name].index_put_(where, part[name])

@@ -29,7 +29,7 @@ def _equal_weights(average: Tensor, current: Tensor, count: Any) -> Tensor:
 
 
 def _decaying_weights(decay: float, average: Tensor, current: Tensor, count: Any) -> Tensor:
-    return decay * average + (1 - decay) * current
+    return average * decay + current * (1 - decay)
 
 
 def _each(rule: Callable[..., Tensor], averages: list[Tensor], currents: list[Tensor], count: Any) -> None:
@@ -128,4 +128,4 @@ class SWALR(LRScheduler):
     def get_lr(self) -> list[Any]:
         before, now = self._way_left(self._step_count - 2), self._way_left(self._step_count - 1)
         kept = now / before if before else 0
-        return [goal + (rate - goal) * kept for rate, goal in zip(self._rates(), self._rates("swa_lr"))]
+        return [goal + (rate - goal) * kept for rate, goal in zip(self._group_rates(), self._group_rates("swa_lr"))]

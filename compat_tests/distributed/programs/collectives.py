@@ -65,9 +65,9 @@ def groups(rank, size):
     assert next(iter(loader)).tolist() == list(range(rank, 6, size))
 
 
-def main(rank=-1, size=-1):
+def main(rank=-1, size=-1, more_than_a_pipe_holds=None):
     if rank >= 0:
-        os.environ.update(MASTER_ADDR="localhost", MASTER_PORT="12355")
+        os.environ.update(MASTER_ADDR="localhost", MASTER_PORT="12355", RANK=str(rank), WORLD_SIZE=str(size))
     dist.init_process_group("gloo", rank=rank, world_size=size)
     rank, size = dist.get_rank(), dist.get_world_size()
     for check in (reductions, movements, groups):
@@ -81,4 +81,4 @@ if __name__ == "__main__":
     if sys.argv[1] == "launcher":
         main()
     else:
-        mp.start_processes(main, (int(sys.argv[2]),), int(sys.argv[2]), start_method=sys.argv[1])
+        mp.start_processes(main, (int(sys.argv[2]), torch.zeros(100_000)), int(sys.argv[2]), start_method=sys.argv[1])

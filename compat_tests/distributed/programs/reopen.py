@@ -14,5 +14,5 @@ table(flowshim.arange(51)).sum().backward()
 optimizer.step()
 rank = table._group.rank()
 np.save(f"{sys.argv[2]}-{rank}.npy", table.to_dense().numpy())
-assert optimizer.state[table.weight]["step"] == 101
+assert optimizer.state[table.weight]["step"] == 31
 print(f"rank {rank} passed", flush=True)

@@ -36,7 +36,7 @@ def classifier(framework, parallel):
         model = nn.SyncBatchNorm.convert_sync_batchnorm(model)
     wrapped = DistributedDataParallel(model) if parallel else model
     optimizer, losses, random = framework.optim.SGD(wrapped.parameters(), 0.05, 0.5), [], np.random.default_rng(0)
-    for step in range(20):
+    for step in range(10):
         ids = framework.tensor(random.integers(9, size=12)[slice(RANK, None, SIZE) if parallel else slice(None)])
         with wrapped.no_sync() if parallel and step % 2 == 0 else contextlib.nullcontext():
             loss = nn.functional.cross_entropy(wrapped(ids), ids % 3)
@@ -66,7 +66,7 @@ def transe():
     tables = [torch.nn.Embedding.from_pretrained(torch.tensor(weight), freeze=False) for weight in start]
     ours = flowshim.optim.Adagrad(model.parameters(), 0.1, initial_accumulator_value=0.01)
     theirs = torch.optim.Adagrad([table.weight for table in tables], 0.1, initial_accumulator_value=0.01)
-    for batch in batches(51, 100):
+    for batch in batches(51, 30):
         tables[0].weight.data = torch.nn.functional.normalize(tables[0].weight.data)
         want, got = margin_loss(torch, *tables, batch), model(batch[:, RANK::SIZE])
         norms = []

@@ -51,6 +51,7 @@ def test_members_and_their_order(same_as_torch):
         "m.train('yes')",
         "m[7]",
         "m.absent",
+        "torch.nn.LazyLinear(2).double().weight.numel()",
         "torch.nn.Module()(1)",
         "torch.nn.Module(1)",
         "m.load_state_dict({})",
@@ -199,3 +200,13 @@ def test_data_parallel_keeps_the_module_prefix(same_as_torch):
 def test_an_embedding_that_cannot_fit_points_to_large_embedding():
     with pytest.raises(RuntimeError, match=r"LargeEmbedding\(10000000000, 1000"):
         flowshim.nn.Embedding(10**10, 1000)
+
+
+def test_module_takes_few_private_names_that_a_users_attribute_could_meet():
+    import torch
+
+    extra = set(dir(flowshim.nn.Module)) - set(dir(torch.nn.Module))
+    assert {name for name in extra if not name.startswith(("_repr_", "_oneflow", "to_"))} == {
+        "_is_ddp_module",
+        "_shallow_repr",
+    }

@@ -29,6 +29,42 @@ class _WrappedHook:
         return self.hook(self.module, *args) if self.with_module else self.hook(*args)
 
 
+def _overrides(module: Any, method: str) -> bool:
+    return getattr(type(module), method) is not getattr(StatefulModule, method)
+
+
+def _own_state(module: Any) -> dict[str, Tensor]:
+    kept = {name: buffer for name, buffer in module._buffers.items() if name not in module._non_persistent_buffers_set}
+    return {name: tensor for name, tensor in (*module._parameters.items(), *kept.items()) if tensor is not None}
+
+
+def _load_tensor(module: Any, name: str, key: str, own: Tensor, given: Any, assign: bool) -> str | None:
+    """Returns what went wrong, if anything."""
+    if not isinstance(given, Tensor):
+        return f'While copying the parameter named "{key}", expected a Tensor but received {type(given)}'
+    if not is_lazy(own):
+        if own.dim() == 0 and tuple(given.shape) == (1,):  # how PyTorch before 0.4 saved a scalar
+            given = given[0]
+        if tuple(given.shape) != tuple(own.shape):
+            return (
+                f"size mismatch for {key}: copying a param with shape {given.shape} from checkpoint, "
+                f"the shape in current model is {own.shape}."
+            )
+    try:
+        with fs.no_grad():
+            if not assign:
+                own.copy_(given)
+            elif not isinstance(own, Parameter):
+                setattr(module, name, given)
+            elif isinstance(given, Parameter):
+                setattr(module, name, given.requires_grad_(own.requires_grad))
+            else:
+                setattr(module, name, Parameter(given, own.requires_grad))
+    except Exception as error:
+        return f'While copying the parameter named "{key}", an exception occurred: {error}'
+    return None
+
+
 class StatefulModule(flow.nn.Module):
     _version = 1
 
@@ -37,9 +73,6 @@ class StatefulModule(flow.nn.Module):
 
     def set_extra_state(self, state: Any) -> None:
         raise RuntimeError(f"{type(self).__name__} has no extra state: override set_extra_state to add some")
-
-    def _overrides(self, method: str) -> bool:
-        return getattr(type(self), method) is not getattr(StatefulModule, method)
 
     def _register_state_dict_hook(self, hook: Hook) -> RemovableHandle:
         return _add_hook(self._state_dict_hooks, hook)
@@ -59,14 +92,12 @@ class StatefulModule(flow.nn.Module):
     def register_load_state_dict_post_hook(self, hook: Hook) -> RemovableHandle:
         return _add_hook(self._load_state_dict_post_hooks, hook)
 
-    def _own_state(self) -> dict[str, Tensor]:
-        kept = {name: buffer for name, buffer in self._buffers.items() if name not in self._non_persistent_buffers_set}
-        return {name: tensor for name, tensor in (*self._parameters.items(), *kept.items()) if tensor is not None}
-
     def _save_to_state_dict(self, destination: dict, prefix: str, keep_vars: bool) -> None:
-        for name, tensor in self._own_state().items():
+        for name, tensor in _own_state(
+            self,
+        ).items():
             destination[prefix + name] = tensor if keep_vars or is_lazy(tensor) else tensor.detach()
-        if self._overrides("get_extra_state"):
+        if _overrides(self, "get_extra_state"):
             destination[prefix + _EXTRA_STATE_KEY_SUFFIX] = self.get_extra_state()
 
     def state_dict(self, destination: Any = None, prefix: str = "", keep_vars: bool = False) -> Any:
@@ -87,32 +118,6 @@ class StatefulModule(flow.nn.Module):
             destination = destination if replacement is None else replacement
         return destination
 
-    def _load_tensor(self, name: str, key: str, own: Tensor, given: Any, assign: bool) -> str | None:
-        """Returns what went wrong, if anything."""
-        if not isinstance(given, Tensor):
-            return f'While copying the parameter named "{key}", expected a Tensor but received {type(given)}'
-        if not is_lazy(own):
-            if own.dim() == 0 and tuple(given.shape) == (1,):  # how PyTorch before 0.4 saved a scalar
-                given = given[0]
-            if tuple(given.shape) != tuple(own.shape):
-                return (
-                    f"size mismatch for {key}: copying a param with shape {given.shape} from checkpoint, "
-                    f"the shape in current model is {own.shape}."
-                )
-        try:
-            with fs.no_grad():
-                if not assign:
-                    own.copy_(given)
-                elif not isinstance(own, Parameter):
-                    setattr(self, name, given)
-                elif isinstance(given, Parameter):
-                    setattr(self, name, given.requires_grad_(own.requires_grad))
-                else:
-                    setattr(self, name, Parameter(given, own.requires_grad))
-        except Exception as error:
-            return f'While copying the parameter named "{key}", an exception occurred: {error}'
-        return None
-
     def _load_from_state_dict(
         self,
         state_dict: dict,
@@ -126,8 +131,10 @@ class StatefulModule(flow.nn.Module):
         for hook in list(self._load_state_dict_pre_hooks.values()):
             hook(state_dict, prefix, local_metadata, strict, missing_keys, unexpected_keys, error_msgs)
         assign = local_metadata.get("assign_to_params_buffers", False)
-        expected: dict[str, Any] = self._own_state()
-        if self._overrides("set_extra_state"):
+        expected: dict[str, Any] = _own_state(
+            self,
+        )
+        if _overrides(self, "set_extra_state"):
             expected[_EXTRA_STATE_KEY_SUFFIX] = None
         for name, own in expected.items():
             key = prefix + name
@@ -136,7 +143,7 @@ class StatefulModule(flow.nn.Module):
                     missing_keys.append(key)
             elif own is None:
                 self.set_extra_state(state_dict[key])
-            elif problem := self._load_tensor(name, key, own, state_dict[key], assign):
+            elif problem := _load_tensor(self, name, key, own, state_dict[key], assign):
                 error_msgs.append(problem)
         if strict:
             for key in state_dict:

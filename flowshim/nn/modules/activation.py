@@ -84,7 +84,7 @@ class Hardswish(_InPlaceActivation):
 
 
 class ELU(_InPlaceActivation):
-    _shown = "alpha"
+    _repr_fields = "alpha"
 
     def __init__(self, alpha: float = 1.0, inplace: bool = False) -> None:
         super().__init__(inplace)
@@ -95,7 +95,7 @@ class ELU(_InPlaceActivation):
 
 
 class CELU(_InPlaceActivation):
-    _shown = "alpha"
+    _repr_fields = "alpha"
 
     def __init__(self, alpha: float = 1.0, inplace: bool = False) -> None:
         super().__init__(inplace)
@@ -106,7 +106,7 @@ class CELU(_InPlaceActivation):
 
 
 class LeakyReLU(_InPlaceActivation):
-    _shown = "negative_slope"
+    _repr_fields = "negative_slope"
 
     def __init__(self, negative_slope: float = 0.01, inplace: bool = False) -> None:
         super().__init__(inplace)
@@ -117,7 +117,7 @@ class LeakyReLU(_InPlaceActivation):
 
 
 class Threshold(_InPlaceActivation):
-    _shown = "threshold value"
+    _repr_fields = "threshold value"
 
     def __init__(self, threshold: float, value: float, inplace: bool = False) -> None:
         super().__init__(inplace)
@@ -129,7 +129,7 @@ class Threshold(_InPlaceActivation):
 
 
 class RReLU(_InPlaceActivation):
-    _shown = "lower upper"
+    _repr_fields = "lower upper"
 
     def __init__(self, lower: float = 1.0 / 8, upper: float = 1.0 / 3, inplace: bool = False) -> None:
         super().__init__(inplace)
@@ -141,7 +141,7 @@ class RReLU(_InPlaceActivation):
 
 
 class Hardtanh(_InPlaceActivation):
-    _shown = "min_val max_val"
+    _repr_fields = "min_val max_val"
 
     def __init__(
         self,
@@ -162,7 +162,7 @@ class Hardtanh(_InPlaceActivation):
 
 
 class ReLU6(Hardtanh):
-    _shown = ""
+    _repr_fields = ""
 
     def __init__(self, inplace: bool = False) -> None:
         super().__init__(0.0, 6.0, inplace)
@@ -206,7 +206,7 @@ class GELU(Module):
 
 
 class GLU(Module):
-    _shown = "dim"
+    _repr_fields = "dim"
 
     def __init__(self, dim: int = -1) -> None:
         super().__init__()
@@ -217,7 +217,7 @@ class GLU(Module):
 
 
 class Softplus(Module):
-    _shown = "beta threshold"
+    _repr_fields = "beta threshold"
 
     def __init__(self, beta: float = 1.0, threshold: float = 20.0) -> None:
         super().__init__()
@@ -253,7 +253,7 @@ class Softshrink(Module):
 
 
 class Softmax(Module):
-    _shown = "dim"
+    _repr_fields = "dim"
 
     def __init__(self, dim: int | None = None) -> None:
         super().__init__()
@@ -264,7 +264,7 @@ class Softmax(Module):
 
 
 class Softmin(Module):
-    _shown = "dim"
+    _repr_fields = "dim"
 
     def __init__(self, dim: int | None = None) -> None:
         super().__init__()
@@ -275,7 +275,7 @@ class Softmin(Module):
 
 
 class LogSoftmax(Module):
-    _shown = "dim"
+    _repr_fields = "dim"
 
     def __init__(self, dim: int | None = None) -> None:
         super().__init__()
@@ -293,7 +293,7 @@ class Softmax2d(Module):
 
 
 class PReLU(Module):
-    _shown = "num_parameters"
+    _repr_fields = "num_parameters"
 
     def __init__(self, num_parameters: int = 1, init: float = 0.25, device: Any = None, dtype: Any = None) -> None:
         super().__init__()

@@ -23,7 +23,7 @@ __all__ = [
 
 class _NormBase(Module):
     _version = 2
-    _ranks: tuple[int, ...]
+    _input_ranks: tuple[int, ...]
 
     def __init__(
         self,
@@ -64,8 +64,8 @@ class _NormBase(Module):
         reset_affine(self.weight, self.bias)
 
     def _check_input_dim(self, input: Tensor) -> None:
-        if input.dim() not in self._ranks:
-            wanted = " or ".join(f"{rank}D" for rank in self._ranks)
+        if input.dim() not in self._input_ranks:
+            wanted = " or ".join(f"{rank}D" for rank in self._input_ranks)
             raise ValueError(f"expected {wanted} input (got {input.dim()}D input)")
 
     def extra_repr(self) -> str:
@@ -122,11 +122,11 @@ class _LazyNormBase(LazyModuleMixin, _NormBase):
         if self.num_features and not self.has_uninitialized_params():
             super().reset_parameters()
 
-    def _channels(self, input: Tensor) -> int:
+    def _input_channel_count(self, input: Tensor) -> int:
         return input.shape[1]
 
     def initialize_parameters(self, input: Tensor) -> None:
-        self.num_features = self._channels(input)
+        self.num_features = self._input_channel_count(input)
         if self.has_uninitialized_params():
             for tensor in (self.weight, self.bias, self.running_mean, self.running_var):
                 if tensor is not None:
@@ -135,30 +135,30 @@ class _LazyNormBase(LazyModuleMixin, _NormBase):
 
 
 class BatchNorm1d(_BatchNorm):
-    _ranks = (2, 3)
+    _input_ranks = (2, 3)
 
 
 class LazyBatchNorm1d(_LazyNormBase, _BatchNorm):
     cls_to_become = BatchNorm1d
-    _ranks = (2, 3)
+    _input_ranks = (2, 3)
 
 
 class BatchNorm2d(_BatchNorm):
-    _ranks = (4,)
+    _input_ranks = (4,)
 
 
 class LazyBatchNorm2d(_LazyNormBase, _BatchNorm):
     cls_to_become = BatchNorm2d
-    _ranks = (4,)
+    _input_ranks = (4,)
 
 
 class BatchNorm3d(_BatchNorm):
-    _ranks = (5,)
+    _input_ranks = (5,)
 
 
 class LazyBatchNorm3d(_LazyNormBase, _BatchNorm):
     cls_to_become = BatchNorm3d
-    _ranks = (5,)
+    _input_ranks = (5,)
 
 
 class SyncBatchNorm(_BatchNorm):

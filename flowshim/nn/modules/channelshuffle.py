@@ -8,7 +8,7 @@ __all__ = ["ChannelShuffle"]
 
 
 class ChannelShuffle(Module):
-    _shown = "groups"
+    _repr_fields = "groups"
 
     def __init__(self, groups: int) -> None:
         super().__init__()

@@ -39,14 +39,14 @@ class _ModuleSequence(Module):
     def __iter__(self) -> Iterator[Any]:
         return iter(self._modules.values())
 
-    def _key(self, index: Any) -> str:
+    def _child_name(self, index: Any) -> str:
         return list(self._modules)[_position(index, len(self._modules))]
 
     def _renumber(self, modules: Iterable[Module]) -> None:
         self._modules = {str(i): module for i, module in enumerate(modules)}
 
     def __setitem__(self, idx: int, module: Module) -> None:
-        setattr(self, self._key(idx), module)
+        setattr(self, self._child_name(idx), module)
 
     def __delitem__(self, idx: int | slice) -> None:
         modules = list(self._modules.values())
@@ -87,7 +87,7 @@ class Sequential(_ModuleSequence):
     def __getitem__(self, idx: int | slice) -> Any:
         if isinstance(idx, slice):
             return self.__class__(OrderedDict(list(self._modules.items())[idx]))
-        return self._modules[self._key(idx)]
+        return self._modules[self._child_name(idx)]
 
     def __add__(self, other: "Sequential") -> "Sequential":
         if not isinstance(other, Sequential):
@@ -116,20 +116,20 @@ class ModuleList(_ModuleSequence):
         if modules is not None:
             self.extend(modules)
 
-    def _key(self, index: Any) -> str:
+    def _child_name(self, index: Any) -> str:
         return str(_position(index, len(self._modules)))
 
-    _get_abs_string_index = _key
+    _get_abs_string_index = _child_name
 
     def __getitem__(self, idx: int | slice) -> Any:
         if isinstance(idx, slice):
             return self.__class__(list(self._modules.values())[idx])
-        return self._modules[self._key(idx)]
+        return self._modules[self._child_name(idx)]
 
     def __add__(self, other: Iterable[Module]) -> "ModuleList":
         return ModuleList([*self, *other])
 
-    def _child_lines(self) -> list[str]:
+    def _repr_children(self) -> list[str]:
         lines, start = [], 0
         for text, run in groupby(map(repr, self)):
             count = len(list(run))

@@ -103,7 +103,7 @@ class _ConvNd(Module):
 
 
 class _Convolution(_ConvNd):
-    _dims: int
+    _spatial_rank: int
 
     def __init__(
         self,
@@ -119,7 +119,7 @@ class _Convolution(_ConvNd):
         device: Any = None,
         dtype: Any = None,
     ) -> None:
-        each = _ntuple(self._dims)
+        each = _ntuple(self._spatial_rank)
         geometry = (
             each(kernel_size),
             each(stride),
@@ -134,7 +134,7 @@ class _Convolution(_ConvNd):
         padding = self.padding
         if self.padding_mode != "zeros":
             input, padding = F.pad(input, self._reversed_padding_repeated_twice, self.padding_mode), 0
-        convolve = (F.conv1d, F.conv2d, F.conv3d)[self._dims - 1]
+        convolve = (F.conv1d, F.conv2d, F.conv3d)[self._spatial_rank - 1]
         return convolve(input, weight, bias, self.stride, padding, self.dilation, self.groups)
 
     def forward(self, input: Tensor) -> Tensor:
@@ -171,7 +171,7 @@ class _ConvTransposeNd(_ConvNd):
 
 
 class _TransposedConvolution(_ConvTransposeNd):
-    _dims: int
+    _spatial_rank: int
 
     def __init__(
         self,
@@ -190,40 +190,40 @@ class _TransposedConvolution(_ConvTransposeNd):
     ) -> None:
         if padding_mode != "zeros":
             raise ValueError(f'Only "zeros" padding mode is supported for {type(self).__name__}')
-        each = _ntuple(self._dims)
+        each = _ntuple(self._spatial_rank)
         geometry = each(kernel_size), each(stride), each(padding), each(dilation), True, each(output_padding)
         super().__init__(in_channels, out_channels, *geometry, groups, bias, padding_mode, device, dtype)
 
     def forward(self, input: Tensor, output_size: Any = None) -> Tensor:
         extra = self._output_padding(
-            input, output_size, self.stride, self.padding, self.kernel_size, self._dims, self.dilation
+            input, output_size, self.stride, self.padding, self.kernel_size, self._spatial_rank, self.dilation
         )
-        convolve = (F.conv_transpose1d, F.conv_transpose2d, F.conv_transpose3d)[self._dims - 1]
+        convolve = (F.conv_transpose1d, F.conv_transpose2d, F.conv_transpose3d)[self._spatial_rank - 1]
         return convolve(input, self.weight, self.bias, self.stride, self.padding, extra, self.groups, self.dilation)
 
 
 class Conv1d(_Convolution):
-    _dims = 1
+    _spatial_rank = 1
 
 
 class Conv2d(_Convolution):
-    _dims = 2
+    _spatial_rank = 2
 
 
 class Conv3d(_Convolution):
-    _dims = 3
+    _spatial_rank = 3
 
 
 class ConvTranspose1d(_TransposedConvolution):
-    _dims = 1
+    _spatial_rank = 1
 
 
 class ConvTranspose2d(_TransposedConvolution):
-    _dims = 2
+    _spatial_rank = 2
 
 
 class ConvTranspose3d(_TransposedConvolution):
-    _dims = 3
+    _spatial_rank = 3
 
 
 class _LazyConvXdMixin(LazyModuleMixin):
@@ -238,9 +238,11 @@ class _LazyConvXdMixin(LazyModuleMixin):
             reset_weight_and_bias(self.weight, self.bias)
 
     def initialize_parameters(self: Any, input: Tensor, *args: Any, **kwargs: Any) -> None:
-        if input.dim() - self._dims not in (1, 2):
-            raise RuntimeError(f"Expected {self._dims + 1}D or {self._dims + 2}D input, but got size {input.shape}")
-        self.in_channels = input.shape[-self._dims - 1]
+        if input.dim() - self._spatial_rank not in (1, 2):
+            raise RuntimeError(
+                f"Expected {self._spatial_rank + 1}D or {self._spatial_rank + 2}D input, but got size {input.shape}"
+            )
+        self.in_channels = input.shape[-self._spatial_rank - 1]
         if self.has_uninitialized_params():
             if self.in_channels % self.groups:
                 raise ValueError("in_channels must be divisible by groups")

@@ -8,7 +8,7 @@ __all__ = ["AlphaDropout", "Dropout", "Dropout1d", "Dropout2d", "Dropout3d", "Fe
 
 
 class _DropoutNd(Module):
-    _shown = "p inplace"
+    _repr_fields = "p inplace"
 
     def __init__(self, p: float = 0.5, inplace: bool = False) -> None:
         super().__init__()

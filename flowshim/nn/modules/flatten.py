@@ -9,7 +9,7 @@ __all__ = ["Flatten", "Unflatten"]
 
 
 class Flatten(Module):
-    _shown = "start_dim end_dim"
+    _repr_fields = "start_dim end_dim"
 
     def __init__(self, start_dim: int = 1, end_dim: int = -1) -> None:
         super().__init__()
@@ -21,7 +21,7 @@ class Flatten(Module):
 
 
 class Unflatten(Module):
-    _shown = "dim unflattened_size"
+    _repr_fields = "dim unflattened_size"
 
     def __init__(self, dim: int, unflattened_size: Sequence[int]) -> None:
         super().__init__()

@@ -9,7 +9,7 @@ __all__ = ["Fold", "Unfold"]
 
 
 class Fold(Module):
-    _shown = "output_size kernel_size dilation padding stride"
+    _repr_fields = "output_size kernel_size dilation padding stride"
 
     def __init__(
         self,
@@ -31,7 +31,7 @@ class Fold(Module):
 
 
 class Unfold(Module):
-    _shown = "kernel_size dilation padding stride"
+    _repr_fields = "kernel_size dilation padding stride"
 
     def __init__(
         self, kernel_size: _size_any_t, dilation: _size_any_t = 1, padding: _size_any_t = 0, stride: _size_any_t = 1

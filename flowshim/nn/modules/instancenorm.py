@@ -31,14 +31,16 @@ class _InstanceNorm(_NormBase):
     ) -> None:
         super().__init__(num_features, eps, momentum, affine, track_running_stats, device, dtype, bias=bias)
 
-    def _channels(self, input: Tensor) -> int:
-        return input.shape[-self._ranks[0]]
+    def _input_channel_count(self, input: Tensor) -> int:
+        return input.shape[-self._input_ranks[0]]
 
     def forward(self, input: Tensor) -> Tensor:
         self._check_input_dim(input)
-        if self.affine and self._channels(input) != self.num_features:
-            raise ValueError(f"expected input to have {self.num_features} channels, but got {self._channels(input)}")
-        unbatched = input.dim() == self._ranks[0]
+        if self.affine and self._input_channel_count(input) != self.num_features:
+            raise ValueError(
+                f"expected input to have {self.num_features} channels, but got {self._input_channel_count(input)}"
+            )
+        unbatched = input.dim() == self._input_ranks[0]
         output = F.instance_norm(
             input.unsqueeze(0) if unbatched else input,
             self.running_mean,
@@ -53,31 +55,31 @@ class _InstanceNorm(_NormBase):
 
 
 class _LazyInstanceNorm(_LazyNormBase, _InstanceNorm):
-    _channels = _InstanceNorm._channels
+    _input_channel_count = _InstanceNorm._input_channel_count
 
 
 class InstanceNorm1d(_InstanceNorm):
-    _ranks = (2, 3)
+    _input_ranks = (2, 3)
 
 
 class LazyInstanceNorm1d(_LazyInstanceNorm):
     cls_to_become = InstanceNorm1d
-    _ranks = (2, 3)
+    _input_ranks = (2, 3)
 
 
 class InstanceNorm2d(_InstanceNorm):
-    _ranks = (3, 4)
+    _input_ranks = (3, 4)
 
 
 class LazyInstanceNorm2d(_LazyInstanceNorm):
     cls_to_become = InstanceNorm2d
-    _ranks = (3, 4)
+    _input_ranks = (3, 4)
 
 
 class InstanceNorm3d(_InstanceNorm):
-    _ranks = (4, 5)
+    _input_ranks = (4, 5)
 
 
 class LazyInstanceNorm3d(_LazyInstanceNorm):
     cls_to_become = InstanceNorm3d
-    _ranks = (4, 5)
+    _input_ranks = (4, 5)

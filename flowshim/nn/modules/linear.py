@@ -48,7 +48,7 @@ class NonDynamicallyQuantizableLinear(Linear):
 
 
 class Bilinear(Module):
-    _shown = "in1_features in2_features out_features"
+    _repr_fields = "in1_features in2_features out_features"
 
     def __init__(
         self,

@@ -371,7 +371,7 @@ class LinearCrossEntropyOptions:
 
 
 class LinearCrossEntropyLoss(_WeightedLoss):
-    _shown = "num_classes out_features reduction ignore_index label_smoothing"
+    _repr_fields = "num_classes out_features reduction ignore_index label_smoothing"
 
     def __init__(
         self,

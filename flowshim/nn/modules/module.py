@@ -81,13 +81,56 @@ def _forward_unimplemented(self: Any, *input: Any) -> Any:
     raise NotImplementedError(f'Module [{type(self).__name__}] is missing the required "forward" function')
 
 
+def _table(module: Any, table: str) -> dict:
+    if table not in module.__dict__:
+        raise AttributeError(f"cannot assign {table[1:]} before Module.__init__() call")
+    return module.__dict__[table]
+
+
+def _claim(module: Any, name: str, table: str) -> None:
+    """Drops whatever else goes by `name`, which is about to be stored in `table`."""
+    _table(module, table)
+    module.__dict__.pop(name, None)
+    for other in _MEMBER_TABLES:
+        if other != table:
+            module.__dict__[other].pop(name, None)
+    module._non_persistent_buffers_set.discard(name)
+
+
+def _check_member(module: Any, table: str, name: str, value: Any, kind: type) -> None:
+    members, noun = _table(module, table), table[1:-1]
+    if not isinstance(name, str):
+        raise TypeError(f"{noun} name should be a string. Got {type(name).__name__}")
+    if not name or "." in name:
+        raise KeyError(f'{noun} name can\'t be empty or contain ".", got: {name!r}')
+    if name not in members and hasattr(module, name):
+        raise KeyError(f"attribute '{name}' already exists")
+    if value is not None and not isinstance(value, kind):
+        raise TypeError(
+            f"cannot assign '{type(value).__module__}.{type(value).__name__}' as {noun} '{name}' "
+            f"({kind.__name__} or None expected)"
+        )
+
+
+def _member(module: Any, name: str, kind: type) -> Any:
+    if not hasattr(module, name):
+        raise AttributeError(f"{module._get_name()} has no attribute `{name}`")
+    if not isinstance(getattr(module, name), kind):
+        raise AttributeError(f"`{name}` is not an nn.{kind.__name__}")
+    return getattr(module, name)
+
+
+def _cast(module: T, dtype: Any) -> T:
+    return module._apply(lambda tensor: tensor.to(dtype) if tensor.is_floating_point() else tensor)
+
+
 class Module(StatefulModule):
     dump_patches = False
     call_super_init = False
     training: bool
     forward: Callable[..., Any] = _forward_unimplemented
     _compiled_call_impl = None
-    _shown = ""  # the attributes that repr prints, separated by spaces
+    _repr_fields = ""  # the attributes that repr prints, separated by spaces
     # OneFlow's own code reads these two.
     _is_ddp_module = False
     _oneflow_internal_module_tensor_applied_dict__ = None
@@ -127,34 +170,20 @@ class Module(StatefulModule):
                 return state["_buffers"][name]
         raise AttributeError(f"'{type(self).__name__}' object has no attribute '{name}'")
 
-    def _table(self, table: str) -> dict:
-        if table not in self.__dict__:
-            raise AttributeError(f"cannot assign {table[1:]} before Module.__init__() call")
-        return self.__dict__[table]
-
-    def _claim(self, name: str, table: str) -> None:
-        """Drops whatever else goes by `name`, which is about to be stored in `table`."""
-        self._table(table)
-        self.__dict__.pop(name, None)
-        for other in _MEMBER_TABLES:
-            if other != table:
-                self.__dict__[other].pop(name, None)
-        self._non_persistent_buffers_set.discard(name)
-
     def __setattr__(self, name: str, value: Any) -> None:
         state = self.__dict__
         if isinstance(value, Parameter):
-            self._claim(name, "_parameters")
+            _claim(self, name, "_parameters")
             self.register_parameter(name, value)
         elif name in state.get("_parameters", ()):
             self.register_parameter(name, value)
         elif isinstance(value, _AnyModule) or name in state.get("_modules", ()):
             if value is not None and not isinstance(value, _AnyModule):
                 raise TypeError(f"cannot assign '{type(value).__name__}' as child module '{name}' (Module expected)")
-            self._claim(name, "_modules")
+            _claim(self, name, "_modules")
             self._modules[name] = registered(_global_module_registration_hooks, self, name, value)
         elif isinstance(value, Tensor) and getattr(value, "_is_buffer", False):
-            self._claim(name, "_buffers")
+            _claim(self, name, "_buffers")
             self.register_buffer(name, value, value.persistent)
         elif name in state.get("_buffers", ()):
             Module.register_buffer(self, name, value, name not in self._non_persistent_buffers_set)
@@ -179,22 +208,8 @@ class Module(StatefulModule):
         names = {*dir(type(self)), *self.__dict__, *self._parameters, *self._buffers, *self._modules}
         return sorted(name for name in names if not name[0].isdigit())
 
-    def _check_member(self, table: str, name: str, value: Any, kind: type) -> None:
-        members, noun = self._table(table), table[1:-1]
-        if not isinstance(name, str):
-            raise TypeError(f"{noun} name should be a string. Got {type(name).__name__}")
-        if not name or "." in name:
-            raise KeyError(f'{noun} name can\'t be empty or contain ".", got: {name!r}')
-        if name not in members and hasattr(self, name):
-            raise KeyError(f"attribute '{name}' already exists")
-        if value is not None and not isinstance(value, kind):
-            raise TypeError(
-                f"cannot assign '{type(value).__module__}.{type(value).__name__}' as {noun} '{name}' "
-                f"({kind.__name__} or None expected)"
-            )
-
     def register_buffer(self, name: str, tensor: Tensor | None, persistent: bool = True) -> None:
-        self._check_member("_buffers", name, tensor, Tensor)
+        _check_member(self, "_buffers", name, tensor, Tensor)
         self._buffers[name] = registered(_global_buffer_registration_hooks, self, name, tensor)
         if persistent:
             self._non_persistent_buffers_set.discard(name)
@@ -202,29 +217,22 @@ class Module(StatefulModule):
             self._non_persistent_buffers_set.add(name)
 
     def register_parameter(self, name: str, param: Parameter | None) -> None:
-        self._check_member("_parameters", name, param, Parameter)
+        _check_member(self, "_parameters", name, param, Parameter)
         if param is not None:
             param = registered(_global_parameter_registration_hooks, self, name, param)
         self._parameters[name] = param
 
     def add_module(self, name: str, module: "Module | None") -> None:
-        self._check_member("_modules", name, module, _AnyModule)
+        _check_member(self, "_modules", name, module, _AnyModule)
         self._modules[name] = registered(_global_module_registration_hooks, self, name, module)
 
     def register_module(self, name: str, module: "Module | None") -> None:
         self.add_module(name, module)
 
-    def _member(self, name: str, kind: type) -> Any:
-        if not hasattr(self, name):
-            raise AttributeError(f"{self._get_name()} has no attribute `{name}`")
-        if not isinstance(getattr(self, name), kind):
-            raise AttributeError(f"`{name}` is not an nn.{kind.__name__}")
-        return getattr(self, name)
-
     def get_submodule(self, target: str) -> "Module":
         module = self
         for name in target.split(".") if target else ():
-            module = Module._member(module, name, _AnyModule)
+            module = _member(module, name, _AnyModule)
         return module
 
     def set_submodule(self, target: str, module: "Module", strict: bool = False) -> None:
@@ -233,12 +241,12 @@ class Module(StatefulModule):
         path, _, name = target.rpartition(".")
         parent = self.get_submodule(path)
         if strict or hasattr(parent, name):
-            parent._member(name, _AnyModule)
+            _member(parent, name, _AnyModule)
         setattr(parent, name, module)
 
     def get_parameter(self, target: str) -> Parameter:
         path, _, name = target.rpartition(".")
-        return self.get_submodule(path)._member(name, Parameter)
+        return _member(self.get_submodule(path), name, Parameter)
 
     def get_buffer(self, target: str) -> Tensor:
         path, _, name = target.rpartition(".")
@@ -324,9 +332,6 @@ class Module(StatefulModule):
                 self._buffers[name] = _converted(buffer, fn) if fs.nn.parameter.is_lazy(buffer) else fn(buffer)
         return self
 
-    def _cast(self: T, dtype: Any) -> T:
-        return self._apply(lambda tensor: tensor.to(dtype) if tensor.is_floating_point() else tensor)
-
     def to(self: T, *args: Any, **kwargs: Any) -> T:
         device, dtype = kwargs.pop("device", None), kwargs.pop("dtype", None)
         for argument in (*args, kwargs.pop("tensor", None)):
@@ -342,7 +347,7 @@ class Module(StatefulModule):
             raise TypeError(f"nn.Module.to only accepts floating point dtypes, but got desired dtype={dtype}")
         if device is not None:
             self._apply(lambda tensor: tensor.to(device))
-        return self if dtype is None else self._cast(dtype)
+        return self if dtype is None else _cast(self, dtype)
 
     def to_empty(self: T, *, device: Any, recurse: bool = True) -> T:
         return self._apply(lambda tensor: fs.empty_like(tensor, device=device), recurse=recurse)
@@ -372,16 +377,16 @@ class Module(StatefulModule):
         return self._apply(lambda tensor: tensor.type(dst_type))
 
     def float(self: T) -> T:
-        return self._cast(fs.float32)
+        return _cast(self, fs.float32)
 
     def double(self: T) -> T:
-        return self._cast(fs.float64)
+        return _cast(self, fs.float64)
 
     def half(self: T) -> T:
-        return self._cast(fs.float16)
+        return _cast(self, fs.float16)
 
     def bfloat16(self: T) -> T:
-        return self._cast(fs.bfloat16)
+        return _cast(self, fs.bfloat16)
 
     def share_memory(self: T) -> T:
         return self._apply(lambda tensor: tensor.share_memory_())
@@ -435,13 +440,13 @@ class Module(StatefulModule):
         return type(self).__name__
 
     def extra_repr(self) -> str:
-        return ", ".join(f"{name}={getattr(self, name)}" for name in self._shown.split())
+        return ", ".join(f"{name}={getattr(self, name)}" for name in self._repr_fields.split())
 
-    def _child_lines(self) -> list[str]:
+    def _repr_children(self) -> list[str]:
         return [f"({name}): {_addindent(repr(child), 2)}" for name, child in self._modules.items()]
 
     def __repr__(self) -> str:
-        extra, children = self.extra_repr(), self._child_lines()
+        extra, children = self.extra_repr(), self._repr_children()
         if not children and "\n" not in extra:
             return f"{self._get_name()}({extra})"
         lines = (extra.split("\n") if extra else []) + children

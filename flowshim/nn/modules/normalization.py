@@ -28,7 +28,7 @@ class LocalResponseNorm(Module):
 
 
 class LayerNorm(Module):
-    _shown = "eps elementwise_affine"
+    _repr_fields = "eps elementwise_affine"
 
     def __init__(
         self,
@@ -60,7 +60,7 @@ class LayerNorm(Module):
 
 
 class RMSNorm(Module):
-    _shown = "eps elementwise_affine"
+    _repr_fields = "eps elementwise_affine"
 
     def __init__(
         self,
@@ -88,7 +88,7 @@ class RMSNorm(Module):
 
 
 class GroupNorm(Module):
-    _shown = "eps affine"
+    _repr_fields = "eps affine"
 
     def __init__(
         self,

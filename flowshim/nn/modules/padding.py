@@ -26,66 +26,66 @@ __all__ = [
 
 
 class _PadNd(Module):
-    _dims: int
-    _mode: str
+    _spatial_rank: int
+    _padding_mode: str
 
     def __init__(self, padding: _size_any_t) -> None:
         super().__init__()
-        self.padding = _ntuple(2 * self._dims)(padding)
+        self.padding = _ntuple(2 * self._spatial_rank)(padding)
 
     def forward(self, input: Tensor) -> Tensor:
-        return F.pad(input, self.padding, self._mode)
+        return F.pad(input, self.padding, self._padding_mode)
 
     def extra_repr(self) -> str:
         return str(self.padding)
 
 
 class _CircularPadNd(_PadNd):
-    _mode = "circular"
+    _padding_mode = "circular"
 
 
 class CircularPad1d(_CircularPadNd):
-    _dims = 1
+    _spatial_rank = 1
 
 
 class CircularPad2d(_CircularPadNd):
-    _dims = 2
+    _spatial_rank = 2
 
 
 class CircularPad3d(_CircularPadNd):
-    _dims = 3
+    _spatial_rank = 3
 
 
 class _ReflectionPadNd(_PadNd):
-    _mode = "reflect"
+    _padding_mode = "reflect"
 
 
 class ReflectionPad1d(_ReflectionPadNd):
-    _dims = 1
+    _spatial_rank = 1
 
 
 class ReflectionPad2d(_ReflectionPadNd):
-    _dims = 2
+    _spatial_rank = 2
 
 
 class ReflectionPad3d(_ReflectionPadNd):
-    _dims = 3
+    _spatial_rank = 3
 
 
 class _ReplicationPadNd(_PadNd):
-    _mode = "replicate"
+    _padding_mode = "replicate"
 
 
 class ReplicationPad1d(_ReplicationPadNd):
-    _dims = 1
+    _spatial_rank = 1
 
 
 class ReplicationPad2d(_ReplicationPadNd):
-    _dims = 2
+    _spatial_rank = 2
 
 
 class ReplicationPad3d(_ReplicationPadNd):
-    _dims = 3
+    _spatial_rank = 3
 
 
 class _ConstantPadNd(_PadNd):
@@ -101,15 +101,15 @@ class _ConstantPadNd(_PadNd):
 
 
 class ConstantPad1d(_ConstantPadNd):
-    _dims = 1
+    _spatial_rank = 1
 
 
 class ConstantPad2d(_ConstantPadNd):
-    _dims = 2
+    _spatial_rank = 2
 
 
 class ConstantPad3d(_ConstantPadNd):
-    _dims = 3
+    _spatial_rank = 3
 
 
 class ZeroPad1d(ConstantPad1d):

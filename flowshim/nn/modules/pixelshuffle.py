@@ -8,7 +8,7 @@ __all__ = ["PixelShuffle", "PixelUnshuffle"]
 
 
 class PixelShuffle(Module):
-    _shown = "upscale_factor"
+    _repr_fields = "upscale_factor"
 
     def __init__(self, upscale_factor: int) -> None:
         super().__init__()
@@ -19,7 +19,7 @@ class PixelShuffle(Module):
 
 
 class PixelUnshuffle(Module):
-    _shown = "downscale_factor"
+    _repr_fields = "downscale_factor"
 
     def __init__(self, downscale_factor: int) -> None:
         super().__init__()

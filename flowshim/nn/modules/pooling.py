@@ -33,7 +33,7 @@ __all__ = [
 
 
 class _MaxPoolNd(Module):
-    _shown = "kernel_size stride padding dilation ceil_mode"
+    _repr_fields = "kernel_size stride padding dilation ceil_mode"
 
     def __init__(
         self,
@@ -93,40 +93,40 @@ class MaxPool3d(_MaxPoolNd):
 
 
 class _MaxUnpoolNd(Module):
-    _dims: int
-    _shown = "kernel_size stride padding"
+    _spatial_rank: int
+    _repr_fields = "kernel_size stride padding"
 
     def __init__(self, kernel_size: _size_any_t, stride: _size_any_t | None = None, padding: _size_any_t = 0) -> None:
         super().__init__()
-        expand = _ntuple(self._dims)
+        expand = _ntuple(self._spatial_rank)
         self.kernel_size = expand(kernel_size)
         self.stride = expand(kernel_size if stride is None else stride)
         self.padding = expand(padding)
 
 
 class MaxUnpool1d(_MaxUnpoolNd):
-    _dims = 1
+    _spatial_rank = 1
 
     def forward(self, input: Tensor, indices: Tensor, output_size: Any = None) -> Tensor:
         return F.max_unpool1d(input, indices, self.kernel_size, self.stride, self.padding, output_size)
 
 
 class MaxUnpool2d(_MaxUnpoolNd):
-    _dims = 2
+    _spatial_rank = 2
 
     def forward(self, input: Tensor, indices: Tensor, output_size: Any = None) -> Tensor:
         return F.max_unpool2d(input, indices, self.kernel_size, self.stride, self.padding, output_size)
 
 
 class MaxUnpool3d(_MaxUnpoolNd):
-    _dims = 3
+    _spatial_rank = 3
 
     def forward(self, input: Tensor, indices: Tensor, output_size: Any = None) -> Tensor:
         return F.max_unpool3d(input, indices, self.kernel_size, self.stride, self.padding, output_size)
 
 
 class _AvgPoolNd(Module):
-    _shown = "kernel_size stride padding"
+    _repr_fields = "kernel_size stride padding"
 
     def __init__(
         self,
@@ -194,7 +194,7 @@ class AvgPool3d(_AvgPoolNd):
 
 
 class _FractionalMaxPoolNd(Module):
-    _dims: int
+    _spatial_rank: int
 
     def __init__(
         self,
@@ -208,7 +208,7 @@ class _FractionalMaxPoolNd(Module):
         self.return_indices = return_indices
         if (output_size is None) == (output_ratio is None):
             raise ValueError("exactly one of output_size and output_ratio must be given")
-        expand = _ntuple(self._dims)
+        expand = _ntuple(self._spatial_rank)
         self.kernel_size = expand(kernel_size)
         self.output_size = None if output_size is None else expand(output_size)
         self.output_ratio = None if output_ratio is None else expand(output_ratio)
@@ -218,7 +218,7 @@ class _FractionalMaxPoolNd(Module):
 
 
 class FractionalMaxPool2d(_FractionalMaxPoolNd):
-    _dims = 2
+    _spatial_rank = 2
 
     def forward(self, input: Tensor) -> Any:
         return F.fractional_max_pool2d(
@@ -232,7 +232,7 @@ class FractionalMaxPool2d(_FractionalMaxPoolNd):
 
 
 class FractionalMaxPool3d(_FractionalMaxPoolNd):
-    _dims = 3
+    _spatial_rank = 3
 
     def forward(self, input: Tensor) -> Any:
         return F.fractional_max_pool3d(
@@ -246,7 +246,7 @@ class FractionalMaxPool3d(_FractionalMaxPoolNd):
 
 
 class _LPPoolNd(Module):
-    _shown = "norm_type kernel_size stride ceil_mode"
+    _repr_fields = "norm_type kernel_size stride ceil_mode"
 
     def __init__(
         self, norm_type: float, kernel_size: _size_any_t, stride: _size_any_t | None = None, ceil_mode: bool = False
@@ -274,7 +274,7 @@ class LPPool3d(_LPPoolNd):
 
 
 class _AdaptiveMaxPoolNd(Module):
-    _shown = "output_size"
+    _repr_fields = "output_size"
 
     def __init__(self, output_size: _size_any_opt_t, return_indices: bool = False) -> None:
         super().__init__()
@@ -298,7 +298,7 @@ class AdaptiveMaxPool3d(_AdaptiveMaxPoolNd):
 
 
 class _AdaptiveAvgPoolNd(Module):
-    _shown = "output_size"
+    _repr_fields = "output_size"
 
     def __init__(self, output_size: _size_any_opt_t) -> None:
         super().__init__()

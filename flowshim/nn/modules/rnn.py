@@ -34,13 +34,13 @@ class _Recurrent(Module):
         for parameter in self.parameters():
             init.uniform_(parameter, -bound, bound)
 
-    def _settings(self, **usual: Any) -> str:
+    def _repr_settings(self, **usual: Any) -> str:
         changed = [
             f"{name}={getattr(self, name)}" for name, value in usual.items() if getattr(self, name, value) != value
         ]
         return ", ".join([f"{self.input_size}, {self.hidden_size}", *changed])
 
-    def _initial_state(self, input: Tensor, hx: Any, shapes: list[tuple[int, ...]], unbatched: bool) -> State:
+    def _checked_state(self, input: Tensor, hx: Any, shapes: list[tuple[int, ...]], unbatched: bool) -> State:
         """The state with a batch dimension, which is the last but one of each of `shapes`."""
         if input.shape[-1] != self.input_size:
             raise RuntimeError(
@@ -147,7 +147,7 @@ class RNNBase(_Recurrent):
         widths = [self.proj_size or self.hidden_size] + [self.hidden_size] * (self.mode == "LSTM")
         return [(len(self._all_weights), batch, width) for width in widths]
 
-    def _layers(self, run: Callable[..., tuple[Tensor, State]], x: Tensor, state: State) -> tuple[Tensor, State]:
+    def _run_stack(self, run: Callable[..., tuple[Tensor, State]], x: Tensor, state: State) -> tuple[Tensor, State]:
         finals: list[State] = []
         for layer in range(self.num_layers):
             if layer and self.dropout and self.training:
@@ -168,10 +168,10 @@ class RNNBase(_Recurrent):
 
     def _forward_packed(self, input: PackedSequence, hx: Any) -> tuple[PackedSequence, Any]:
         sizes = input.batch_sizes.tolist()
-        state = self._initial_state(input.data, hx, self._state_shapes(sizes[0]), False)
+        state = self._checked_state(input.data, hx, self._state_shapes(sizes[0]), False)
         if hx is not None and input.sorted_indices is not None:
             state = tuple(part.index_select(1, input.sorted_indices) for part in state)
-        output, state = self._layers(partial(packed_layer, sizes=sizes), input.data, state)
+        output, state = self._run_stack(partial(packed_layer, sizes=sizes), input.data, state)
         if input.unsorted_indices is not None:
             state = tuple(part.index_select(1, input.unsorted_indices) for part in state)
         return PackedSequence(output, *input[1:]), _final_state(state, False)
@@ -185,13 +185,15 @@ class RNNBase(_Recurrent):
         x = input.unsqueeze(1) if unbatched else input.transpose(0, 1) if self.batch_first else input
         if x.shape[0] == 0:
             raise RuntimeError("Expected sequence length to be larger than 0 in RNN")
-        state = self._initial_state(x, hx, self._state_shapes(x.shape[1]), unbatched)
-        x, state = self._layers(padded_layer, x, state)
+        state = self._checked_state(x, hx, self._state_shapes(x.shape[1]), unbatched)
+        x, state = self._run_stack(padded_layer, x, state)
         output = x.squeeze(1) if unbatched else x.transpose(0, 1) if self.batch_first else x
         return output, _final_state(state, unbatched)
 
     def extra_repr(self) -> str:
-        return self._settings(proj_size=0, num_layers=1, bias=True, batch_first=False, dropout=0, bidirectional=False)
+        return self._repr_settings(
+            proj_size=0, num_layers=1, bias=True, batch_first=False, dropout=0, bidirectional=False
+        )
 
 
 class RNN(RNNBase):
@@ -232,17 +234,17 @@ class RNNCellBase(_Recurrent):
             self.register_parameter(name, empty_parameter(num_chunks * hidden_size, device, dtype, bias))
         self.reset_parameters()
 
-    def _step(self, mode: str, input: Tensor, hx: Any) -> Any:
+    def _run_cell(self, mode: str, input: Tensor, hx: Any) -> Any:
         if input.dim() not in (1, 2):
             raise ValueError(f"{type(self).__name__}: Expected input to be 1D or 2D, got {input.dim()}D instead")
         unbatched = input.dim() == 1
         x = input.unsqueeze(0) if unbatched else input
-        state = self._initial_state(x, hx, [(x.shape[0], self.hidden_size)] * (1 + (mode == "LSTM")), unbatched)
+        state = self._checked_state(x, hx, [(x.shape[0], self.hidden_size)] * (1 + (mode == "LSTM")), unbatched)
         weights = Weights(self.weight_ih, self.weight_hh, self.bias_ih, self.bias_hh)
         return _final_state(STEPS[mode](F.linear(x, weights.ih, weights.bias_ih), state, weights), unbatched)
 
     def extra_repr(self) -> str:
-        return self._settings(bias=True, nonlinearity="tanh")
+        return self._repr_settings(bias=True, nonlinearity="tanh")
 
 
 class RNNCell(RNNCellBase):
@@ -259,7 +261,7 @@ class RNNCell(RNNCellBase):
         self.nonlinearity = nonlinearity
 
     def forward(self, input: Tensor, hx: Tensor | None = None) -> Tensor:
-        return self._step(_plain_mode(self.nonlinearity), input, hx)
+        return self._run_cell(_plain_mode(self.nonlinearity), input, hx)
 
 
 class LSTMCell(RNNCellBase):
@@ -269,7 +271,7 @@ class LSTMCell(RNNCellBase):
         super().__init__(input_size, hidden_size, bias, 4, device, dtype)
 
     def forward(self, input: Tensor, hx: tuple[Tensor, Tensor] | None = None) -> tuple[Tensor, Tensor]:
-        return self._step("LSTM", input, hx)
+        return self._run_cell("LSTM", input, hx)
 
 
 class GRUCell(RNNCellBase):
@@ -279,4 +281,4 @@ class GRUCell(RNNCellBase):
         super().__init__(input_size, hidden_size, bias, 3, device, dtype)
 
     def forward(self, input: Tensor, hx: Tensor | None = None) -> Tensor:
-        return self._step("GRU", input, hx)
+        return self._run_cell("GRU", input, hx)

@@ -67,7 +67,7 @@ class _Table(Module):
                 check_table_fits(self.num_embeddings, self.embedding_dim, sample.device, sample.dtype)
         return super()._apply(fn, recurse)
 
-    def _settings(self, **usual: Any) -> str:
+    def _repr_settings(self, **usual: Any) -> str:
         changed = [f"{name}={getattr(self, name)!r}" for name, value in usual.items() if getattr(self, name) != value]
         return ", ".join([f"{self.num_embeddings}, {self.embedding_dim}", *changed])
 
@@ -85,7 +85,7 @@ class Embedding(_Table):
         )
 
     def extra_repr(self) -> str:
-        return self._settings(padding_idx=None, max_norm=None, norm_type=2, scale_grad_by_freq=False, sparse=False)
+        return self._repr_settings(padding_idx=None, max_norm=None, norm_type=2, scale_grad_by_freq=False, sparse=False)
 
     @classmethod
     def from_pretrained(
@@ -151,7 +151,7 @@ class EmbeddingBag(_Table):
         )
 
     def extra_repr(self) -> str:
-        return self._settings(max_norm=None, norm_type=2, scale_grad_by_freq=False, mode=None, padding_idx=None)
+        return self._repr_settings(max_norm=None, norm_type=2, scale_grad_by_freq=False, mode=None, padding_idx=None)
 
     @classmethod
     def from_pretrained(

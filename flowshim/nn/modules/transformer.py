@@ -42,7 +42,7 @@ def _generate_square_subsequent_mask(sz: int, device: Any = None, dtype: Any = N
 
 
 class _TransformerLayer(Module):
-    _attentions: tuple[str, ...]
+    _attention_names: tuple[str, ...]
 
     def __init__(
         self,
@@ -60,13 +60,13 @@ class _TransformerLayer(Module):
     ) -> None:
         super().__init__()
         options = {"bias": bias, "device": device, "dtype": dtype}
-        for name in self._attentions:
+        for name in self._attention_names:
             setattr(self, name, MultiheadAttention(d_model, nhead, dropout, batch_first=batch_first, **options))
         self.linear1 = Linear(d_model, dim_feedforward, **options)
         self.dropout = Dropout(dropout)
         self.linear2 = Linear(dim_feedforward, d_model, **options)
         self.norm_first = norm_first
-        blocks = range(1, len(self._attentions) + 2)
+        blocks = range(1, len(self._attention_names) + 2)
         for block in blocks:
             setattr(self, f"norm{block}", LayerNorm(d_model, layer_norm_eps, **options))
         for block in blocks:
@@ -75,7 +75,7 @@ class _TransformerLayer(Module):
         is_relu = activation is F.relu or isinstance(activation, ReLU)
         self.activation_relu_or_gelu = 1 if is_relu else 2 * (activation is F.gelu or isinstance(activation, GELU))
 
-    def _residual(self, x: Tensor, norm: Module, block: Callable[..., Tensor], *args: Any, **kwargs: Any) -> Tensor:
+    def _add_and_norm(self, x: Tensor, norm: Module, block: Callable[..., Tensor], *args: Any, **kwargs: Any) -> Tensor:
         return x + block(norm(x), *args, **kwargs) if self.norm_first else norm(x + block(x, *args, **kwargs))
 
     def _sa_block(self, x: Tensor, attn_mask: Mask, key_padding_mask: Mask, is_causal: bool = False) -> Tensor:
@@ -84,25 +84,25 @@ class _TransformerLayer(Module):
         )
         return self.dropout1(attended[0])
 
-    def _feed_forward(self, x: Tensor) -> Tensor:
+    def _through_linears(self, x: Tensor) -> Tensor:
         return self.linear2(self.dropout(self.activation(self.linear1(x))))
 
 
 class TransformerEncoderLayer(_TransformerLayer):
-    _attentions = ("self_attn",)
+    _attention_names = ("self_attn",)
 
     def forward(
         self, src: Tensor, src_mask: Mask = None, src_key_padding_mask: Mask = None, is_causal: bool = False
     ) -> Tensor:
-        x = self._residual(src, self.norm1, self._sa_block, src_mask, src_key_padding_mask, is_causal=is_causal)
-        return self._residual(x, self.norm2, self._ff_block)
+        x = self._add_and_norm(src, self.norm1, self._sa_block, src_mask, src_key_padding_mask, is_causal=is_causal)
+        return self._add_and_norm(x, self.norm2, self._ff_block)
 
     def _ff_block(self, x: Tensor) -> Tensor:
-        return self.dropout2(self._feed_forward(x))
+        return self.dropout2(self._through_linears(x))
 
 
 class TransformerDecoderLayer(_TransformerLayer):
-    _attentions = ("self_attn", "multihead_attn")
+    _attention_names = ("self_attn", "multihead_attn")
 
     def forward(
         self,
@@ -115,11 +115,11 @@ class TransformerDecoderLayer(_TransformerLayer):
         tgt_is_causal: bool = False,
         memory_is_causal: bool = False,
     ) -> Tensor:
-        x = self._residual(tgt, self.norm1, self._sa_block, tgt_mask, tgt_key_padding_mask, tgt_is_causal)
-        x = self._residual(
+        x = self._add_and_norm(tgt, self.norm1, self._sa_block, tgt_mask, tgt_key_padding_mask, tgt_is_causal)
+        x = self._add_and_norm(
             x, self.norm2, self._mha_block, memory, memory_mask, memory_key_padding_mask, memory_is_causal
         )
-        return self._residual(x, self.norm3, self._ff_block)
+        return self._add_and_norm(x, self.norm3, self._ff_block)
 
     def _mha_block(
         self, x: Tensor, mem: Tensor, attn_mask: Mask, key_padding_mask: Mask, is_causal: bool = False
@@ -130,7 +130,7 @@ class TransformerDecoderLayer(_TransformerLayer):
         return self.dropout2(attended[0])
 
     def _ff_block(self, x: Tensor) -> Tensor:
-        return self.dropout3(self._feed_forward(x))
+        return self.dropout3(self._through_linears(x))
 
 
 class TransformerEncoder(Module):

@@ -4,25 +4,12 @@ import warnings
 from typing import Any
 
 import flowshim as fs
-from flowshim._core.tensor import Tensor
 from flowshim.nn.modules.module import Module
+from flowshim.nn.parallel.parallel_apply import parallel_apply
+from flowshim.nn.parallel.replicate import replicate
+from flowshim.nn.parallel.scatter_gather import _gpu, _moved, gather, scatter_kwargs
 
 __all__ = ["DataParallel", "data_parallel"]
-
-
-def _moved(value: Any, device: Any) -> Any:
-    if isinstance(value, Tensor) or isinstance(value, tuple) and hasattr(value, "batch_sizes"):
-        return value.to(device)  # type: ignore[union-attr]
-    if isinstance(value, dict):
-        return type(value)({key: _moved(item, device) for key, item in value.items()})
-    if isinstance(value, (list, tuple)):
-        items = [_moved(item, device) for item in value]
-        return type(value)(*items) if hasattr(value, "_fields") else type(value)(items)
-    return value
-
-
-def _gpu(device: Any) -> Any:
-    return fs.device("cuda", device) if isinstance(device, int) else fs.device(device)
 
 
 class DataParallel(Module):
@@ -46,8 +33,20 @@ class DataParallel(Module):
     def forward(self, *inputs: Any, **kwargs: Any) -> Any:
         if not self.device_ids or not fs.cuda.is_available():
             return self.module(*inputs, **kwargs)
-        inputs, kwargs = _moved((inputs, kwargs), _gpu(self.device_ids[0]))
+        (inputs, *_), (kwargs, *_) = self.scatter(inputs, kwargs, self.device_ids[:1])
         return _moved(self.module(*inputs, **kwargs), _gpu(self.output_device))
+
+    def scatter(self, inputs: tuple, kwargs: dict | None, device_ids: Any) -> tuple[tuple, tuple]:
+        return scatter_kwargs(inputs, kwargs, device_ids, self.dim)
+
+    def replicate(self, module: Module, device_ids: Any) -> list[Module]:
+        return replicate(module, device_ids)
+
+    def parallel_apply(self, replicas: Any, inputs: Any, kwargs: Any) -> list:
+        return parallel_apply(replicas, inputs, kwargs)
+
+    def gather(self, outputs: Any, output_device: Any) -> Any:
+        return gather(outputs, output_device, self.dim)
 
 
 def data_parallel(

@@ -11,7 +11,7 @@ from flowshim._core.errors import refuse
 from flowshim._core.state import state
 from flowshim._core.tensor import Tensor
 from flowshim.nn.modules.module import Module
-from flowshim.nn.parallel.data_parallel import _gpu, _moved
+from flowshim.nn.parallel.scatter_gather import _gpu, _moved
 
 __all__ = ["DistributedDataParallel"]
 

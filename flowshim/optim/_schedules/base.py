@@ -32,22 +32,22 @@ class LRScheduler:
     _is_initial = False
 
     def __init__(self, optimizer: Optimizer, last_epoch: int = -1) -> None:
-        self._attach(optimizer)
+        self._attach_optimizer(optimizer)
         for i, group in enumerate(optimizer.param_groups):
             if last_epoch == -1:
                 group.setdefault("initial_lr", _copied(group["lr"]))
             elif "initial_lr" not in group:
                 raise KeyError(f"param 'initial_lr' is not specified in param_groups[{i}] when resuming an optimizer")
-        self.base_lrs = self._rates("initial_lr")
+        self.base_lrs = self._group_rates("initial_lr")
         self.last_epoch = last_epoch
         self._initial_step()
 
-    def _attach(self, optimizer: Optimizer) -> None:
+    def _attach_optimizer(self, optimizer: Optimizer) -> None:
         if not isinstance(optimizer, Optimizer):
             raise TypeError(f"{type(optimizer).__name__} is not an Optimizer")
         self.optimizer = optimizer
 
-    def _rates(self, key: str = "lr") -> list[Any]:
+    def _group_rates(self, key: str = "lr") -> list[Any]:
         return [_copied(group[key]) for group in self.optimizer.param_groups]
 
     def _initial_step(self) -> None:
@@ -76,9 +76,9 @@ class LRScheduler:
 
     def _update_lr(self, epoch: Any = None) -> None:
         self.last_epoch = self.last_epoch + 1 if epoch is None else epoch
-        self._apply(self.get_lr if epoch is None else getattr(self, "_get_closed_form_lr", self.get_lr))
+        self._set_rates_from(self.get_lr if epoch is None else getattr(self, "_get_closed_form_lr", self.get_lr))
 
-    def _apply(self, compute: Callable[[], list[Any]]) -> None:
+    def _set_rates_from(self, compute: Callable[[], list[Any]]) -> None:
         self._get_lr_called_within_step = True
         try:
             rates = compute()
@@ -86,7 +86,7 @@ class LRScheduler:
             self._get_lr_called_within_step = False
         for group, rate in zip(self.optimizer.param_groups, rates, strict=True):
             set_rate(group, rate)
-        self._last_lr = self._rates()
+        self._last_lr = self._group_rates()
 
 
 class _LRScheduler(LRScheduler):

@@ -52,7 +52,7 @@ class SequentialLR(_Combined):
             set_rate(group, group["initial_lr"])
         _rewind(self)
         schedulers[bisect_right(milestones, 0)]._initial_step()
-        self._last_lr = self._rates()
+        self._last_lr = self._group_rates()
 
     def step(self) -> None:  # type: ignore[override]
         self.last_epoch += 1
@@ -67,9 +67,9 @@ class SequentialLR(_Combined):
 class ChainedScheduler(_Combined):
     def __init__(self, schedulers: Sequence[LRScheduler], optimizer: Optimizer | None = None) -> None:
         super().__init__(schedulers, optimizer)
-        self._last_lr = self._rates()
+        self._last_lr = self._group_rates()
 
     def step(self) -> None:  # type: ignore[override]
         for scheduler in self._schedulers:
             scheduler.step()
-        self._last_lr = self._rates()
+        self._last_lr = self._group_rates()

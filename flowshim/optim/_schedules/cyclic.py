@@ -39,7 +39,7 @@ class CyclicLR(LRScheduler):
         max_momentum: Any = 0.9,
         last_epoch: int = -1,
     ) -> None:
-        self._attach(optimizer)
+        self._attach_optimizer(optimizer)
         if scale_fn is None and mode not in ("triangular", "triangular2", "exp_range"):
             raise ValueError("mode is invalid and scale_fn is None")
         base_lrs = per_group("base_lr", optimizer, base_lr)
@@ -118,7 +118,7 @@ class CosineAnnealingWarmRestarts(LRScheduler):
             while self.T_cur >= self.T_i:
                 self.T_cur, self.T_i = self.T_cur - self.T_i, self.T_i * self.T_mult
         self.last_epoch = math.floor(epoch)
-        self._apply(self.get_lr)
+        self._set_rates_from(self.get_lr)
 
 
 class OneCycleLR(LRScheduler):
@@ -139,7 +139,7 @@ class OneCycleLR(LRScheduler):
         three_phase: bool = False,
         last_epoch: int = -1,
     ) -> None:
-        self._attach(optimizer)
+        self._attach_optimizer(optimizer)
         self.total_steps = (epochs or 0) * (steps_per_epoch or 0) if total_steps is None else total_steps
         if self.total_steps <= 0:
             raise ValueError("You must define either total_steps OR (epochs AND steps_per_epoch), as positive integers")

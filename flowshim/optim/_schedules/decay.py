@@ -36,14 +36,14 @@ class LambdaLR(_ByFunction):
 class MultiplicativeLR(_ByFunction):
     def get_lr(self) -> list[Any]:
         if self._is_initial:
-            return self._rates()
-        return [rate * function(self.last_epoch) for rate, function in zip(self._rates(), self.lr_lambdas)]
+            return self._group_rates()
+        return [rate * function(self.last_epoch) for rate, function in zip(self._group_rates(), self.lr_lambdas)]
 
 
 class _ByFactor(LRScheduler):
     """Multiplies the present rate, so that several schedulers can act on one optimizer."""
 
-    def _factor(self) -> float:
+    def _step_factor(self) -> float:
         """From the epoch before to this one."""
         raise NotImplementedError
 
@@ -51,7 +51,7 @@ class _ByFactor(LRScheduler):
         raise NotImplementedError
 
     def get_lr(self) -> list[Any]:
-        return [rate * self._factor() for rate in self._rates()]
+        return [rate * self._step_factor() for rate in self._group_rates()]
 
     def _get_closed_form_lr(self) -> list[Any]:
         return [base * self._total_factor() for base in self.base_lrs]
@@ -63,7 +63,7 @@ class StepLR(_ByFactor):
         self.gamma = gamma
         super().__init__(optimizer, last_epoch)
 
-    def _factor(self) -> float:
+    def _step_factor(self) -> float:
         return self.gamma if self.last_epoch and self.last_epoch % self.step_size == 0 else 1
 
     def _total_factor(self) -> float:
@@ -78,7 +78,7 @@ class MultiStepLR(_ByFactor):
         self.gamma = gamma
         super().__init__(optimizer, last_epoch)
 
-    def _factor(self) -> float:
+    def _step_factor(self) -> float:
         return self.gamma ** self.milestones[self.last_epoch]
 
     def _total_factor(self) -> float:
@@ -90,7 +90,7 @@ class ExponentialLR(_ByFactor):
         self.gamma = gamma
         super().__init__(optimizer, last_epoch)
 
-    def _factor(self) -> float:
+    def _step_factor(self) -> float:
         return 1 if self._is_initial else self.gamma
 
     def _total_factor(self) -> float:
@@ -107,7 +107,7 @@ class ConstantLR(_ByFactor):
         self.total_iters = total_iters
         super().__init__(optimizer, last_epoch)
 
-    def _factor(self) -> float:
+    def _step_factor(self) -> float:
         if self.last_epoch == 0:
             return self.factor
         return 1.0 / self.factor if self.last_epoch == self.total_iters else 1
@@ -132,7 +132,7 @@ class LinearLR(_ByFactor):
         self.total_iters = total_iters
         super().__init__(optimizer, last_epoch)
 
-    def _factor(self) -> float:
+    def _step_factor(self) -> float:
         if self.last_epoch == 0:
             return self.start_factor
         if self._is_initial or self.last_epoch > self.total_iters:
@@ -150,7 +150,7 @@ class PolynomialLR(_ByFactor):
         self.power = power
         super().__init__(optimizer, last_epoch)
 
-    def _factor(self) -> float:
+    def _step_factor(self) -> float:
         if self._is_initial or self.last_epoch > self.total_iters:
             return 1
         left = self.total_iters - self.last_epoch
@@ -171,13 +171,13 @@ class CosineAnnealingLR(LRScheduler):
 
     def get_lr(self) -> list[Any]:
         if self._is_initial:
-            return self._rates()
+            return self._group_rates()
         if self._step_count == 1 and self.last_epoch > 0:
             return self._get_closed_form_lr()
         now, floor = self._height(self.last_epoch), self.eta_min
         if (self.last_epoch - 1 - self.T_max) % (2 * self.T_max) == 0:  # leaving the bottom, where no ratio exists
-            return [rate + (base - floor) * now for rate, base in zip(self._rates(), self.base_lrs)]
-        return [floor + (rate - floor) * now / self._height(self.last_epoch - 1) for rate in self._rates()]
+            return [rate + (base - floor) * now for rate, base in zip(self._group_rates(), self.base_lrs)]
+        return [floor + (rate - floor) * now / self._height(self.last_epoch - 1) for rate in self._group_rates()]
 
     def _get_closed_form_lr(self) -> list[Any]:
         return [self.eta_min + (base - self.eta_min) * self._height(self.last_epoch) for base in self.base_lrs]

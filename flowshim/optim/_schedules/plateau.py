@@ -22,7 +22,7 @@ class ReduceLROnPlateau(LRScheduler):
     ) -> None:
         if factor >= 1.0:
             raise ValueError("Factor should be < 1.0.")
-        self._attach(optimizer)
+        self._attach_optimizer(optimizer)
         self.factor = factor
         self.default_min_lr = None if isinstance(min_lr, (list, tuple)) else min_lr
         self.min_lrs = per_group("min_lr", optimizer, min_lr)
@@ -30,7 +30,7 @@ class ReduceLROnPlateau(LRScheduler):
         self.cooldown = cooldown
         self.eps = eps
         self.last_epoch = 0
-        self._last_lr = self._rates()
+        self._last_lr = self._group_rates()
         self._init_is_better(mode, threshold, threshold_mode)
         self._reset()
 
@@ -69,7 +69,7 @@ class ReduceLROnPlateau(LRScheduler):
         if self.num_bad_epochs > self.patience:
             self._reduce_lr(self.last_epoch)
             self.cooldown_counter, self.num_bad_epochs = self.cooldown, 0
-        self._last_lr = self._rates()
+        self._last_lr = self._group_rates()
 
     def _reduce_lr(self, epoch: int) -> None:
         if len(self.min_lrs) != len(self.optimizer.param_groups):  # a group was added

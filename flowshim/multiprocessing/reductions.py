@@ -1,0 +1,32 @@
+"""A tensor in shared memory reaches another process as that same memory. Any other tensor is copied."""
+
+from multiprocessing.reduction import DupFd, ForkingPickler
+from typing import Any
+
+import numpy as np
+
+import flowshim as fs
+from flowshim._backend import shared_memory
+from flowshim._core.arrays import to_array
+from flowshim._core.tensor import Parameter, Tensor, own_attributes
+
+__all__ = ["ForkingPickler"]
+
+
+def _rebuild_shared(handle: Any, offset: int, layout: tuple, kind: type, requires_grad: bool) -> Tensor:
+    shape, dtype, strides = layout
+    array: np.ndarray = np.ndarray(shape, dtype, shared_memory.attach(handle.detach()), offset, strides)
+    return Tensor._make_subclass(kind, fs.from_numpy(array), requires_grad)
+
+
+def _reduce(tensor: Tensor) -> Any:
+    place = None if tensor.is_sparse or tensor.is_cuda or tensor.is_global else shared_memory.locate(tensor.data_ptr())
+    if place is None:
+        return tensor.__reduce_ex__(2)
+    array, (descriptor, offset) = to_array(tensor), place
+    arguments = DupFd(descriptor), offset, (array.shape, array.dtype, array.strides), type(tensor), tensor.requires_grad
+    return _rebuild_shared, arguments, own_attributes(tensor) or None
+
+
+for _kind in (Tensor, Parameter):
+    ForkingPickler.register(_kind, _reduce)
