@@ -14,7 +14,7 @@ FLOWMIGRATE = [sys.executable, "-m", "flowmigrate"]
 ROWS = {
     "loss": "last loss",
     "mrr": "filtered MRR",
-    "hits@1": "Hits@1",
+    "hits@3": "Hits@3",
     "hits@10": "Hits@10",
     "seconds": "seconds in all",
 }

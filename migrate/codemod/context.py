@@ -15,7 +15,7 @@ from .scopes import Names, Position, Reference, imported_module, join
 from .source import Source
 
 Node = ast.expr | ast.stmt | ast.alias | ast.keyword
-_SKIP = re.compile(r"#.*\bflowmigrate:\s*skip\b(?:\[([\w\s,-]*)\])?")
+_SKIP = re.compile(r"#[^#]*\bflowmigrate:\s*skip\b(?:\[([\w\s,-]*)\])?")
 
 
 class Use(NamedTuple):

@@ -17,7 +17,7 @@ _JSON_CHARACTER = re.compile(r"\\u[dD][89abAB]..\\u[dD][c-fC-F]..|\\u....|\\.|."
 _DECODER = json.JSONDecoder()
 _PYTHON_CELL = re.compile(r"%%(time|timeit|capture|prun|debug|python3?|(writefile|file) .*\.py\b)(?!\w)")
 _MAGIC = re.compile(
-    r"[ \t]*(?:[!%?]|[\w., ()\[\]]+=\s*[!%]|[\w.*]+\?\??\s*$|(?:pip3?|conda|cd|ls|cat|mkdir|rm|cp|mv|run|env)\s)"
+    r"(?:[!%?]|[\w., ()\[\]]+=\s*[!%]|[\w.*]+\?\??\s*$|(?:pip3?|conda|cd|ls|cat|mkdir|rm|cp|mv|run|env)\s)"
 )
 _TIMED = re.compile(r"%(time|timeit|prun) ")
 
@@ -72,7 +72,7 @@ class Notebook(Source):
             parsed, tree = self._parse_cell(code, offset)
         except SyntaxError as error:
             place = Place(error.lineno or 1, max(error.offset or 1, 1), number)
-            if re.search(r"(?m)^\s*(from|import)\s.*torch", code):
+            if re.search(r"(?m)^[ \t]*(from|import) .*torch", code):
                 raise Unreadable(explain(error), place) from None
             self.unread.append((place, explain(error)))
             parsed, tree = blank(code), ast.Module([], [])
@@ -95,7 +95,9 @@ class Notebook(Source):
                 return "".join(lines), ast.increment_lineno(tree, -len(opener.splitlines()))
             except SyntaxError as error:
                 at = min((error.lineno or 1) - len(opener.splitlines()), len(lines))
-                magics = [i for i in range(at) if _MAGIC.match(lines[i]) or lines[i].lstrip().startswith("0;  ")]
+                magics = [
+                    i for i in range(at) if _MAGIC.match(lines[i].lstrip()) or lines[i].lstrip().startswith("0;  ")
+                ]
                 if not magics:
                     return self._parse("".join(lines), offset)
                 _mask_magic(lines, magics[-1])

@@ -162,7 +162,7 @@ class Project:
                 if stars_count if names == "*" else word.search(names):
                     borrowers[module.rpartition(".")[2]].add(path)
             for owner in set(attribute.findall(text)) if "." + name in text else ():
-                for module in (owner, *re.findall(rf"(\w+)\s+as\s+{owner}\b", text)):
+                for module in (owner, *re.findall(rf"\b(\w+)\s+as\s+{owner}\b", text)):
                     borrowers[module].add(path)
         return borrowers
 

@@ -57,7 +57,7 @@ class Source:
         try:
             return code, parse_310(code)
         except SyntaxError as error:
-            masked = None if _PYTHON_2.search(error.text or "") else mask_newer_syntax(code)
+            masked = None if _PYTHON_2.search((error.text or "")[:500]) else mask_newer_syntax(code)
             if masked is None:
                 raise
         tree = parse_310(masked[0])
@@ -122,7 +122,7 @@ def apply(text: str, edits: Sequence[Edit]) -> str:
 
 
 def explain(error: SyntaxError) -> str:
-    line = error.text or ""
+    line = (error.text or "")[:500]
     if re.search(r"\basync\s*=", line):
         return "`async` has been a keyword since Python 3.7; write `non_blocking=` for `async=`"
     if _PYTHON_2.search(line):

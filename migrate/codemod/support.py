@@ -39,7 +39,7 @@ class Support:
     def look_up(self, dotted: str, target: str) -> tuple[str, str]:
         """The part of `dotted` that the table knows, and its status on `target`.
 
-        Beside the table's own statuses there are "unknown", for what PyTorch does not list either,
+        Beside the table's own statuses there are "unknown", for what the table does not list,
         and for plain OneFlow "differs".
         """
         name, *rest = dotted.split(".")

@@ -20,7 +20,7 @@ _ADVICE = {
     r"onnx\b|utils\.mobile_optimizer|package\b": "save a state_dict, and export from PyTorch, which can read it",
     r"ao\b|quantiz|nn\.(qat|intrinsic)|q_|qint|quint|dequantize": "quantize in PyTorch, from the saved state_dict",
     r"hub\b|utils\.model_zoo": "download the weights yourself, and read them with torch.load",
-    r"distributed\.(fsdp|tensor|rpc|pipelin|_shard|_tensor|device_mesh|checkpoint)": (
+    r"distributed\.(fsdp|tensor|rpc|autograd|optim|pipelin|_shard|_tensor|device_mesh|checkpoint)": (
         "use DistributedDataParallel, or OneFlow's global tensors to shard a model"
     ),
     r"func\b|vmap$|autograd\.(forward_ad|functional)": "loop over the batch, with torch.autograd.grad",
@@ -39,5 +39,5 @@ def advice_for(name: str, status: str, file: File) -> str:
         if re.match(pattern, short):
             return advice
     if status == "unknown":
-        return "it is private, removed or misspelt; use what PyTorch documents in its place"
+        return "it may be private, removed or misspelt; docs/support.md lists what can take its place"
     return "write it with supported ops (docs/support.md lists them), or compute it in NumPy if it needs no gradient"

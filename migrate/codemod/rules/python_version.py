@@ -8,6 +8,7 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from ..context import File
 from ..model import Severity
+from .lines import code_lines
 
 _WHY = "OneFlow 0.9.0 needs Python 3.10: "
 _TYPING = """Self Never LiteralString Required NotRequired ReadOnly TypeVarTuple Unpack TypeIs TypeAliasType override
@@ -26,8 +27,8 @@ _NEWER_NAMES = {
     **{f"typing.{name}": "import it from typing_extensions" for name in _TYPING.split()},
 }
 _DECLARED = re.compile(
-    r"""(?m)^[^#\n]*?(?:\b(?:requires-python|python_requires|python_version)\s*=\s*["']?|^\s*-?\s*python\s*(?:=\s*["'])?"""
-    r"""|FROM\s+python:|conda\s.*\spython)(?P<version>[<>=!~^\s]*\d[\d.*,<>=!~\s]*)"""
+    r"""(?:\b(?:requires-python|python_requires|python_version) ?= ?["']?|^(?:- ?)?python(?: ?= ?["'])?"""
+    r"""|^FROM python:|(?<= )python(?==\d))(?P<version>[<>=!~^ ]{0,5}\d[\d.*,<>=!~ ]*)"""
 )
 
 
@@ -48,14 +49,14 @@ def apply(file: File) -> None:
 
 
 def scan(path: Path, text: str, target: str) -> Iterator[tuple[int, Severity, str, str]]:
-    is_bare = path.name in (".python-version", "runtime.txt")
-    for match in re.finditer(r"(?P<version>\d[\d.]*)", text[:40]) if is_bare else _DECLARED.finditer(text):
-        declared = match["version"].split("\n")[0].strip(" ,")
-        if "==" in match[0] and "python_version" in match[0]:  # a marker, not a demand
+    pattern = re.compile(r"(?P<version>\d[\d.]*)") if path.name in (".python-version", "runtime.txt") else _DECLARED
+    for offset, line in code_lines(text):
+        match = pattern.search(line)
+        if match is None or ("==" in match[0] and "python_version" in match[0]):  # a marker, not a demand
             continue
-        if not _allows_310(declared):
+        if not _allows_310(declared := match["version"].strip(" ,")):
             message = f"the project asks for Python {declared.lstrip('=')}"
-            yield match.start("version"), "warning", message, _WHY + "allow it here"
+            yield offset + match.start("version"), "warning", message, _WHY + "allow it here"
 
 
 def _allows_310(declared: str) -> bool:

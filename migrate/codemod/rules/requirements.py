@@ -9,10 +9,11 @@ from packaging.version import InvalidVersion, Version
 
 from ..libraries import COMPILED, normal
 from ..model import Severity
+from .lines import code_lines
 
 _REQUIREMENT = re.compile(
     r"""(?<![\w./:=-])(?P<name>[A-Za-z][\w.-]*)(?:\[[\w,\s-]*\])?(?![\w./:-])"""
-    r"""(?:\s*=\s*(?:\{\s*version\s*=\s*)?["'])?(?P<versions>(?:\s*,?\s*(?:[<>=!~^]=?)\s*[\w.*+]+)*)"""
+    r"""(?:\s*=\s*(?:\{\s*version\s*=\s*)?["'])?(?P<versions>(?:[\s,]*(?:[<>=!~^]=?)\s*[\w.*+]+)*)"""
 )
 _INSTALL = re.compile(r"\b(pip3?|conda|mamba|micromamba|uv|poetry)\s+(install|add)\b")
 # The first release that cannot be had, and why.
@@ -31,7 +32,7 @@ def scan(path: Path, text: str, target: str) -> Iterator[tuple[int, Severity, st
     for start, line in _requirement_lines(path, text):
         for match in _REQUIREMENT.finditer(line):
             name, at = normal(match["name"]), start + match.start()
-            if path.suffix in (".py", ".toml") and line[: match.start()].strip()[-1:] not in ("", '"', "'"):
+            if path.suffix in (".py", ".toml") and line[: match.start()][-1:] not in ("", '"', "'"):
                 continue
             if name in ("torch", "pytorch"):
                 wanted = "flowshim" if target == "flowshim" else "oneflow==0.9.0"
@@ -54,9 +55,8 @@ def _requirement_lines(path: Path, text: str) -> Iterator[tuple[int, str]]:
         "Pipfile",
         "setup.py",
     )
-    offset, continued, section = 0, False, ""
-    for full in text.split("\n"):
-        line = re.sub(r"(^|\s)#.*", "", full)
+    continued, section = False, ""
+    for offset, line in code_lines(text):
         line = re.sub(r"(-c|--channel|-n|--name)\s+\S+", lambda match: " " * len(match[0]), line)
         if heading := re.match(r"(\w+):|\[([^\]]*)\]\s*$|\s*([\w-]+)\s*=\s*[\[(\"']", line):
             section = heading[1] or heading[2] or heading[3]
@@ -67,7 +67,6 @@ def _requirement_lines(path: Path, text: str) -> Iterator[tuple[int, str]]:
         if installs or (is_list and not is_about_something_else and not re.match(r"\s*(import|from)\s", line)):
             yield offset, line
         continued = installs and line.rstrip().endswith("\\")
-        offset += len(full) + 1
 
 
 def _starts_at(versions: str, ceiling: str) -> bool:

@@ -36,9 +36,7 @@ def report_unsupported(file: File) -> None:
     for node, name, status, guarded, sure in _entries(file):
         if status not in UNSUPPORTED:
             continue
-        if status == "unknown":
-            message = f"{name} is not in {file.target}, nor a public name of PyTorch {file.project.support.follows}"
-        elif status == "refused":
+        if status == "refused":
             message = f"{name} can be imported, but raises when it is called"
         else:
             message = f"{file.target} lacks {name}"

@@ -108,3 +108,16 @@ def test_requirements(name, text, expected):
 def test_launchers():
     script = "# torchrun\ntorchrun a.py\npython -m torch.distributed.launch a.py\npython -c 'import torch'"
     assert [found[:2] for found in findings({"go.sh": script}, "launchers")] == [(2, 1), (3, 11), (4, 12)]
+
+
+@pytest.mark.parametrize("filler", [" ", "\n", " \n", "#", "a", "1", "python "])
+def test_long_runs_do_not_stall_a_pattern(filler):
+    run = filler * 200_000
+    files = {
+        "requirements.txt": f"a{run}\ntorch",
+        "go.sh": f"pip install a{run}\ntorchrun",
+        "n.ipynb": notebook(f"s = '''{run[:20_000]}'''\n!ls"),
+        "a.py": f"from torch.autograd import Variable  # flowmigrate: skip[host]\nfrom b import *\ns = '''{run}'''",
+        "b.py": f"s = '''{run}'''\nb.Variable",
+    }
+    assert {found["rule"] for found in report(files)["findings"]} == {"requirements", "launchers"}
