@@ -36,7 +36,11 @@ def flowshim_modules():
 
     def walk(package):
         for found in pkgutil.iter_modules(package.__path__, package.__name__ + "."):
-            if found.name.split(".")[1] not in OURS_ALONE and ("._" not in found.name or in_torch(found.name.replace("flowshim", "torch", 1))) and not found.name.endswith("__main__"):
+            if (
+                found.name.split(".")[1] not in OURS_ALONE
+                and ("._" not in found.name or in_torch(found.name.replace("flowshim", "torch", 1)))
+                and not found.name.endswith("__main__")
+            ):
                 yield found.name
                 if found.ispkg:
                     yield from walk(importlib.import_module(found.name))
@@ -85,7 +89,7 @@ def statuses(modules):
             elif is_api(name, value):
                 is_refused = str(value).removeprefix("torch.") in flowshim._core.dtypes.REFUSED
                 table[full] = "refused" if is_refused else ops.get(full, "python")
-    table.update({f"torch.Tensor.{name}": "refused" for name in ("short", "cfloat", "cdouble")})
+    table.update({f"torch.Tensor.{name}": "refused" for name in ("short", "cfloat", "cdouble", "chalf", "stft", "istft")})
     return dict(sorted(table.items()))
 
 
@@ -106,7 +110,12 @@ print(json.dumps([name for name in json.load(sys.stdin) if not has(name)]))
 
 def on_plain_oneflow(names):
     asked = subprocess.run(
-        [sys.executable, "-c", _ASK_ONEFLOW], input=json.dumps(names), capture_output=True, text=True, timeout=120, check=True
+        [sys.executable, "-c", _ASK_ONEFLOW],
+        input=json.dumps(names),
+        capture_output=True,
+        text=True,
+        timeout=120,
+        check=True,
     )
     lines = ONEFLOW_DIFFERS.read_text().splitlines()
     differs = {name: "differs" for line in lines if not line.startswith("#") for name in line.split()}
@@ -139,7 +148,8 @@ def page(support):
         "# Table of support",
         "",
         f"Public names of PyTorch {support['follows']}. `python -m compat_tests.support_table` generates this page and",
-        "`flowshim/support.json`, which the codemod reads. [Differences](differences.md) has what a name alone does not tell.",
+        "`flowshim/support.json`, which the codemod reads.",
+        "[Differences](differences.md) has what a name alone does not tell.",
         "",
         "| Status | Meaning |",
         "|---|---|",

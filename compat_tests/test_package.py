@@ -1,4 +1,5 @@
 """What holds for the package as a whole: its imports, its start-up, and its table of support."""
+# ruff: noqa: E501
 
 import ast
 import os
@@ -13,7 +14,9 @@ ROOT = Path(__file__).parent.parent
 
 def python(*arguments, **environment):
     command = [sys.executable, *arguments]
-    return subprocess.run(command, capture_output=True, text=True, timeout=300, cwd=ROOT, env={**os.environ, **environment})
+    return subprocess.run(
+        command, capture_output=True, text=True, timeout=300, cwd=ROOT, env={**os.environ, **environment}
+    )
 
 
 def imported_by(folder):
@@ -82,8 +85,21 @@ def test_no_method_of_pytorchs_falls_through_to_oneflow_untested():
 
     import flowshim
 
-    plain_facts = {"shape", "dtype", "device", "is_cuda", "is_leaf", "numel", "nelement", "storage_offset", "is_floating_point", "is_pinned"}
-    inherited = {name for name in dir(flowshim.Tensor) if name not in vars(flowshim.Tensor) and not hasattr(object, name)}
+    plain_facts = {
+        "shape",
+        "dtype",
+        "device",
+        "is_cuda",
+        "is_leaf",
+        "numel",
+        "nelement",
+        "storage_offset",
+        "is_floating_point",
+        "is_pinned",
+    }
+    inherited = {
+        name for name in dir(flowshim.Tensor) if name not in vars(flowshim.Tensor) and not hasattr(object, name)
+    }
     assert {name for name in inherited if hasattr(torch.Tensor, name)} <= plain_facts | {"__delitem__"}
 
 
@@ -99,8 +115,6 @@ def test_a_pickle_of_format_one_opens():
 
     import flowshim
 
-    stored = (
-        b"cflowshim\n_rebuild_tensor\n(I1\n(lF1.5\nacflowshim\nbfloat16\nVcpu\ncflowshim.nn.parameter\nParameter\nI01\ntR."
-    )
+    stored = b"cflowshim\n_rebuild_tensor\n(I1\n(lF1.5\nacflowshim\nbfloat16\nVcpu\ncflowshim.nn.parameter\nParameter\nI01\ntR."
     tensor = pickle.loads(stored)
     assert (tensor.tolist(), tensor.dtype, type(tensor)) == ([1.5], flowshim.bfloat16, flowshim.nn.Parameter)

@@ -1,4 +1,5 @@
 """Other people's libraries, unchanged, under flowshim.redirect."""
+# ruff: noqa: E501
 
 import json
 import subprocess

@@ -20,7 +20,8 @@ from ._core.printing import set_printoptions
 from ._core.tensor import Tensor
 from ._ops import conversions as _conversions, legacy_types as _legacy_types
 from ._ops.conversions import layout, memory_format
-from ._ops.protocols import TypedStorage, UntypedStorage, _rebuild_tensor
+from ._ops.protocols import _rebuild_tensor
+from ._ops.storages import ByteStorage, TypedStorage, UntypedStorage
 from . import _standins
 from ._settings import (
     _assert, _check, are_deterministic_algorithms_enabled, get_default_device, get_default_dtype,
@@ -48,7 +49,7 @@ _standins.add_to(globals())
 
 # Loaded on first use, to keep the import short: name -> the module that has it.
 _ELSEWHERE = {
-    "save": "serialization", "load": "serialization", "autocast": "amp", "GradScaler": "amp",
+    "vmap": "func", "save": "serialization", "load": "serialization", "autocast": "amp", "GradScaler": "amp",
     "is_autocast_enabled": "amp", "get_autocast_dtype": "amp", "get_autocast_gpu_dtype": "amp",
     "get_autocast_cpu_dtype": "amp", "is_autocast_cpu_enabled": "amp", "is_autocast_cache_enabled": "amp",
 }  # fmt: skip

@@ -8,6 +8,7 @@ from ._core.errors import require
 from ._core.state import state
 from ._core.tensor import Tensor
 from ._ops.legacy_types import tensor_type
+from ._ops.storages import UntypedStorage
 
 _hints: dict[str, Any] = {"deterministic": False, "warn_only": False, "matmul": "highest", "interop": 1}
 
@@ -89,7 +90,6 @@ def is_tensor(obj: Any) -> bool:
 
 
 def is_storage(obj: Any) -> bool:
-    from ._ops.protocols import UntypedStorage
 
     return isinstance(obj, UntypedStorage)
 

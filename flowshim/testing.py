@@ -54,7 +54,8 @@ def assert_close(
         gap = (got - want).abs()[wrong].max().item()
         check(
             False,
-            f"Tensor-likes are not close!\n\nMismatched elements: {wrong.sum()} / {wrong.numel()}\nGreatest absolute difference: {gap}",
+            f"Tensor-likes are not close!\n\nMismatched elements: {wrong.sum()} / {wrong.numel()}\n"
+            f"Greatest absolute difference: {gap}",
         )
 
 

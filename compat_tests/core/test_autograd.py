@@ -40,6 +40,9 @@ class S(Function):;; @staticmethod;; def forward(x): return torch.from_numpy(np.
 !class B(Function):;; forward = staticmethod(lambda c, x: x * 2);; backward = staticmethod(lambda c, g: torch.ones(3));;B.apply(G(2)).sum().backward()
 !class B(Function):;; forward = staticmethod(lambda c, x: c.save_for_backward(x) or x * 2);; backward = staticmethod(lambda c, g: c.saved_tensors[0]);;y = G(2) * 1; z = B.apply(y); y += 1; z.sum().backward()
 f = lambda x: (x ** 3).sum() * x[0]; x = R(3); AF = torch.autograd.functional; AF.hessian(f, x), AF.jacobian(torch.sin, x), AF.vhp(f, x, A(3)), AF.jvp(torch.exp, x, A(3)), AF.vjp(torch.exp, x, A(3))
+m = nn.Linear(3, 2); ps = {k: v.detach() for k, v in m.named_parameters()}; loss = lambda p, x: torch.func.functional_call(m, p, (x,)).square().sum(); torch.vmap(torch.func.grad(loss), in_dims=(None, 0))(ps, R(4, 3))
+f = lambda x, y: (x.sin() * y).sum(); x, y = R(3), R(3); FN = torch.func; FN.grad_and_value(f, (0, 1))(x, y), FN.hessian(f)(x, y), FN.jacrev(torch.exp)(R(2, 2)), FN.grad(lambda x: FN.grad(f)(x, y).sum())(x), FN.jvp(torch.exp, (x,), (y,)), torch.vmap(torch.dot, (1, 0))(R(3, 2), R(2, 3))
+from concurrent.futures import ThreadPoolExecutor; work = lambda w: [grad((w @ w).tanh().cumsum(0).mean(), w)[0] for _ in range(100)][-1]; list(ThreadPoolExecutor(3).map(work, [G(20, 20) for _ in range(6)]))
 x = T([0.0, 1.0, 2.0], requires_grad=True); (x.clamp(0, 2) + x.clamp(min=1) + torch.maximum(x, T(1.0)) + x.abs() + x.relu() + F.hardtanh(x) + F.leaky_relu(x) + F.relu6(x)).sum().backward(); x.grad
 x = T([0.0, -1.0, 4.0], requires_grad=True); torch.where(x > 0, x.sqrt(), x).sum().backward(); x.grad
 x = torch.zeros(2, 3, requires_grad=True); sum(f(x).sum() for f in [torch.norm, lambda t: t.norm(1, 1), lambda t: t.norm(3, 0), lambda t: torch.cdist(t, t), lambda t: t.std(1), lambda t: F.pairwise_distance(t, t, eps=0), lambda t: t.renorm(2, 0, 1), lambda t: t ** 2]).backward(); x.grad

@@ -43,6 +43,7 @@ x = G(2, 2); y = x.clone(); y.t()[0].copy_(x[1] * 3); y.diagonal().mul_(2); y.su
 x = G(5); y = x * 1; y.index_add_(0, T([0, 0]), x[:2] ** 2); y.masked_fill_(T([0, 1, 0, 0, 0]).bool(), 2); y.scatter_(0, T([4]), x[:1]); y.sum().backward(); x.grad
 x = G(3); y = torch.zeros(3, dtype=torch.float64); y.copy_(x); y += x; y.sum().backward(); x.grad
 x = G(3); y = (x * 1).half(); y *= x; y.sum().backward(); y.dtype == torch.half
+x, v = G(2, 3), G(3); y = x * 1; y[0] = v; (y.t() * A(3, 2)).sum().backward(); x.grad, v.grad
 x = G(3); y = x + 1; y.fill_(2); y.sum().backward(); x.grad
 x = G(3); y = x + 1; y.normal_(); y.sum().backward(); x.grad
 s = G(); y = torch.zeros(3); y.fill_(s); y[0] = s * 2; y.sum().backward(); s.grad

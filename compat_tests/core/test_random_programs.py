@@ -16,7 +16,7 @@ VIEWS = [
     lambda t, x, y, n: x[n % len(x)] if x.dim() > 1 else x[None],
     lambda t, x, y, n: x.unsqueeze(n % x.dim()) if x.dim() < 4 else x[..., 0],
     lambda t, x, y, n: x.diagonal() if x.dim() > 1 else x[:],
-    lambda t, x, y, n: x.chunk(2, -1)[-1],
+    lambda t, x, y, n: x.narrow(-1, x.shape[-1] // 2, 1),
     lambda t, x, y, n: x.unfold(0, 1, 2)[..., 0],
 ]
 COPIES = [
@@ -69,7 +69,9 @@ def test_gradients_through_views_and_writes(program):
 
 
 DTYPES = ["bool", "uint8", "int32", "int64", "float16", "bfloat16", "float32", "float64"]
-operands = st.one_of(st.tuples(st.sampled_from(DTYPES), st.sampled_from([(), (3,), (2, 1)])), st.sampled_from([True, 2, 2.5]))
+operands = st.one_of(
+    st.tuples(st.sampled_from(DTYPES), st.sampled_from([(), (3,), (2, 1)])), st.sampled_from([True, 2, 2.5])
+)
 OPERATORS = ["add", "mul", "true_divide", "eq", "lt", "remainder", "floor_divide", "pow", "sub"]
 
 

@@ -8,6 +8,7 @@ T([]), T([[], []]), T(True), T([1, 2.5]), T([True, 2]), T(np.float64(1)), T([np.
 T(np.arange(3, dtype="int16"), dtype=torch.long), torch.LongTensor(np.arange(3, dtype="uint32")), torch.FloatTensor(np.arange(2)), torch.from_numpy(np.arange(2, dtype=np.longlong)), T(np.arange(4)[::-1].copy())
 torch.Tensor(2, 3).shape, torch.Tensor([1, 2]), torch.Tensor(), torch.LongTensor([[1]]), torch.LongTensor(3).shape, torch.FloatTensor(torch.Size([2])).shape, torch.ByteTensor([1]), torch.BoolTensor([0, 1]), A(2).new(3).shape, A(2).new([1]), A(2).long().new_ones(2), torch.LongTensor(range(2))
 isinstance(A(1), torch.FloatTensor), isinstance(A(1), torch.LongTensor), A(1).type(torch.IntTensor), A(1).type_as(T(1)), A(1).long().type(), torch.typename(A(1)), torch.is_tensor(1)
+x = A(2); out = x.new(x._typed_storage()._new_shared(4)).resize_(2, 2); torch.stack([x, x], out=out), torch.ByteTensor(torch.ByteStorage.from_buffer(b"ab")), torch.functional.F.relu(x), torch.functional.norm(x)
 !T([[1], [1, 2]])
 !T("a")
 !T([None])

@@ -12,13 +12,23 @@ from compat_tests.databases.samples import calls, operators
 from compat_tests.oracle import Array, assert_same, plain, tensors_in
 
 pytestmark = pytest.mark.filterwarnings("ignore")
-UNSET = {"empty", "empty_like", "empty_strided", "empty_permuted", "new_empty", "new_empty_strided", "resize_", "resize_as_"}
+UNSET = {
+    "empty",
+    "empty_like",
+    "empty_strided",
+    "empty_permuted",
+    "new_empty",
+    "new_empty_strided",
+    "resize_",
+    "resize_as_",
+}
 FREE_SIGN = {"svd", "linalg.svd", "linalg.eigh", "linalg.qr", "svd_lowrank", "pca_lowrank"}
 
 
 def weights(framework, like, seed):
-    values = np.random.default_rng(seed).uniform(0.5, 1.5, tuple(like.shape))
-    return framework.tensor(np.asarray(values), dtype=like.dtype, device=like.device)
+    """Strided, as the gradients that come through a view are."""
+    values = np.random.default_rng(seed).uniform(0.5, 1.5, (*like.shape, 2))
+    return framework.tensor(values, dtype=like.dtype, device=like.device)[..., 1]
 
 
 def slopes(framework, results, leaves, **options):
@@ -55,7 +65,9 @@ def assert_close(want, got):
             assert_close(*pair)
     elif isinstance(want, Array) and want.data.dtype.kind == "f":
         rtol = {"float16": 4e-3, "bfloat16": 3e-2, "float32": 1e-4, "float64": 1e-6}[want.dtype]
-        assert_same(want, got, rtol, rtol * max(0.1, float(np.abs(want.data[np.isfinite(want.data)]).max(initial=0)) / 2))
+        assert_same(
+            want, got, rtol, rtol * max(0.1, float(np.abs(want.data[np.isfinite(want.data)]).max(initial=0)) / 2)
+        )
     else:
         assert_same(want, got)
 
@@ -95,9 +107,7 @@ VARIANTS = {
     "method": {"form": "method"},
     "inplace": {"form": "inplace"},
     "int64": {"dtype": torch.int64},
-
     "float16": {"dtype": torch.float16},
-
 }
 
 
@@ -137,7 +147,9 @@ def test_a_write_before_backward_raises_or_does_no_harm(device):
         tensors = [*inputs, *tensors_in(flowshim, result)]
         if victim is not None and tensors[victim].is_contiguous():
             tensors[victim].detach().copy_(tensors[victim].detach().flatten().flip(0).view_as(tensors[victim]))
-        return len(tensors), plain(flowshim, slopes(flowshim, result, [t for t in inputs if t.requires_grad and t.is_leaf]))
+        return len(tensors), plain(
+            flowshim, slopes(flowshim, result, [t for t in inputs if t.requires_grad and t.is_leaf])
+        )
 
     def compare(name, call):
         try:

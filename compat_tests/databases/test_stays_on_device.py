@@ -44,7 +44,9 @@ def sweep_on_stock_kernels():
 @pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
 def test_every_kernel_has_a_cuda_twin_and_no_op_visits_the_host(tmp_path):
     probe, log = tmp_path / "twins.so", tmp_path / "kernels"
-    subprocess.run(["cc", "-shared", "-fPIC", "-o", probe, Path(__file__).with_name("cuda_twins.c"), "-ldl"], check=True)
+    subprocess.run(
+        ["cc", "-shared", "-fPIC", "-o", probe, Path(__file__).with_name("cuda_twins.c"), "-ldl"], check=True
+    )
     libraries = Path(importlib.util.find_spec("oneflow").origin).parents[1] / "oneflow.libs"
     library = next(libraries.glob("liboneflow-*.so")).name
     settings = {"LD_PRELOAD": str(probe), "TWINS_LIBRARY": library, "TWINS_LOG": str(log), "FLOWSHIM_NATIVE": "0"}

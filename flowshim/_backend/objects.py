@@ -44,6 +44,6 @@ def build_results_as(tensor: type, parameter: type) -> None:
 def exchange(first: Any, second: Any) -> None:
     """Makes each Python object stand for the other's C++ tensor. Graphs keep the C++ tensors that they hold."""
     one, other = (_SharedPointer.from_address(id(tensor) + PYTHON_HEADER) for tensor in (first, second))
-    one[:], other[:] = other[:], one[:]
+    one[0], one[1], other[0], other[1] = other[0], other[1], one[0], one[1]
     word_at(one[0] + _BACK_POINTER).value = id(first)
     word_at(other[0] + _BACK_POINTER).value = id(second)

@@ -100,6 +100,7 @@ def _exit(self: Any, *_: Any) -> None:
     state.default_device = _outer_defaults.pop()
 
 
+_kind: Any
 for _kind in (flow.device, AbsentDevice):
     _kind.__enter__, _kind.__exit__ = _enter, _exit
     _kind.__reduce_ex__ = lambda self, protocol: (device, (self.type,) if self.index is None else (str(self),))

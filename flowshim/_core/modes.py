@@ -6,6 +6,7 @@ from typing import Any
 from .._backend import inline
 from . import dtypes
 from .arguments import tensors_in
+from .errors import reject_real_torch
 from .promotion import map_tensors
 from .state import state
 from .tensor import Parameter, Tensor
@@ -26,6 +27,9 @@ class OverridesOff:
 
 
 def _default_override(cls: type, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+    for argument in (*args, *(kwargs or {}).values()):  # PyTorch calls this too, when it is handed our tensors
+        for value in argument if isinstance(argument, (list, tuple)) else [argument]:
+            reject_real_torch(value)
     with OverridesOff():
         result = func(*args, **(kwargs or {}))
     return result if issubclass(cls, Parameter) else map_tensors(result, lambda t: t.as_subclass(cls))

@@ -8,6 +8,7 @@ import numpy as np
 
 from . import dtypes
 from .arrays import Array, to_array
+from .declare import method
 from .state import state
 from .tensor import Parameter, Tensor
 
@@ -120,5 +121,5 @@ def tensor_repr(self: Tensor, *, tensor_contents: str | None = None) -> str:
     return text + ")"
 
 
-Tensor.__repr__ = tensor_repr
+method(tensor_repr, "__repr__")
 Tensor.__str__ = lambda self: repr(self)

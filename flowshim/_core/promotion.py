@@ -75,7 +75,7 @@ class Promote:
 
         @functools.wraps(body)
         def run(*args: Any, **kwargs: Any) -> Any:
-            operands = [x if x is None or isinstance(x, Tensor) else _as_operand(x) for x in args[:count]]
+            operands: list[Any] = [x if x is None or isinstance(x, Tensor) else _as_operand(x) for x in args[:count]]
             tensors = [x for x in operands if isinstance(x, Tensor)]
             if not tensors:
                 if count == 1 or len(operands) < count or operands[0] is None:
@@ -92,9 +92,7 @@ class Promote:
 
             if self.pointwise and not all(t.numel() for t in tensors):
                 tensors = tensors_in((*args, *kwargs.values()))
-                floats = kwargs.get("rounding_mode", "") is None and not is_float(dtype)
-                dtype = bool_ if self.to_bool else state.default_dtype if floats else dtype
-                return hollow(broadcast(t.shape for t in tensors), *tensors, dtype=dtype)
+                return hollow(broadcast(t.shape for t in tensors), *tensors, dtype=bool_ if self.to_bool else dtype)
             converted = [self._converted(x, dtype, wide, like) for x in operands]
             if self.pointwise and count > 1 and _has_too_many_dims(tensors):
                 shape = broadcast(t.shape for t in tensors)

@@ -6,8 +6,6 @@ from .._backend import objects, spelling
 from .._backend.objects import StockParameter, StockTensor
 from .state import state
 
-_DECLARED: Any = None  # for the type checker: the ops add the operators
-
 
 class Tensor(StockTensor):
     __module__ = "flowshim"
@@ -28,13 +26,27 @@ class Tensor(StockTensor):
     _accumulation_hooks: Any = None
     _assigned_grad: Any = None
     _gradient_of: Any = None
-    _shared_at: int | None = None  # the address that share_memory_() gave it
+
     retains_grad = False
     is_sparse = False
 
-    if TYPE_CHECKING:
-        __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __rtruediv__ = _DECLARED
-        __pow__ = __rpow__ = __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = _DECLARED
+    if TYPE_CHECKING:  # the ops add these
+        __add__: Any
+        __radd__: Any
+        __sub__: Any
+        __rsub__: Any
+        __mul__: Any
+        __rmul__: Any
+        __truediv__: Any
+        __rtruediv__: Any
+        __pow__: Any
+        __rpow__: Any
+        __eq__: Any
+        __ne__: Any
+        __lt__: Any
+        __le__: Any
+        __gt__: Any
+        __ge__: Any
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         """__new__ has made the tensor."""

@@ -38,6 +38,7 @@ from . import (  # noqa: F401
     sparse,
     special_functions,
     statistics,
+    storages,
     strided,
     subscripts,
     views,

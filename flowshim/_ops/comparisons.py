@@ -102,7 +102,7 @@ def isclose(input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8
     close = input == other
     a, b = (bare(x) if is_float(x.dtype) else x.float() for x in (input, other))
     error = (a - b).abs()
-    close = close | (error.isfinite() & (error <= atol + (rtol * b).abs()))
+    close = close | (error.isfinite() & (error <= atol + b.abs() * rtol))
     return close | (a.isnan() & b.isnan()) if equal_nan else close
 
 
@@ -173,6 +173,6 @@ def isin(elements: Operand, test_elements: Operand, *, assume_unique: bool = Fal
     elements, known = (ops.as_tensor(x, dtype, like.device).detach() for x in (elements, test_elements))
     if not known.numel():
         return constant(invert, elements, elements.shape, bool_)
-    known = known.reshape(-1).sort().values
+    known = known.reshape(-1).sort(stable=True).values
     found = known[ops.searchsorted(known, elements).clamp(max=known.numel() - 1)] == elements
     return ~found if invert else found

@@ -1,11 +1,10 @@
 """Copies, and changes of dtype, device and layout."""
 
-import mmap
 from typing import Any
 
 import numpy as np
 
-from .._backend import C, flow
+from .._backend import C, flow, shared_memory
 from .._core import devices, dtypes, primitives
 from .._core.arrays import array_beside, to_array
 from .._core.declare import method, op, ops
@@ -116,6 +115,7 @@ def _declare_cast(name: str, dtype: Any) -> None:
 for _name, _dtype in {
     "float": dtypes.float32, "double": dtypes.float64, "half": dtypes.float16, "bfloat16": dtypes.bfloat16,
     "short": dtypes.REFUSED["int16"], "cfloat": dtypes.REFUSED["complex64"], "cdouble": dtypes.REFUSED["complex128"],
+    "chalf": dtypes.REFUSED["complex32"],
     "long": dtypes.int64, "int": dtypes.int32, "char": dtypes.int8, "byte": dtypes.uint8, "bool": dtypes.bool_,
 }.items():  # fmt: skip
     _declare_cast(_name, _dtype)
@@ -184,21 +184,21 @@ def as_subclass(self: Tensor, cls: type) -> Tensor:
 
 @method
 def share_memory_(self: Tensor) -> Tensor:
-    """Moves the values to memory that forked children share. Other processes get a copy."""
+
     if self.is_cuda or self.is_shared() or not self.numel():
         return self
     if self.dtype is dtypes.bfloat16:
         refuse("sharing the memory of a bfloat16 tensor", "NumPy cannot hold one")
-    shared = np.frombuffer(mmap.mmap(-1, self.nbytes), dtypes.to_numpy(self.dtype)).reshape(self.shape)
+    shared = shared_memory.allocate(self.nbytes).view(dtypes.to_numpy(self.dtype)).reshape(self.shape)
     shared[...] = to_array(self)
     self.data = ops.from_numpy(shared)
-    self._shared_at = self.data_ptr()
+
     return self
 
 
 @method
 def is_shared(self: Tensor) -> bool:
-    return bool(self.is_cuda or self._shared_at == self.data_ptr())
+    return bool(self.is_cuda or (self.is_local and shared_memory.locate(self.data_ptr())))
 
 
 @method

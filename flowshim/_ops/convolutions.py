@@ -49,7 +49,8 @@ def _check(name: str, input: Tensor, weight: Tensor, bias: Any, rank: int, group
     shapes = f"weight of size {list(tensor_argument(weight, name).shape)}"
     if len(input.shape) not in (rank + 1, rank + 2):
         raise RuntimeError(
-            f"Expected {rank + 1}D (unbatched) or {rank + 2}D (batched) input to {name}, but got input of size: {list(input.shape)}"
+            f"Expected {rank + 1}D (unbatched) or {rank + 2}D (batched) input to {name}, "
+            f"but got input of size: {list(input.shape)}"
         )
     require(len(weight.shape) == rank + 2 and all(weight.shape[2:]), f"{name} cannot take a {shapes}")
     require(

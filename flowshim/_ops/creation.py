@@ -284,7 +284,7 @@ def eye(n: int, m: int | None = None, *, dtype: Any = None, **options: Any) -> T
     shape = sizes([integer(n, "n"), integer(n if m is None else m, "m")])
     dtype, place = dtypes.or_default(dtype), place_for(options)
     check_fits(shape, dtype, place)
-    return made(from_array(np.eye(*shape, dtype=np.bool_), dtype, place), options)
+    return made(from_array(np.eye(shape[0], shape[1], dtype=np.bool_), dtype, place), options)
 
 
 @op(view=True)

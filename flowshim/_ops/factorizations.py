@@ -140,7 +140,7 @@ def eigh(input: Tensor, UPLO: str = "L") -> Any:
         turn = vectors.mT @ of_vectors
         return vectors @ (_over_gaps(0.5 * (turn - turn.mT), values) + of_values.diag_embed()) @ vectors.mT
 
-    results = on_host(lambda a: tuple(np.linalg.eigh(a, UPLO.upper())), input)
+    results = on_host(lambda a: tuple(np.linalg.eigh(a, "L" if UPLO in "Ll" else "U")), input)
     return _Eigh(*factored("eigh", lambda a: eigh(a, UPLO), results, input, backward))
 
 

@@ -6,16 +6,16 @@ from .._core.declare import op
 from .._core.errors import require
 from .._core.tensor import Tensor
 
-_NAMES = """abs add addcdiv addcmul clamp_max clamp_min copy div exp lerp log maximum minimum mul neg norm pow reciprocal
-rsqrt sigmoid sign sqrt sub zero""".split()
+_NAMES = """abs add addcdiv addcmul clamp_max clamp_min copy div exp lerp log maximum minimum mul neg norm pow
+reciprocal rsqrt sigmoid sign sqrt sub zero""".split()
 _IN_PLACE_AS = {"maximum_": "clamp_min_", "minimum_": "clamp_max_", "maximum": "clamp_min", "minimum": "clamp_max"}
 
 
 def _declare(name: str) -> None:
     @op(f"_foreach_{name}", view=True)
     def each(tensors: Any, *args: Any, **kwargs: Any) -> Any:
-        if name.startswith("addc") and len(args) == 3:
-            args, kwargs = args[:2], {"value": args[2]}
+        if name.startswith("addc") and args[2:]:
+            args, kwargs = args[:2], {"value": args[-1]}
         if "ord" in kwargs:
             kwargs["p"] = kwargs.pop("ord")
         lists = [value for value in (*args, *kwargs.values()) if isinstance(value, (list, tuple))]

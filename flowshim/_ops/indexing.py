@@ -238,7 +238,9 @@ def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
 def _combined_on_host(combine: Any, input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
     def run(result: Any, at: Any, values: Any) -> Any:
         result = result.copy()
-        combine.at(result, tuple(replaced(np.indices(at.shape, sparse=True), dim, at)), values)
+        combine.at(
+            result, tuple(at if d == dim else grid for d, grid in enumerate(np.indices(at.shape, sparse=True))), values
+        )
         return result
 
     return on_host(run, input, index, src)
@@ -347,7 +349,7 @@ def true_positions(mask: Tensor) -> Tensor:
 
 
 @op(saves=())
-def unravel_index(indices: Tensor, shape: Any) -> tuple[Tensor, ...]:
+def unravel_index(indices: Tensor, shape: Any) -> tuple[Any, ...]:
     shape = integers(shape)
     return tuple(indices // max(math.prod(shape[d + 1 :]), 1) % max(shape[d], 1) for d in range(len(shape)))
 

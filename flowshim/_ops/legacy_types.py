@@ -10,6 +10,7 @@ from .._core.declare import method, ops
 from .._core.errors import refuse, require
 from .._core.state import state
 from .._core.tensor import Tensor
+from .storages import UntypedStorage
 
 _DTYPES = {
     "Float": dtypes.float32, "Double": dtypes.float64, "Half": dtypes.float16, "BFloat16": dtypes.bfloat16,
@@ -27,6 +28,8 @@ def _construct(dtype: Any, args: tuple[Any, ...], options: dict[str, Any]) -> Te
     if len(args) != 1 or isinstance(args[0], (int, np.integer, flow.Size)):
         return ops.empty(*(args or (0,)), dtype=dtype, **options)
     (data,) = args
+    if isinstance(data, UntypedStorage):
+        return data._elements().view(dtype)
     if isinstance(data, Tensor):
         require(data.dtype is dtype, f"expected a tensor of {dtype}, but got {data.dtype}", TypeError)
         return data.view(data.shape)

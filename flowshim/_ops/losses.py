@@ -266,7 +266,7 @@ def poisson_nll_loss(
 ) -> Tensor:
     errors = input.exp() - target * input if log_input else input - target * (input + eps).log()
     if full:
-        stirling = target * target.log() - target + 0.5 * (2 * math.pi * target).log()
+        stirling = target * target.log() - target + 0.5 * (target * 2 * math.pi).log()
         errors = errors + stirling.masked_fill(target <= 1, 0)
     return reduce_loss(errors, reduction, size_average, reduce)
 
@@ -311,7 +311,7 @@ def hinge_embedding_loss(
     reduce: Any = None,
     reduction: str = "mean",
 ) -> Tensor:
-    errors = ops.where(target != 1, (margin - input).clamp_min(0), 0) + ops.where(target != -1, input, 0)
+    errors = ops.where(target != 1, ops.rsub(input, margin).clamp_min(0), 0) + ops.where(target != -1, input, 0)
     return reduce_loss(errors, reduction, size_average, reduce)
 
 

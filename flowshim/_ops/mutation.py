@@ -75,7 +75,8 @@ def fill_diagonal_(self: Tensor, fill_value: Any, wrap: bool = False) -> Tensor:
     rows = ops.arange(self.shape[0] if wrap else min(self.shape), device=self.device)
     columns = rows % (self.shape[1] + 1)
     inside = columns < self.shape[1]
-    self[(rows[inside], *[columns[inside]] * (rank - 1))] = fill_value
+    places = (rows[inside], *[columns[inside]] * (rank - 1))
+    self[places] = fill_value
     return self
 
 
@@ -97,7 +98,7 @@ def reshape_in_place(self: Tensor, reshape: Callable[[Tensor], Tensor]) -> Tenso
     base, route, history = new._base, new._route, new._history
     exchange(self, new)
     if base is self:  # `new` now stands for the old tensor, and takes over as the base
-        vars(new).clear()
+        new.__dict__.clear()
         for name in ("_memory", "_views", "_borrowed", "_unversioned", "_history"):
             setattr(new, name, getattr(self, name))
         new._views = [ref for ref in new._views or () if ref() is not new]

@@ -40,7 +40,8 @@ def _trailing(input: Tensor, normalized_shape: Any, *parameters: Tensor | None) 
     shape = tuple(integers(normalized_shape))
     if not shape or input.shape[-len(shape) :] != shape:
         raise RuntimeError(
-            f"Given normalized_shape={list(shape)}, expected input with shape [*, {str(list(shape))[1:]}, but got input of size{list(input.shape)}"
+            f"Given normalized_shape={list(shape)}, expected input with shape [*, {str(list(shape))[1:]}, "
+            f"but got input of size{list(input.shape)}"
         )
     require(
         all(p is None or p.shape == shape for p in parameters),
@@ -126,7 +127,8 @@ def _normalised_channels(
     """By the statistics over `dims`, which are blended into the running ones; with None, by the running ones."""
     _check_channels(input, running_mean=mean, running_var=variance, weight=weight, bias=bias)
     require_float(input, "batch_norm")
-    wide, weight, bias = (x if x is None else carried(x) for x in (input, weight, bias))
+    wide = carried(input)
+    weight, bias = (x if x is None else carried(x) for x in (weight, bias))
     if dims is None:
         require(
             mean is not None and variance is not None, "running_mean and running_var must be defined in evaluation mode"

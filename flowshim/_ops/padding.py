@@ -150,7 +150,8 @@ def fold(
     positions, padded, (top, left) = _patches((height, width), kernel_size, dilation, padding, stride)
     if input.shape[-2] % positions.shape[0] or input.shape[-1] != positions.shape[1]:
         raise RuntimeError(
-            f"fold: an input of shape {list(input.shape)} does not hold {positions.shape[1]} blocks of {positions.shape[0]}"
+            f"fold: an input of shape {list(input.shape)} does not hold "
+            f"{positions.shape[1]} blocks of {positions.shape[0]}"
         )
     lead = [*input.shape[:-2], input.shape[-2] // positions.shape[0]]
     index = array_beside(positions.ravel(), input, dtypes.int64)

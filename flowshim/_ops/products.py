@@ -86,7 +86,7 @@ def mv(input: Tensor, vec: Tensor) -> Tensor:
 
 
 @op(method=True, also=["vdot"], saves=CROSSWISE)
-def dot(input: Tensor, tensor: Tensor | None = None, *, other: Tensor | None = None) -> Tensor:
+def dot(input: Tensor, tensor: Any = None, *, other: Any = None) -> Tensor:
     other = tensor if other is None else other
     _ranks("dot", (input, 1), (other, 1))
     return matmul(input, other)
@@ -288,7 +288,7 @@ def _contract(terms: list[Term], output: list[Any]) -> Tensor:
     return _arranged(_summed(result, output), output)
 
 
-def _from_sublists(arguments: Sequence[Any]) -> tuple[str, Sequence[Tensor]]:
+def _from_sublists(arguments: tuple[Any, ...]) -> tuple[str, Sequence[Tensor]]:
     letters = string.ascii_uppercase + string.ascii_lowercase
     spelt = [
         "".join("..." if n is Ellipsis else letters[n] for n in sublist)

@@ -12,7 +12,7 @@ from .._core.arguments import axis
 from .._core.arrays import from_array, to_array
 from .._core.declare import method, op, ops
 from .._core.errors import require
-from .._core.memory import extent_of, mark_exported, memory_of, views_are_copies
+from .._core.memory import mark_exported, memory_of, views_are_copies
 from .._core.primitives import is_dense
 from .._core.tensor import Parameter, Tensor, own_attributes
 
@@ -120,46 +120,6 @@ def data_ptr(self: Tensor) -> int:
     return int(to_array(self).ctypes.data)
 
 
-class UntypedStorage:
-    """Identifies a tensor's memory; libraries use it to find tied weights."""
-
-    __module__ = "flowshim"
-
-    def __init__(self, tensor: Tensor) -> None:
-        self._tensor = tensor.detach()
-        self.device = tensor.device
-
-    def data_ptr(self) -> int:
-        tensor = self._tensor
-        return int(tensor.data_ptr() - tensor.storage_offset() * tensor.dtype.bytes) if tensor.numel() else 0
-
-    def nbytes(self) -> int:
-        return int(extent_of(self._tensor) * self._tensor.dtype.bytes)
-
-    def size(self) -> int:
-        return self.nbytes()
-
-    def __len__(self) -> int:
-        return self.size()
-
-    def _elements(self) -> Tensor:
-        return self._tensor.as_strided([extent_of(self._tensor)], [1], 0)
-
-
-class TypedStorage(UntypedStorage):
-    __module__ = "flowshim"
-
-    @property
-    def dtype(self) -> Any:
-        return self._tensor.dtype
-
-    def size(self) -> int:
-        return extent_of(self._tensor)
-
-    def tolist(self) -> Any:
-        return self._elements().tolist()
-
-
 @method
 def __deepcopy__(self: Tensor, memo: dict[int, Any]) -> Tensor:
     if not self.is_leaf:
@@ -234,13 +194,11 @@ Tensor.__bool__ = is_nonzero
 Tensor.__float__ = lambda self: float(_only_element(self))
 Tensor.__int__ = lambda self: int(_only_element(self))
 Tensor.__reversed__ = lambda self: self.flip(0) if self.shape else self
-Tensor.__setstate__ = lambda self, attributes: vars(self).update(attributes)
+Tensor.__setstate__ = lambda self, attributes: self.__dict__.update(attributes)
 Tensor.__dlpack__ = lambda self, **options: numpy(self).__dlpack__()
 Tensor.__dlpack_device__ = lambda self: (1, 0)
 Tensor.dim = Tensor.ndimension = lambda self: len(self.shape)
 Tensor.ndim = property(Tensor.dim)
-Tensor.untyped_storage = lambda self: UntypedStorage(self)
-Tensor.storage = lambda self: TypedStorage(self)
 Tensor.element_size = lambda self: self.dtype.bytes
 Tensor.itemsize = property(Tensor.element_size)
 Tensor.nbytes = property(lambda self: self.numel() * self.dtype.bytes)

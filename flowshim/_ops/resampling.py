@@ -76,7 +76,8 @@ def _target(input: Tensor, size: Any, scale_factor: Any) -> tuple[list[int], lis
     given = list(given) if is_sequence(given) else [given] * rank
     if len(given) != rank:
         raise ValueError(
-            f"Input and output must have the same number of spatial dimensions, but got {list(input.shape[2:])} and {given}"
+            f"Input and output must have the same number of spatial dimensions, "
+            f"but got {list(input.shape[2:])} and {given}"
         )
     if size is not None:
         return integers(given), [None] * rank

@@ -23,9 +23,8 @@ def _order(keys: Tensor, descending: bool) -> Tensor:
     return cast(C.arg_sort(carried(keys), "DESCENDING" if descending else "ASCENDING"), int64)
 
 
-@op(method=True, saves=())
-def argsort(input: Tensor, dim: int = -1, descending: bool = False, stable: bool = False) -> Tensor:
-    """Always stable. NaN is the largest value, which OneFlow's kernel does not know."""
+def _stable_order(input: Tensor, dim: int, descending: bool) -> Tensor:
+    """NaN is the largest value, which OneFlow's kernel does not know."""
     dim = axis(dim, len(input.shape))
     if input.numel() < 2:
         return constant(0, input, input.shape, int64)
@@ -37,8 +36,16 @@ def argsort(input: Tensor, dim: int = -1, descending: bool = False, stable: bool
 
 
 @op(method=True, saves=())
+def argsort(input: Tensor, dim: int = -1, descending: bool = False, stable: bool | None = False) -> Tensor:
+    order = _stable_order(input, dim, descending)
+    if stable or not input.shape or input.size(dim) <= ties.SHORT_RUN:
+        return order
+    return ties.reordered(input, dim, order, slice(0, input.size(dim)), ties.quicksorted, descending)
+
+
+@op(method=True, saves=())
 def sort(input: Tensor, dim: int = -1, descending: bool = False, stable: bool | None = None) -> Any:
-    indices = argsort(input, dim, descending)
+    indices = argsort(input, dim, descending, stable)
     return _Sort(input.gather(dim, indices), indices.clone())
 
 
@@ -51,7 +58,7 @@ def msort(input: Tensor) -> Tensor:
 def topk(input: Tensor, k: int, dim: int | None = -1, largest: bool = True, sorted: bool = True) -> Any:
     dim, k = axis(-1 if dim is None else dim, len(input.shape)), integer(k, "k")
     require(0 <= k <= (input.shape[dim] if input.shape else 1), "selected index k out of range")
-    indices = argsort(input, dim, largest)
+    indices = argsort(input, dim, largest, stable=True)
     if input.shape:
         indices = ties.reordered(
             input, dim, indices, slice(0, k), lambda row: ties.least(row, k, sorted), largest, not sorted
@@ -70,7 +77,7 @@ def kthvalue(input: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> Any
     require(
         1 <= k <= _length(input, dim, "kthvalue"), f"kthvalue(): selected number k out of range for dimension {dim}"
     )
-    order = argsort(input, dim)
+    order = argsort(input, dim, stable=True)
     if input.shape:
         order = ties.reordered(input, dim, order, slice(k - 1, k), lambda row: ties.at_rank(row, k - 1))
     return picked(_Kth, input, dim, order, keepdim)
@@ -85,7 +92,7 @@ def _median(kind: Any, input: Tensor, dim: int | None, keepdim: bool, skip_nan: 
             return middle
         equal = (input == middle) | (input.isnan() & middle.isnan())  # these share the gradient
         return with_gradient("median", middle.clone(), [input], lambda g, at: g * at / at.sum(), [equal])
-    size, order = _length(input, dim, "median"), argsort(input, dim)
+    size, order = _length(input, dim, "median"), argsort(input, dim, stable=True)
     numbers = size - input.isnan().sum(dim, keepdim=True)
     rank = ((numbers - 1) // 2).clamp(min=0)
     if not skip_nan:
@@ -106,9 +113,8 @@ def nanmedian(input: Tensor, dim: int | None = None, keepdim: bool = False) -> A
 @op(method=True, saves=())
 def mode(input: Tensor, dim: int = -1, keepdim: bool = False) -> Any:
     """The smallest of the most frequent values."""
-    size, rows = _length(input, dim, "mode"), ops.atleast_1d(bare(input)).movedim(dim, -1)
-    values, order = sort(rows)
-    order = ties.reordered(rows, -1, order, slice(0, size), ties.quicksorted)
+    _length(input, dim, "mode")
+    values, order = sort(ops.atleast_1d(bare(input)).movedim(dim, -1))
     run_ends = searchsorted(values, values, right=True)
     longest = (run_ends - searchsorted(values, values)).argmax(-1, keepdim=True)
     indices = order.gather(-1, run_ends.gather(-1, longest) - 1).movedim(-1, dim)
@@ -200,7 +206,7 @@ def _distinct(input: Tensor, dim: int | None, in_order: bool, return_inverse: bo
     order = counting(count, input)
     if in_order:
         for column in reversed(rows.unbind(1)):
-            order = order[argsort(column[order])]
+            order = order[argsort(column[order], stable=True)]
     rows = rows[order]
     starts = ops.cat([constant(True, input, [min(count, 1)], dtypes.bool_), (rows[1:] != rows[:-1]).any(1)])
     firsts = true_positions(starts)

@@ -93,7 +93,7 @@ class SparseTensor(Tensor):
         require(
             other.is_sparse and other.dtype is self.dtype, "a sparse tensor can only take a sparse value of its dtype"
         )
-        vars(self).update(vars(other))
+        self.__dict__.update(vars(other))
         return self
 
     def _flat_positions(self) -> Tensor:
@@ -118,7 +118,8 @@ class SparseTensor(Tensor):
         return rows._put_rows(self._flat_positions(), self._entries, 0, True).reshape(self._size)
 
     def __repr__(self) -> str:
-        return f"tensor(indices={self._coordinates},\n       values={self._values()},\n       size={tuple(self._size)}, nnz={self._nnz()}, layout={self.layout})"
+        facts = f"size={tuple(self._size)}, nnz={self._nnz()}, layout={self.layout}"
+        return ",\n       ".join([f"tensor(indices={self._coordinates}", f"values={self._values()}", f"{facts})"])
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         return sparse_coo_tensor, (self._coordinates, self._entries, tuple(self._size))

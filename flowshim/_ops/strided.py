@@ -155,7 +155,8 @@ def _declare_copying(name: str, method: bool = False) -> None:
         )
 
 
-for _name in "as_strided diagonal expand permute select split split_with_sizes squeeze t transpose unbind unfold unsqueeze view".split():
+_VIEWS = "as_strided diagonal expand permute select split split_with_sizes squeeze t transpose unbind unfold unsqueeze"
+for _name in (*_VIEWS.split(), "view"):
     _declare_copying(_name)
 _declare_copying("narrow", method=True)
 

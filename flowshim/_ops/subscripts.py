@@ -13,7 +13,7 @@ from .._core import dtypes, modes
 from .._core.arguments import broadcast
 from .._core.declare import op, ops, update
 from .._core.errors import reject_real_torch, require
-from .._core.primitives import MOST_DIMS, can_read, constant, needs_grad
+from .._core.primitives import MOST_DIMS, bare, can_read, constant, needs_grad, with_gradient
 from .._core.promotion import beside
 from .._core.tensor import Tensor
 from .._core.writes import check_writable, write
@@ -225,7 +225,14 @@ def setitem(input: Tensor, index: Any, value: Any) -> None:
 
 @op(hidden=True, saves=())
 def _with_box(input: Tensor, values: Tensor, starts: list[int], stops: list[int], steps: list[int]) -> Tensor:
-    return C.slice_update(input.contiguous(), values, starts, stops, steps)
+    """OneFlow's own gradient reads a strided incoming one as if it were contiguous."""
+    shape, box = values.shape, tuple(map(slice, starts, stops, steps))
+
+    def backward(gradient: Tensor) -> tuple[Tensor, Tensor]:
+        return _with_box(gradient, constant(0, gradient, shape), starts, stops, steps), gradient[box]
+
+    value = C.slice_update(bare(input).contiguous(), bare(values), starts, stops, steps)
+    return with_gradient("copy_slices", value, [input, values], backward)
 
 
 @op(method=True, view=True)

@@ -1,4 +1,4 @@
-"""Which of several equal values topk, kthvalue and mode pick on CPU.
+"""Which of several equal values sort, topk, kthvalue and mode pick on CPU.
 
 PyTorch leaves that to its selection algorithms, which are not stable. Programs that rank tied scores print other
 numbers under another order, so the same textbook algorithms run here, on the few rows that hold ties.
@@ -14,7 +14,8 @@ from .._core.primitives import can_read
 from .._core.tensor import Tensor
 
 Item = tuple[float, int]  # a key and its place
-_MOST_ELEMENTS = 1 << 17  # beyond this, ties keep their order: these loops are Python's
+SHORT_RUN = 16  # up to here, quicksort is an insertion sort, which is stable
+_MOST_ELEMENTS = (1 << 15) - 1  # beyond this, ties keep their order: these loops are Python's
 
 
 def _by_key(items: list[Item]) -> list[Item]:
@@ -42,7 +43,7 @@ def quicksorted(items: list[Item]) -> list[Item]:
     pending = [(0, len(items))]
     while pending:
         first, last = pending.pop()
-        if last - first > 16:
+        if last - first > SHORT_RUN:
             cut = _partition(items, first, last)
             pending += [(first, cut), (cut, last)]
     return _by_key(items)

@@ -1,11 +1,13 @@
 """Which names of which modules are hints, and which are refused."""
 
 import collections.abc
+import contextlib
 import os
 import typing
 from collections.abc import Sequence
 from typing import Any
 
+from .._core.errors import LinAlgError, refuse
 from .._core.modes import OverridesOff
 from .._core.tensor import Tensor
 from .._ops.conversions import parse_to
@@ -15,7 +17,8 @@ COMPLEX = "OneFlow has no complex numbers"
 COMPILED = "compiled PyTorch extensions cannot run on OneFlow"
 TRACING = "flowshim runs eagerly and records no program; oneflow.nn.Graph compiles one"
 QUANTIZED = "OneFlow has no quantized tensors"
-TRANSFORMS = "function transforms are not implemented; use autograd.functional, or a loop"
+
+SHARDED = "use DistributedDataParallel, or OneFlow's global tensors"
 PROFILER = "PyTorch's profiler cannot see OneFlow; use a Python profiler"
 
 
@@ -59,6 +62,10 @@ def _cpu_autocast(enabled: bool = True, dtype: Any = None, cache_enabled: bool =
     return autocast("cpu", dtype, enabled)
 
 
+def _disabled_profile(enabled: bool = True, *_: Any, **__: Any) -> Any:
+    return refuse("torch.autograd.profiler.profile", PROFILER) if enabled else contextlib.nullcontext()
+
+
 class _Subscriptable:
     def __class_getitem__(cls, _: Any) -> type:
         return cls
@@ -73,9 +80,12 @@ _NO_DEVICE = {
 }
 _QUANTIZATION = refused(
     QUANTIZED,
-    "DeQuantStub QuantStub QConfig get_default_qat_qconfig convert fuse_modules fuse_modules_qat get_default_qconfig prepare prepare_qat quantize_dynamic",
+    "DeQuantStub QuantStub QConfig get_default_qat_qconfig convert fuse_modules fuse_modules_qat "
+    "get_default_qconfig prepare prepare_qat quantize_dynamic",
 )
 _ANOMALY = each(Unnoticed, "detect_anomaly set_detect_anomaly")
+
+Tensor.stft = Tensor.istft = lambda *_, **__: refuse("Tensor.stft and istft", COMPLEX)
 
 MODULES: dict[str, dict[str, Any]] = {
     "": {
@@ -83,10 +93,9 @@ MODULES: dict[str, dict[str, Any]] = {
         "ops": _Operators(),
         **each(no, "is_anomaly_enabled _is_tracing"),
         **refused(COMPLEX, "complex polar view_as_complex view_as_real imag stft istft"),
-        **refused(TRANSFORMS, "vmap"),
         **refused(QUANTIZED, "quantize_per_tensor quantize_per_channel"),
         **refused(TRACING, "Graph Node Value SymInt SymFloat SymBool"),
-        **refused("use tensors instead", "ByteStorage FloatStorage LongStorage"),
+        **refused("use tensors instead", "FloatStorage LongStorage"),
         **refused("only COO sparse tensors are supported", "sparse_csr_tensor sparse_csc_tensor"),
     },
     "fft": refused(COMPLEX, "fft fft2 fftn ifft ifft2 ifftn rfft rfft2 rfftn ihfft ihfft2 ihfftn"),
@@ -94,7 +103,7 @@ MODULES: dict[str, dict[str, Any]] = {
     "hub": refused("it would run a repository's code; clone and migrate that instead", "load list"),
     "autograd": _ANOMALY,
     "autograd.anomaly_mode": _ANOMALY,
-    "autograd.profiler": {**each(Unnoticed, "record_function emit_nvtx"), **refused(PROFILER, "profile")},
+    "autograd.profiler": {**each(Unnoticed, "record_function emit_nvtx"), "profile": _disabled_profile},
     "profiler": {
         "record_function": Unnoticed,
         **refused(PROFILER, "profile schedule tensorboard_trace_handler"),
@@ -154,6 +163,7 @@ MODULES: dict[str, dict[str, Any]] = {
         **dict(is_compiling=no, config=Settings(), optimize=lambda *_, **__: first),
         **refused(TRACING, "OptimizedModule"),
     },
+    "_dynamo.eval_frame": refused(TRACING, "OptimizedModule"),
     "_dynamo.utils": {"is_compile_supported": no},
     "_inductor": {},
     "_inductor.config": {"triton": Settings()},
@@ -175,13 +185,17 @@ MODULES: dict[str, dict[str, Any]] = {
     "onnx.symbolic_opset11": refused(TRACING, "select squeeze unsqueeze"),
     "onnx.operators": refused(TRACING, "shape_as_tensor"),
     "export": refused(TRACING, "export save load"),
-    "func": refused(TRANSFORMS, "functional_call grad hessian jacfwd jacrev jvp vjp vmap"),
     "library": {
         **each(lambda *_, **__: first, "register_fake impl_abstract impl"),
         **each(nothing, "register_autograd register_autocast define"),
         **dict(Library=_Library, custom_op=Refused(COMPILED)),
     },
     "_custom_ops": {},
+    "distributed.algorithms": {},
+    "distributed.algorithms.join": refused("give each rank the same number of batches", "Join Joinable JoinHook"),
+    "distributed.fsdp": refused(SHARDED, "FullyShardedDataParallel FSDPModule ShardingStrategy MixedPrecision"),
+    "distributed.tensor": refused(SHARDED, "DTensor Replicate Shard Placement"),
+    "distributed.device_mesh": refused(SHARDED, "DeviceMesh init_device_mesh"),
     "utils.cpp_extension": {
         "CUDA_HOME": None,
         **refused(COMPILED, "load load_inline BuildExtension CppExtension CUDAExtension"),
@@ -203,6 +217,7 @@ MODULES: dict[str, dict[str, Any]] = {
         **each(nothing, "_log_api_usage_once _get_tracing_state _jit_set_profiling_mode _jit_set_profiling_executor"),
         **each(OverridesOff, "DisableTorchFunction DisableTorchFunctionSubclass"),
         **each(Tensor, "_TensorBase TensorBase"),
+        "_LinAlgError": LinAlgError,
         **each(nothing, "_jit_override_can_fuse_on_cpu _jit_override_can_fuse_on_gpu _jit_set_texpr_fuser_enabled"),
         **dict(DispatchKey=Settings(), DispatchKeySet=first, _get_privateuse1_backend_name=lambda: "privateuseone"),
         **refused(TRACING, "Graph Node Value"),

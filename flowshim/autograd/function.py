@@ -121,7 +121,8 @@ class _Node:
         count = len(self.is_tensor)
         if len(results) < count or any(extra is not None for extra in results[count:]):
             raise RuntimeError(
-                f"function {name}Backward returned an incorrect number of gradients (expected {count}, got {len(results)})"
+                f"function {name}Backward returned an incorrect number of gradients "
+                f"(expected {count}, got {len(results)})"
             )
         return [result for result, is_tensor in zip(results, self.is_tensor) if is_tensor]
 

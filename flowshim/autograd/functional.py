@@ -26,7 +26,7 @@ def _sources(inputs: Any, create_graph: bool) -> tuple[Tensor, ...]:
     )
 
 
-def _pulled_back(outputs: Any, sources: Any, seeds: Any, create_graph: bool) -> tuple[Tensor, ...]:
+def pulled_back(outputs: Any, sources: Any, seeds: Any, create_graph: bool) -> tuple[Tensor, ...]:
     live = [(output, seed) for output, seed in zip(outputs, seeds) if output.requires_grad]
     if not live:
         return tuple(map(ops.zeros_like, sources))
@@ -41,7 +41,7 @@ def _finished(value: Any, create_graph: bool) -> Any:
 def vjp(func: Function, inputs: Any, v: Any = None, create_graph: bool = False, strict: bool = False) -> Any:
     sources = _sources(inputs, create_graph)
     outputs = func(*sources)
-    product = _pulled_back(_as_tuple(outputs), sources, _as_tuple(v), create_graph)
+    product = pulled_back(_as_tuple(outputs), sources, _as_tuple(v), create_graph)
     return _finished((outputs, _shaped_as(product, inputs)), create_graph)
 
 
@@ -50,7 +50,7 @@ def jvp(func: Function, inputs: Any, v: Any = None, create_graph: bool = False, 
     sources = _sources(inputs, create_graph)
     outputs = func(*sources)
     probes = [ops.zeros_like(output, requires_grad=True) for output in _as_tuple(outputs)]
-    product = _pulled_back(_pulled_back(_as_tuple(outputs), sources, probes, True), probes, _as_tuple(v), create_graph)
+    product = pulled_back(pulled_back(_as_tuple(outputs), sources, probes, True), probes, _as_tuple(v), create_graph)
     return _finished((outputs, _shaped_as(product, outputs)), create_graph)
 
 
@@ -67,7 +67,7 @@ def jacobian(
     outputs = func(*sources)
     blocks = []
     for output in _as_tuple(outputs):
-        rows = [_pulled_back([element], sources, [None], create_graph) for element in output.reshape(-1)]
+        rows = [pulled_back([element], sources, [None], create_graph) for element in output.reshape(-1)]
         blocks.append(
             _shaped_as(
                 [ops.stack(part).reshape(*output.shape, *x.shape) for part, x in zip(zip(*rows), sources)], inputs
@@ -92,7 +92,7 @@ def vhp(func: Function, inputs: Any, v: Any = None, create_graph: bool = False, 
 
     def slopes(*sources: Tensor) -> tuple[Tensor, ...]:
         values.append(func(*sources))
-        return _pulled_back(values, sources, [None], True)
+        return pulled_back(values, sources, [None], True)
 
     product = vjp(slopes, inputs, v, create_graph)[1]
     return _finished(values[0], create_graph), product

@@ -1,12 +1,10 @@
 """torch.cuda. Without a usable GPU, what PyTorch allows there works, and the rest raises with the reason."""
 
 import secrets
-import time
 from typing import Any
 
-from .._backend import flow, inline
+from .._backend import flow
 from .._core import devices
-from .._core.arrays import from_array, to_array
 from .._core.errors import OutOfMemoryError as OutOfMemoryError
 from .._core.exports import missing
 from .._core.tensor import Tensor

@@ -10,6 +10,8 @@ from ..overrides import has_torch_function_unary as has_torch_function_unary
 from ..overrides import has_torch_function_variadic as has_torch_function_variadic
 from ._attention import multi_head_attention_forward as multi_head_attention_forward
 
+from . import _reduction as _Reduction  # noqa: F401  # isort: skip
+
 export(globals())
 
 
