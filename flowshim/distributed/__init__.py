@@ -67,7 +67,9 @@ __all__ = [
     "gather",
     "gather_object",
     "get_backend",
+    "get_default_backend_for_device",
     "get_global_rank",
+    "get_node_local_rank",
     "get_group_rank",
     "get_process_group_ranks",
     "get_rank",
@@ -117,6 +119,16 @@ def is_nccl_available() -> bool:
 
 def is_mpi_available() -> bool:
     return False
+
+
+def get_default_backend_for_device(device: object) -> str:
+    return Backend.NCCL if str(device).startswith("cuda") else Backend.GLOO
+
+
+def get_node_local_rank(fallback_rank: int | None = None) -> int:
+    if "LOCAL_RANK" not in os.environ and fallback_rank is None:
+        raise RuntimeError("LOCAL_RANK is not in the environment. Pass fallback_rank to allow that.")
+    return int(os.environ.get("LOCAL_RANK", str(fallback_rank)))
 
 
 def is_torchelastic_launched() -> bool:

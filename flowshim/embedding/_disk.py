@@ -63,8 +63,12 @@ class DiskStore:
     def reset_state(self, fills: dict[str, float]) -> None:
         for name in self.fills:
             self._columns.pop(name).close()
+        self.fills = {}
+        columns = {name: MappedArray(self._folder, np.float32, self._shape) for name in fills}
+        for column in columns.values():  # a full disk raises here, before the table has changed any further
+            column.reserve(self._count)
         self.fills = dict(fills)
-        self._columns.update({name: MappedArray(self._folder, np.float32, self._shape) for name in fills})
+        self._columns.update(columns)
         for name in fills:
             self._prepare(name, 0, self._count)
 

@@ -36,7 +36,7 @@ class OneEmbeddingStore:
         self._written = MappedArray(folder, np.bool_, (rows,))
         self._written.reserve(rows)
         self.fills: dict[str, float] = {}
-        scratch = tempfile.mkdtemp(prefix="scratch-", dir=folder)
+        scratch = tempfile.mkdtemp(prefix=".one-embedding-scratch-", dir=folder)
         self._remove_scratch = weakref.finalize(self, shutil.rmtree, scratch, ignore_errors=True)
         # _init divides the capacity among OneFlow's ranks. Here each rank has a whole store of its own.
         options = replace(plan, capacity=rows * flow.env.get_world_size()).store_options(scratch)

@@ -113,6 +113,7 @@ class Shard:
                 }
             )
         elif not counters:
+            self.optimizer = None
             self.store.reset_state(fills)
             counters.update(fresh)
         counters["rows"] = "in the table"  # so that even SGD's state shows that it has taken steps

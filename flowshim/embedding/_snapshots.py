@@ -60,7 +60,7 @@ def lock(path: Path) -> Callable[[], None]:
         file.close()
         raise busy if error.errno in (errno.EACCES, errno.EAGAIN) else error from None
     _locked.add(path)
-    for left_over in (*path.glob("snapshots/.partial-*"), *path.glob("scratch-*/")):
+    for left_over in (*path.glob("snapshots/.partial-*"), *path.glob(".one-embedding-scratch-*")):
         shutil.rmtree(left_over, ignore_errors=True)
 
     def unlock() -> None:
