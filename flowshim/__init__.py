@@ -69,4 +69,5 @@ def __getattr__(name: str) -> _typing.Any:
 
 _native.install()
 _native.set_num_threads(get_num_threads())
-_ranks.after_import()
+if _ranks.after_import():
+    _importlib.import_module(".distributed._watch", __name__).start(_ranks.master_address)

@@ -70,11 +70,10 @@ def mark_taken() -> None:
     os.environ[TAKEN] = _from_environment()
 
 
-def after_import() -> None:
-    """Call it once all of flowshim is there. It makes the ranks end together."""
-    if sys.modules["oneflow"].env.get_world_size() > 1:
+def after_import() -> bool:
+    """Whether this process is one of several ranks. If so, its children will not take its place."""
+    joined = bool(sys.modules["oneflow"].env.get_world_size() > 1)
+    if joined:
         os.environ.pop(JOIN, None)
         mark_taken()
-        from flowshim.distributed import _watch
-
-        _watch.start(master_address)
+    return joined
