@@ -3,6 +3,7 @@
 src/kernels computes, src/adapter registers that with OneFlow, and src/eager answers the commonest calls in C++.
 """
 
+import functools
 import importlib.util
 import os
 import sys
@@ -27,6 +28,7 @@ def _say(message: str) -> None:
         print(f"flowshim: {message}", file=sys.stderr, flush=True)
 
 
+@functools.cache
 def _announce_build() -> None:
     _say("compiling the CPU kernels. This is done once, and takes up to a minute.")
 

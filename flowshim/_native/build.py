@@ -114,7 +114,7 @@ def _extra_flags() -> list[str]:
 def _compiler() -> list[str]:
     command = shlex.split(os.environ.get("CXX", "")) or ["g++"]
     if shutil.which(command[0]) is None:
-        raise Unavailable(f"there is no C++ compiler ({command[0]}). Install g++ 9 or later")
+        raise Unavailable(f"there is no C++ compiler ({command[0]}). Install g++")
     return command
 
 
@@ -169,18 +169,24 @@ def _compile(level: str, target: Path, scratch: Path, announce: Callable[[], Non
 
 
 @contextlib.contextmanager
-def _alone(folder: Path) -> Iterator[None]:
+def _alone(folder: Path, announce: Callable[[], None]) -> Iterator[None]:
     with open(folder / "lock", "w") as lock:
-        with contextlib.suppress(OSError):  # some network file systems have no locks; then each process builds
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            announce()
             fcntl.flock(lock, fcntl.LOCK_EX)
+        except OSError:  # some network file systems have no locks; then each process builds
+            pass
         yield
 
 
 def _drop_unused(folder: Path) -> None:
+    """Old builds, and the scratch folders of builds that were killed."""
     for path in folder.iterdir():
         with contextlib.suppress(OSError):
-            if path.suffix in (".o", ".so", ".failed") and time.time() - path.stat().st_atime > _UNUSED_SECONDS:
-                path.unlink()
+            if path.name != "lock" and time.time() - path.stat().st_atime > _UNUSED_SECONDS:
+                shutil.rmtree(path) if path.is_dir() else path.unlink()
 
 
 def plugin_path(level: str, announce: Callable[[], None], retry: bool = False) -> Path:
@@ -199,7 +205,7 @@ def plugin_path(level: str, announce: Callable[[], None], retry: bool = False) -
     if target.exists():
         return target
     failure = target.with_name(f"{_digest(target.name, _compiler())}.failed")
-    with _alone(target.parent):
+    with _alone(target.parent, announce):
         if target.exists():
             return target
         if not retry and failure.exists() and time.time() - failure.stat().st_mtime < _RETRY_SECONDS:

@@ -2,6 +2,7 @@
 // exactly right, and declines the rest, bad arguments included: the Python function then runs, or raises.
 #pragma once
 
+#include <algorithm>
 #include <initializer_list>
 
 #include "../adapter/tensor.h"

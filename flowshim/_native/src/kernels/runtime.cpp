@@ -22,11 +22,7 @@ bool forked = false;
 
 constexpr size_t kAlignment = 64;
 constexpr size_t kHugePage = 2 << 20;
-#ifdef __SANITIZE_ADDRESS__
-constexpr size_t kSmallestKept = SIZE_MAX;  // exact blocks, so that the sanitizer sees every overrun
-#else
 constexpr size_t kSmallestKept = 32 << 10;
-#endif
 
 // Eight sizes for each power of two, so that tensors of nearly one size share blocks.
 size_t size_class(size_t bytes) {
@@ -132,6 +128,11 @@ void parallel_for(int64_t count, int64_t cost_each, Callback<int64_t, int64_t> b
   if (failure) std::rethrow_exception(failure);
 }
 
+#ifdef __SANITIZE_ADDRESS__
+// Exact blocks, so that the sanitizer sees every overrun.
+void* allocate(size_t bytes) { return operator new(bytes, std::align_val_t{kAlignment}); }
+void release(void* block, size_t) { operator delete(block, std::align_val_t{kAlignment}); }
+#else
 void* allocate(size_t bytes) {
   if (bytes > size_t{1} << 48) throw std::bad_alloc();
   if (bytes >= kSmallestKept) return cache.take(size_class(bytes));
@@ -148,5 +149,6 @@ void release(void* block, size_t bytes) {
   auto* aligned = static_cast<unsigned char*>(block);
   std::free(aligned - aligned[-1]);
 }
+#endif
 
 }  // namespace flowshim

@@ -123,10 +123,15 @@ struct Half {
 
 FLOWSHIM_INLINE Vec load(const Half* p, int count = kLanes) {
 #if defined(__AVX512F__)
-  return _mm512_cvtph_ps(_mm256_maskz_loadu_epi16((1u << count) - 1, p));
+  return _mm512_cvtph_ps(count == kLanes ? _mm256_loadu_si256(reinterpret_cast<const __m256i*>(p))
+                                         : _mm256_maskz_loadu_epi16((1u << count) - 1, p));
 #elif defined(__AVX2__)
   __m128i packed{};
-  std::memcpy(&packed, p, count * sizeof(Half));
+  if (count == kLanes) {
+    std::memcpy(&packed, p, sizeof packed);
+  } else {
+    std::memcpy(&packed, p, count * sizeof(Half));
+  }
   return _mm256_cvtph_ps(packed);
 #else
   Ints packed{};
@@ -139,10 +144,16 @@ FLOWSHIM_INLINE Vec load(const Half* p, int count = kLanes) {
 
 FLOWSHIM_INLINE void store(Half* p, Vec v, int count = kLanes) {
 #if defined(__AVX512F__)
-  _mm256_mask_storeu_epi16(p, (1u << count) - 1, _mm512_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT));
+  __m256i packed = _mm512_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT);
+  if (count == kLanes) return _mm256_storeu_si256(reinterpret_cast<__m256i*>(p), packed);
+  _mm256_mask_storeu_epi16(p, (1u << count) - 1, packed);
 #elif defined(__AVX2__)
   __m128i packed = _mm256_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT);
-  std::memcpy(p, &packed, count * sizeof(Half));
+  if (count == kLanes) {
+    std::memcpy(p, &packed, sizeof packed);
+  } else {
+    std::memcpy(p, &packed, count * sizeof(Half));
+  }
 #else
   Vec magnitude = abs(v);
   Ints rebiased = bits(magnitude) - (112 << 23);
