@@ -19,18 +19,19 @@ from flowmigrate.verify.text import details, headline
 TRAIN = Path(__file__).with_name("models_train.py")
 # Name: where the model comes from, what builds it, the side of its input, and its other arguments.
 FAMILIES = {
-    "ResNet-50": ("torchvision", "resnet50", 64, {}),
+    "ResNet-50": ("torchvision", "resnet50", 32, {}),
     "AlexNet": ("torchvision", "alexnet", 64, {}),
-    "VGG-16": ("torchvision", "vgg16", 32, {}),
+    # With the full 4096-wide head, the four runs would need 10 GiB.
+    "VGG-16": ("timm", "vgg16", 32, {"mlp_ratio": 0.125}),
     "SqueezeNet": ("torchvision", "squeezenet1_1", 64, {}),
-    "DenseNet-161": ("torchvision", "densenet161", 64, {}),
+    "DenseNet-161": ("torchvision", "densenet161", 32, {}),
     "Inception-v3": ("torchvision", "inception_v3", 107, {"aux_logits": False, "init_weights": True}),
     "GoogLeNet": ("torchvision", "googlenet", 64, {"init_weights": True}),
     "ShuffleNet-v2": ("torchvision", "shufflenet_v2_x1_0", 64, {}),
     "MobileNet-v2": ("torchvision", "mobilenet_v2", 64, {}),
     "MobileNet-v3": ("torchvision", "mobilenet_v3_large", 64, {}),
-    "ResNeXt-50": ("torchvision", "resnext50_32x4d", 64, {}),
-    "Wide-ResNet-50": ("torchvision", "wide_resnet50_2", 64, {}),
+    "ResNeXt-50": ("torchvision", "resnext50_32x4d", 32, {}),
+    "Wide-ResNet-50": ("torchvision", "wide_resnet50_2", 32, {}),
     "MNASNet": ("torchvision", "mnasnet1_0", 64, {}),
     "ConvMixer": ("timm", "convmixer_768_32", 28, {}),
     "ResMLP": ("timm", "resmlp_12_224", 64, {"img_size": 64}),

@@ -135,7 +135,7 @@ class Side:
         link.describe = lambda: _environment(framework)
         link.tell("environment", facts=link.describe())
         if link.role == "float64":
-            compute_in_float64(framework)
+            compute_in_float64(framework, updates_too=not link.aligned)
 
 
 class _NoPort:

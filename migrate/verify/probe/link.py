@@ -55,17 +55,21 @@ class Link:
 
         `about` describes it to the judge, who also gets both sides' `facts`. A `kept` tensor lives from step to step.
         """
+        event = None if self.leads else self._inbox.take(self.numbered(key))
+        # A twin has had unchanged values since it took them over.
+        if not self.leads and (event is None or (self.role != "port" and event.facts.get("same"))):
+            return
         array = None if tensor is None else to_array(tensor, copy=False)
-        if tensor is not None and array is None:
-            return
         facts = {**(facts or {}), "dtype": None if tensor is None else dtype_name(tensor)}
-        if self.leads and kept:
-            facts.update(self._change(key, array))
-        event = self.exchange(self.numbered(key), facts, None if facts.get("same") else array)
-        if event is None or (array is None and event.array is None):
+        if tensor is not None and array is None:
+            if self.leads:
+                self.numbered(key)
             return
-        if self.role != "port" and event.facts.get("same"):  # a twin has had these values since it took them over
-            self.tell("noise", number=event.number, error=0.0)
+        if event is None:
+            facts.update(self._change(key, array) if kept else {})
+            self._broadcast.send(self.numbered(key), facts, None if facts.get("same") else array)
+            return
+        if array is None and event.array is None:
             return
         want = np.zeros_like(array) if event.array is None else event.array
         got = np.zeros_like(want) if array is None else array

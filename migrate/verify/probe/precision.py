@@ -9,20 +9,22 @@ _NOT_ARITHMETIC = ("_like", "new_", "copy", "clone", "view", "nextafter", "nan_t
 _COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")  # they must see a Python number as the narrow type does
 
 
-def compute_in_float64(torch: Any) -> None:
+def compute_in_float64(torch: Any, updates_too: bool) -> None:
+    """`updates_too` includes elementwise operations in place, which is how optimizers work."""
     from torch.utils._python_dispatch import TorchDispatchMode
 
     narrow = (torch.float32, torch.float16, torch.bfloat16)
 
     @functools.cache
     def is_arithmetic(function: Any) -> bool:
-        """Views, writes, draws, conversions and factories stay as they are."""
+        """Views, draws, conversions and factories stay as they are."""
         schema = function._schema
+        is_update = updates_too and schema.name.endswith("_") and torch.Tag.pointwise in function.tags
         return not (
-            any(value.alias_info for value in (*schema.arguments, *schema.returns))
+            (any(value.alias_info for value in (*schema.arguments, *schema.returns)) and not is_update)
             or torch.Tag.nondeterministic_seeded in function.tags
             or any(word in schema.name for word in _NOT_ARITHMETIC)
-            or schema.name.partition("::")[2] in _COMPARISONS
+            or schema.name.partition("::")[2].rstrip("_") in _COMPARISONS
         )
 
     def narrow_type(values: Any) -> Any:
@@ -59,6 +61,8 @@ def compute_in_float64(torch: Any) -> None:
                 result = function(*wide, **{name: cast(value, kind, torch.float64) for name, value in kwargs.items()})
             except RuntimeError:  # no float64 kernel
                 return function(*args, **kwargs)
+            if function._schema.is_mutable:
+                return args[0].copy_(result)
             if function._schema.name == "aten::native_batch_norm":  # it updates its statistics without saying so
                 for statistic, updated in zip(args[3:5], wide[3:5]):
                     if statistic is not None:

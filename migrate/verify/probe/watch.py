@@ -33,6 +33,7 @@ class Watch:
         self._unloaded: set[int] = set()
         self._called: dict[int, int] = {}  # in this step: the order of modules' first calls
         self._hooked: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+        self._read_settings: dict[tuple[int, bool], dict[str, Any]] = {}
         self._consumers: dict[int, dict[str, Any]] = {}
 
     def install(self) -> None:
@@ -57,6 +58,8 @@ class Watch:
     def _create(self, original: Callable, module: Any, /, *args: Any, **kwargs: Any) -> None:
         original(module, *args, **kwargs)
         self.models.born(module)
+        for training in (True, False):  # a module that has died may have had this id
+            self._read_settings.pop((id(module), training), None)
 
     def _load(self, original: Callable, module: Any, /, *args: Any, **kwargs: Any) -> Any:
         result = original(module, *args, **kwargs)
@@ -93,7 +96,7 @@ class Watch:
         finally:
             self._stack.pop()
         if self.link.aligned:
-            facts = {"settings": settings_of(module)}
+            facts = {"settings": self._settings(module)}
             for path, tensor in list(tensors_in(self.framework, result))[: 1 if inner else None]:
                 key, output = (
                     ("output", name.model, name.path, path),
@@ -121,7 +124,7 @@ class Watch:
                     described = {**about, "role": "input", "tensor": f"{label}{path}", "caller": caller}
                     facts = {
                         "requires_grad": tensor.requires_grad,
-                        "settings": {} if parent is None else settings_of(parent),
+                        "settings": {} if parent is None else self._settings(parent),
                     }
                     self.link.compare(("input", name.model, name.path, path), tensor, described, facts)
                     if id(tensor) in self._hooked and not module._modules:
@@ -190,7 +193,7 @@ class Watch:
         if self._in_step or not self.is_active():
             return original(optimizer, *args, **kwargs)
         where = user_line()
-        options = {id(p): {"class": type(optimizer).__name__, **group} for p, group in _parameters(optimizer)}
+        options = {id(parameter): settings for parameter, settings in _parameters(optimizer)}
         weights = self._all_weights()
         for model in list(self.models.roots):
             if model not in self._fresh:
@@ -210,9 +213,16 @@ class Watch:
         self._end_step(where)
         return result
 
+    def _settings(self, module: Any) -> dict[str, Any]:
+        """Read once a step and mode, and only where the judge needs them."""
+        key = (id(module), module.training)
+        if key not in self._read_settings:
+            self._read_settings[key] = settings_of(module) if self.link.role in ("reference", "port") else {}
+        return self._read_settings[key]
+
     def _end_step(self, where: str | None) -> None:
         self._had_backward = False
-        for of_this_step in (self._checked, self._called):
+        for of_this_step in (self._checked, self._called, self._read_settings):
             of_this_step.clear()
         self._consumers = {key: self._consumers[key] for key in self._hooked}
         self.link.end_step(where)
@@ -235,7 +245,7 @@ class Watch:
 
     def _compare_weight(self, weight: Weight, role: str, where: str | None, settings: dict | None = None) -> None:
         if settings is None and weight.owner is not None:
-            settings = settings_of(weight.owner)
+            settings = self._settings(weight.owner)
         about = {**weight.about, "role": role, "tensor": weight.name, "where": where, "is_buffer": weight.is_buffer}
         facts = {"settings": settings or {}, "unloaded": id(weight.tensor) in self._unloaded}
         self.link.compare(("weight", *self._key(weight)), weight.tensor, about, facts, kept=True)
@@ -247,7 +257,7 @@ class Watch:
             about = {**weight.about, "role": role, "tensor": weight.name, "where": where}
             facts = {
                 "settings": {
-                    **(settings_of(weight.owner) if weight.owner is not None else {}),
+                    **(self._settings(weight.owner) if weight.owner is not None else {}),
                     "requires_grad": weight.tensor.requires_grad,
                 }
             }
@@ -293,5 +303,6 @@ def _parameters(optimizer: Any) -> list[tuple[Any, dict[str, Any]]]:
         settings = {
             name: plain(value) for name, value in options.items() if name != "params" and plain(value) is not None
         }
+        settings["class"] = type(optimizer).__name__
         found += [(parameter, settings) for parameter in parameters]
     return found
