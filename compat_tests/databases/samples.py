@@ -42,7 +42,7 @@ def rebuilt(framework, value, device, strided=False):
         held = plain(torch, value)
         dtype = getattr(framework, held.dtype)
         if strided and held.data.ndim:
-            tensor = framework.tensor(np.stack([held.data.T] * 2, -1), dtype=dtype, device=device)[..., 1]
+            tensor = framework.tensor(np.stack([held.data.T] * 2, -1).copy(), dtype=dtype, device=device)[..., 1]
             tensor = tensor.permute(list(range(held.data.ndim))[::-1])
         else:
             tensor = framework.tensor(held.data, dtype=dtype, device=device)

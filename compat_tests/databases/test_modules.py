@@ -17,7 +17,10 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 def sweep(variant, cases, run, device):
     failures = {}
     for name, case in cases:
-        want = plain(torch, run(torch, name, case, "cpu"))
+        try:
+            want = plain(torch, run(torch, name, case, "cpu"))
+        except RuntimeError:
+            continue  # the database holds a few samples that PyTorch itself rejects
         try:
             assert_close(want, plain(flowshim, run(flowshim, name, case, device)))
         except Exception as error:

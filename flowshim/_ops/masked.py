@@ -37,7 +37,7 @@ def _declare_along(name: str, neutral: float, apply: Any = None) -> None:
     @op(name, module=_MASKED)
     def along(input: Tensor, dim: int, *, dtype: Any = None, mask: Any = None) -> Tensor:
         values = _filled(input, mask, neutral, dtype)
-        return (apply or getattr(ops, name))(values, dim, dtype=values.dtype)
+        return (apply or getattr(ops, name))(values, dim, dtype=values.dtype if name.startswith("cum") else None)
 
 
 for _name, _neutral in {"sum": 0, "prod": 1, "amax": -INF, "amin": INF, "argmax": -INF, "argmin": INF}.items():

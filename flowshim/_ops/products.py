@@ -223,6 +223,8 @@ def multi_dot(tensors: Sequence[Tensor]) -> Tensor:
 
     def product(first: int, last: int) -> Tensor:
         cut = cheapest(first, last)[1]
+        if len(tensors) == 3 == last - first + 1 and sizes[0] * sizes[2] * (sizes[1] + sizes[3]) == cheapest(0, 2)[0]:
+            cut = 1  # PyTorch breaks a tie between three factors to the left
         return tensors[first] if first == last else matmul(product(first, cut), product(cut + 1, last))
 
     return product(0, len(tensors) - 1)
