@@ -4,15 +4,23 @@ import os
 import signal
 import sys
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import NoReturn
 
 from .codemod.model import UsageError
 from .codemod.support import flowshim_folder
 
 
+def not_redirected(environment: Mapping[str, str]) -> dict[str, str]:
+    """An environment in which torch is PyTorch, even if this process hands a redirect on to its children."""
+    entries = filter(None, environment.get("PYTHONPATH", "").split(os.pathsep))
+    kept = [entry for entry in entries if Path(entry).parts[-2:] != ("flowshim", "_site")]
+    return {**environment, "PYTHONPATH": os.pathsep.join(kept)}
+
+
 def redirected(environment: Mapping[str, str]) -> dict[str, str]:
     """An environment in which every Python process redirects torch from its start."""
-    path = [str(flowshim_folder() / "_site"), *filter(None, [environment.get("PYTHONPATH")])]
+    path = [str(flowshim_folder() / "_site"), *filter(None, [not_redirected(environment)["PYTHONPATH"]])]
     return {**environment, "PYTHONPATH": os.pathsep.join(path)}
 
 

@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ..run import redirected
+from ..run import not_redirected, redirected
 from .probe.wire import HEADER
 
 TWINS = ("float64", "threads")  # PyTorch against itself
@@ -82,7 +82,7 @@ class Runs(contextlib.ExitStack):
             "MPLBACKEND": "Agg",
             **os.environ,
         }
-        eager = {**environment, "TORCHDYNAMO_DISABLE": "1", "PYTORCH_JIT": "0"}
+        eager = {**not_redirected(environment), "TORCHDYNAMO_DISABLE": "1", "PYTORCH_JIT": "0"}
         try:
             self._spawn(job.torch_python, [configs[role] for role in ("reference", *TWINS)], eager)
             self._spawn(sys.executable, [configs["port"]], redirected(environment))

@@ -1,11 +1,13 @@
 """Whole comparisons, each of four processes."""
 
 import json
+import os
 from pathlib import Path
 
 import pytest
 
 from compat_tests.migrate.helpers import flowmigrate, read, write
+from flowmigrate.run import redirected
 from flowmigrate.verify import assert_agrees, compare
 
 EXAMPLE = Path(__file__).parents[3] / "examples/knowledge_graph/train.py"
@@ -63,11 +65,16 @@ def port(old, new):
     return "port.py"
 
 
-def test_a_faithful_port_passes_and_leaves_the_users_files_alone(tmp_path):
+def test_a_faithful_port_passes_and_leaves_the_users_files_alone(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", redirected(os.environ)["PYTHONPATH"])  # as in a suite that uses the redirect
     against = port("import torch\nfrom torch", "import flowshim as torch\nfrom flowshim")
     before = read(tmp_path)
     result = assert_agrees("train.py", against=against)
     assert (result.steps, result.findings) == (6, [])
+    assert [result.environments[run]["framework"].split()[0] for run in ("reference", "port")] == [
+        "PyTorch",
+        "flowshim",
+    ]
     assert read(tmp_path) == before and not Path("out").exists()
 
 

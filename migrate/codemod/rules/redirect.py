@@ -17,6 +17,7 @@ _UNPICKLERS = frozenset(
     for module in ("pickle", "_pickle", "cPickle", "dill", "cloudpickle", "joblib", "six.moves.cPickle")
     for name in ("load", "loads", "Unpickler")
 ) | {"pandas.read_pickle", "shelve.open"}
+_VERSION_QUERIES = ("importlib.metadata.version", "importlib.metadata.distribution")
 
 
 def apply(file: File) -> None:
@@ -56,6 +57,8 @@ def _needs(file: File) -> Iterator[tuple[Position, str, bool]]:
         ):
             if file.project.uses_torch:
                 yield use.position, "a pickle that holds tensors imports torch", False
+        elif use.name in _VERSION_QUERIES and [getattr(value, "value", None) for value in call.args] == ["torch"]:
+            yield use.position, "it asks which torch is installed", False
         elif use.name in ("builtins.exec", "builtins.eval") and re.search(
             r"(import|from)\W+torch\b", ast.unparse(call)
         ):

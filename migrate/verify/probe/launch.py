@@ -29,7 +29,8 @@ from .wire import Waiting
 def main(encoded: str) -> None:
     configs = json.loads(encoded)
     if configs[0]["role"] != "port":
-        importlib.import_module("torch")
+        if importlib.import_module("torch").__name__ != "torch":
+            sys.exit("in this interpreter `import torch` does not give PyTorch; name another with --torch-python")
         with contextlib.suppress(ImportError):
             importlib.import_module("torch._dynamo")  # any optimizer would, in each of the three
     Side(_fork(configs)).run()

@@ -15,6 +15,7 @@ LINE = "import flowshim.redirect"
         "if a: @; import timm\n",
         "import importlib\n@\nimport flowshim\ndef f(name): importlib.import_module(name)  # torch\n",
         "import pickle\n@\nimport flowshim\npickle.load(f)\n",
+        "from importlib.metadata import version\n@\nversion('torch')\n",
         "@\nexec('import torch')\n",
     ],
 )
