@@ -31,6 +31,7 @@ y = (A(2, 3, 4).permute(2, 0, 1) + 1).permute(1, 2, 0).view(-1); y
 x = A(4); v = x._version; x.add_(1); x[0] = 2; x.data.add_(1); x._version - v
 x = A(2, 2); x.view(torch.int32)[0, 1] = 0; x, T([1.5]).bfloat16().view(torch.uint8), T([192, 63], dtype=torch.uint8).view(torch.bfloat16)
 x = A(2, 3); x[1].data_ptr() - x.data_ptr(), x[1].untyped_storage().data_ptr() == x.data_ptr(), x[1].detach().untyped_storage().nbytes(), x.t().stride(), x[1]._base is not None
+import ctypes; x = A(2, 3).bfloat16(); list(ctypes.string_at(x[1].data_ptr(), 6))
 # Gradients through writes
 x = G(4); y = x * 1; v = y[1:3]; y.mul_(3); v.exp_(); (y.sum() + 2 * v.sum()).backward(); x.grad, y, v
 x = G(3); out = torch.zeros(3, 3);;for i in range(3): out[i] = x * i + out[i - 1].clone();;out.square().sum().backward(); x.grad

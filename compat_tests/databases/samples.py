@@ -56,6 +56,12 @@ def rebuilt(framework, value, device, strided=False):
         return items if isinstance(value, list) else tuple(items)
     if isinstance(value, dict):
         return {key: rebuilt(framework, item, device, strided) for key, item in value.items()}
+    if isinstance(value, torch.nn.TransformerEncoderLayer):
+        attention = value.self_attn
+        settings = (attention.embed_dim, attention.num_heads, value.linear1.out_features, value.dropout.p)
+        layout = {"batch_first": attention.batch_first, "norm_first": value.norm_first}
+        framework.manual_seed(0)
+        return framework.nn.TransformerEncoderLayer(*settings, rebuilt(framework, value.activation, device), **layout)
     if isinstance(value, torch.nn.PairwiseDistance):
         return framework.nn.PairwiseDistance(value.norm, value.eps, value.keepdim)
     if getattr(value, "__module__", "") in ("torch.nn.functional", "torch._C._nn", "torch") and callable(value):

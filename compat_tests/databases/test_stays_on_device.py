@@ -16,6 +16,14 @@ MAY_READ = {"value_range", "item", "tolist", "true_positions", "reordered", "mul
 MAY_READ |= {"_with_blanks", "fractional_max_pool"}
 
 
+def needs_lapack(call):
+    """The exceptions that the table names."""
+    order = call.args[1] if call.args[1:] else call.kwargs.get("ord", call.kwargs.get("p"))
+    if call.path == "linalg.matrix_power":
+        return order < 0
+    return order in {"norm": ["nuc"], "linalg.norm": ["nuc", 2, -2], "linalg.matrix_norm": ["nuc", 2, -2]}.get(call.path, [])
+
+
 def sweep_on_stock_kernels():
     import flowshim
     from compat_tests.databases.test_operators import against_torch, first_order, sweep
@@ -31,7 +39,7 @@ def sweep_on_stock_kernels():
     def run(framework, call, device):
         readers.clear()
         outcome = first_order(framework, call, device)
-        if readers - MAY_READ and statuses.get(f"torch.{call.path}") == "device":
+        if readers - MAY_READ and statuses.get(f"torch.{call.path}") == "device" and not needs_lapack(call):
             trips[call.path] = set(readers)
         return outcome
 

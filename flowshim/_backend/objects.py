@@ -47,3 +47,14 @@ def exchange(first: Any, second: Any) -> None:
     one[0], one[1], other[0], other[1] = other[0], other[1], one[0], one[1]
     word_at(one[0] + _BACK_POINTER).value = id(first)
     word_at(other[0] + _BACK_POINTER).value = id(second)
+
+
+_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+
+def memory_address(tensor: Any) -> int:
+    """Where the memory starts that a local tensor is a part of. DLPack tells, for any dtype but bool."""
+    capsule = flow._oneflow_internal.to_dlpack(tensor)
+    return word_at(_capsule_pointer(capsule, b"dltensor")).value

@@ -157,6 +157,8 @@ def reinterpret(input: Tensor, dtype: Any) -> Tensor:
     """view(dtype). The memory is shared where NumPy can express both sides."""
     if dtype is input.dtype:
         return alias(input)
+    if input.shape and not input.numel():
+        return input.new_empty([*input.shape[:-1], input.shape[-1] * input.dtype.bytes // dtype.bytes], dtype=dtype)
     array = to_array(input)
     if input.dtype is dtypes.bfloat16:
         array = np.asarray(np.array(array, order="C").view(np.uint32) >> 16, np.uint16)

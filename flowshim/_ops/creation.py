@@ -16,6 +16,7 @@ from .._core.memory import mark_exported
 from .._core.primitives import check_fits, filled
 from .._core.state import state
 from .._core.tensor import Tensor
+from .storages import UntypedStorage
 
 _HINTS = {"pin_memory", "memory_format", "names"}
 
@@ -124,6 +125,8 @@ def as_tensor(data: Any, dtype: Any = None, device: Any = None) -> Tensor:
 
 @op(view=True)
 def asarray(obj: Any, *, dtype: Any = None, device: Any = None, copy: Any = None, requires_grad: Any = None) -> Tensor:
+    if isinstance(obj, UntypedStorage):
+        obj = obj._elements() if dtype is None else obj._elements().view(dtype)
     result = as_tensor(obj, dtype, device)
     result = result.clone() if copy else result
     return result.requires_grad_() if requires_grad else result

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._backend.objects import StockTensor
+from .._backend.objects import StockTensor, memory_address
 from .._core import devices, dtypes
 from .._core.arguments import axis
 from .._core.arrays import from_array, to_array
@@ -111,12 +111,14 @@ def stride(self: Tensor, dim: Any = None) -> Any:
 
 @method
 def data_ptr(self: Tensor) -> int:
-    """The address, where NumPy can tell it. Elsewhere a number that is equal just when the memory is."""
+    if not self.is_local:
+        return data_ptr(self.detach().to_local())
     if not self.numel():
         return 0
-    if self.is_cuda or self.dtype is dtypes.bfloat16 or views_are_copies(self):
-        offset = 0 if views_are_copies(self) else self.storage_offset()
-        return int((id(memory_of(self)) << 40) + offset * self.dtype.bytes)
+    if self.is_lazy or (self.is_cuda and self.dtype is dtypes.bool_):
+        return id(memory_of(self))  # no address is to be had; this is at least equal just when the memory is
+    if self.is_cuda or self.dtype is dtypes.bfloat16:
+        return int(memory_address(self) + self.storage_offset() * self.dtype.bytes)
     return int(to_array(self).ctypes.data)
 
 

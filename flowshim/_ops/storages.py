@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from .._core import dtypes
 from .._core.declare import ops
 from .._core.memory import extent_of
@@ -14,6 +16,18 @@ class UntypedStorage:
     def __init__(self, tensor: Tensor) -> None:
         self._tensor = tensor.detach()
         self.device = tensor.device
+
+    @classmethod
+    def from_file(cls, filename: str, shared: bool = False, nbytes: int = 0) -> "UntypedStorage":
+        """Maps the file, as safetensors asks. Unless `shared`, writes stay in this process."""
+        return cls(ops.from_numpy(np.memmap(filename, np.uint8, "r+" if shared else "c", shape=nbytes)))
+
+    def untyped(self) -> "UntypedStorage":
+        return UntypedStorage(self._tensor)
+
+    def __getitem__(self, index: Any) -> Any:
+        items = self._elements() if isinstance(self, TypedStorage) else self._elements().view(dtypes.uint8)
+        return type(self)(ops.from_numpy(items[index].numpy())) if isinstance(index, slice) else items[index].item()
 
     def data_ptr(self) -> int:
         tensor = self._tensor

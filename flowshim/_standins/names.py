@@ -194,6 +194,7 @@ MODULES: dict[str, dict[str, Any]] = {
     "distributed.algorithms": {},
     "distributed.algorithms.join": refused("give each rank the same number of batches", "Join Joinable JoinHook"),
     "distributed.fsdp": refused(SHARDED, "FullyShardedDataParallel FSDPModule ShardingStrategy MixedPrecision"),
+    "distributed.fsdp.fully_sharded_data_parallel": refused(SHARDED, "FullyShardedDataParallel"),
     "distributed.tensor": refused(SHARDED, "DTensor Replicate Shard Placement"),
     "distributed.device_mesh": refused(SHARDED, "DeviceMesh init_device_mesh"),
     "utils.cpp_extension": {
