@@ -22,7 +22,9 @@ def cases(text):
 
 def _evaluate(torch, program):
     *body, last = ast.parse(program.removeprefix("!").replace(";;", "\n")).body
-    names = dict(torch=torch, nn=torch.nn, F=torch.nn.functional, T=torch.tensor, np=np, copy=copy, pickle=pickle, io=io)
+    names = dict(
+        torch=torch, nn=torch.nn, F=torch.nn.functional, T=torch.tensor, np=np, copy=copy, pickle=pickle, io=io
+    )
     names.update(inf=math.inf, nan=math.nan, Function=torch.autograd.Function, grad=torch.autograd.grad)
     names["R"] = lambda *shape: torch.randn(shape)
     names["G"] = lambda *shape: torch.randn(shape, requires_grad=True)

@@ -49,7 +49,7 @@ x = A(2); x.to(torch.int), x.to("cpu", torch.double), x.to(device="cpu", dtype=t
 x = G(2); x.tag = "a"; x.sum().backward(); c = copy.deepcopy(x); p = pickle.loads(pickle.dumps(x)); c, c.tag, c.grad, c.requires_grad, p, p.tag, copy.copy(x).requires_grad
 p = nn.Parameter(A(2)); a, b = copy.deepcopy([p, p]); a is b, type(a).__name__, type(p * 1).__name__, type(p.data).__name__, type(pickle.loads(pickle.dumps(p))).__name__, pickle.loads(pickle.dumps(A(2).bfloat16()))
 !copy.deepcopy(G(1) * 2)
-x = A(2); {x: 1}[x], x in {x}, hasattr(x, "nonsense"), hasattr(torch, "nonsense"), x.layout == torch.strided, torch.__version__ >= "2.9", torch.__version__ > (1, 13)
+x = A(2); str(type(x)), repr(nn.Parameter), {x: 1}[x], x in {x}, hasattr(x, "nonsense"), hasattr(torch, "nonsense"), x.layout == torch.strided, torch.__version__ >= "2.9", torch.__version__ > (1, 13)
 class Sub(torch.Tensor):;; @classmethod;; def __torch_function__(cls, f, types, args=(), kwargs=None): return "sum!" if f.__name__ == "sum" else super().__torch_function__(f, types, args, kwargs);;x = A(2).as_subclass(Sub); x.sum(), type(x + 1).__name__, (x + 1).tolist()
 """
 

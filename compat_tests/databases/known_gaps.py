@@ -10,7 +10,11 @@ GAPS = [
     ("OneFlow has no second derivative", {"second"}, "nn.functional.grid_sample grid_sampler_2d grid_sampler_3d"),
     ("PyTorch's is NaN, and ours zero", {"second"}, "linalg.norm@subgradients_at_zero masked.logaddexp"),
     ("PyTorch rounds the weights to float32", {"second"}, "cov"),
-    ("over one element the gradient is zero, and PyTorch's is noise", {"float32", "strided"}, "nn.functional.layer_norm"),
+    (
+        "over one element the gradient is zero, and PyTorch's is noise",
+        {"float32", "strided"},
+        "nn.functional.layer_norm",
+    ),
     (
         "a clone is contiguous here, so the same draws land in other places",
         {"strided"},

@@ -21,7 +21,9 @@ def needs_lapack(call):
     order = call.args[1] if call.args[1:] else call.kwargs.get("ord", call.kwargs.get("p"))
     if call.path == "linalg.matrix_power":
         return order < 0
-    return order in {"norm": ["nuc"], "linalg.norm": ["nuc", 2, -2], "linalg.matrix_norm": ["nuc", 2, -2]}.get(call.path, [])
+    return order in {"norm": ["nuc"], "linalg.norm": ["nuc", 2, -2], "linalg.matrix_norm": ["nuc", 2, -2]}.get(
+        call.path, []
+    )
 
 
 def sweep_on_stock_kernels():

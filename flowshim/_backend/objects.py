@@ -55,6 +55,6 @@ _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c
 
 
 def memory_address(tensor: Any) -> int:
-    """Where the memory starts that a local tensor is a part of. DLPack tells, for any dtype but bool."""
+    """Of a local tensor's first element. DLPack tells, for any dtype but bool."""
     capsule = flow._oneflow_internal.to_dlpack(tensor)
     return word_at(_capsule_pointer(capsule, b"dltensor")).value

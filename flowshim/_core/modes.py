@@ -74,6 +74,8 @@ def _autocast(declaration: Any, plain: Callable[..., Any], args: Any, kwargs: An
         applies = declaration.autocast in ("float32", f"{'cuda' if tensor.is_cuda else 'cpu'} float32")
         return tensor.to(dtypes.float32) if applies else tensor
 
+    if declaration.view and not declaration.autocast:  # it only passes the call on
+        return plain(args, kwargs)
     if declaration.autocast:
         args, kwargs = map_tensors((args, kwargs), converted)
     state.autocast = {}  # what an op is made of keeps the precision that the op was given

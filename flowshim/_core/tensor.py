@@ -80,5 +80,11 @@ class Parameter(Tensor, StockParameter):
         return "Parameter containing:\n" + Tensor.__repr__(self)
 
 
+def _class_repr(cls: type) -> str:
+    """Libraries such as tensorboardX look for `torch` in str(type(x))."""
+    return type.__repr__(cls).replace("'flowshim.", "'torch.", 1)
+
+
+type(Tensor).__repr__ = _class_repr  # type: ignore[assignment]
 spelling.install()
 objects.build_results_as(Tensor, Parameter)

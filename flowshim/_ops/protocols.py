@@ -118,7 +118,7 @@ def data_ptr(self: Tensor) -> int:
     if self.is_lazy or (self.is_cuda and self.dtype is dtypes.bool_):
         return id(memory_of(self))  # no address is to be had; this is at least equal just when the memory is
     if self.is_cuda or self.dtype is dtypes.bfloat16:
-        return int(memory_address(self) + self.storage_offset() * self.dtype.bytes)
+        return memory_address(self)
     return int(to_array(self).ctypes.data)
 
 
