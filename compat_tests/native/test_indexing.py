@@ -26,13 +26,19 @@ def test_topk(natively, k, largest):
 
 @pytest.mark.parametrize("dim", [0, 1, 2])
 @pytest.mark.parametrize("descending", [False, True])
-def test_sort_is_stable(natively, dim, descending):
-    def run(torch, x):
-        return x.sort(dim=dim, descending=descending, stable=True), x.argsort(
-            dim=dim, descending=descending, stable=True
-        )
+@pytest.mark.parametrize("stable", [False, True])
+def test_sort_orders_ties_as_pytorch_does(natively, dim, descending, stable):
+    options = {"dim": dim, "descending": descending, "stable": stable}
+    natively(lambda torch, x: [x.sort(**options), x.argsort(**options)], with_ties_and_holes(3, 70, 19), grad=True)
 
-    natively(run, with_ties_and_holes(3, 70, 19), grad=True)
+
+def test_returned_indices_count_as_saved(plugin):
+    import flowshim
+
+    values, indices = flowshim.ones(2, 3, requires_grad=True).max(1)
+    indices.fill_(2)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        values.sum().backward()
 
 
 @pytest.mark.parametrize("dim", [0, 1, 2])

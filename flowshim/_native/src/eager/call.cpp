@@ -282,7 +282,7 @@ Object Call::results(std::initializer_list<const Tensor*> tensors) {
   for (const Tensor* tensor : tensors) {
     PyObject* object = Object(tensor->to_python()).release();
     PyTuple_SET_ITEM(tuple.get(), i++, object);
-    if (tensor->requires_grad) tracked.push_back(object);
+    (tensor->requires_grad ? tracked : more_tensors_).push_back(object);  // indices may be saved too
   }
   if (!tracked.empty()) add_history(tracked);
   return tuple;

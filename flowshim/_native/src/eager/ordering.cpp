@@ -35,10 +35,10 @@ template <bool kWithValues>
 Object sort(Call& call) {
   Tensor x = call.floats(0);
   int dim = call.dim_from(call.integer(1, -1), x.ndim());
-  bool descending = call.flag(2);
-  call.flag(3);
+  bool descending = call.flag(2), stable = call.flag(3);
   if (call.declined() || x.shape[dim] > INT32_MAX) return {};
-  Tensor positions = positions_along(x, dim, x.shape[dim], [=](auto... rows) { kernels::sort(rows..., descending); });
+  Tensor positions =
+      positions_along(x, dim, x.shape[dim], [=](auto... rows) { kernels::sort(rows..., descending, stable); });
   return kWithValues ? with_values(call, x, dim, positions) : call.result(positions);
 }
 

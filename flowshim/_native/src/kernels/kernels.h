@@ -88,7 +88,7 @@ void cumulative_sum(float* out, const float* in, const Lines& lines, bool backwa
 
 // ---- ordering.cpp
 
-void sort(int64_t* positions, const float* x, int64_t rows, int64_t length, bool descending);  // stable
+void sort(int64_t* positions, const float* x, int64_t rows, int64_t length, bool descending, bool stable);
 void top_k(int64_t* positions, const float* x, int64_t rows, int64_t length, int64_t k, bool largest, bool sorted);
 void find_extremes(int64_t* positions, const float* x, const Lines& lines, bool maximum);  // lines under 2^24 long
 int64_t count_true(const uint8_t* mask, int64_t length);

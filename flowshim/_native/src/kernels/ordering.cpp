@@ -18,6 +18,11 @@ uint64_t sort_key(float value, int64_t position, bool descending) {
   return uint64_t(descending ? ~rank : rank) << 32 | position;
 }
 
+bool has_ties(const uint64_t* sorted, int64_t count) {
+  return std::adjacent_find(sorted, sorted + count, [](uint64_t a, uint64_t b) { return a >> 32 == b >> 32; }) !=
+         sorted + count;
+}
+
 // Returns whichever of the two buffers ends up sorted.
 uint64_t* sort_keys(uint64_t* keys, uint64_t* spare, int64_t count) {
   if (count < 64) return std::sort(keys, keys + count), keys;
@@ -46,7 +51,7 @@ bool select_without_ties(uint64_t* keys, const float* x, int64_t length, int64_t
     bar = x[uint32_t(keys[k - 1])], count = k;
   }
   std::partial_sort(keys, keys + k, keys + count);
-  return std::adjacent_find(keys, keys + k, [](uint64_t a, uint64_t b) { return a >> 32 == b >> 32; }) == keys + k;
+  return !has_ties(keys, k);
 }
 
 bool ranks_before(uint64_t a, uint64_t b) { return a >> 32 < b >> 32; }
@@ -61,12 +66,17 @@ void copy_positions(int64_t* positions, const uint64_t* keys, int64_t count) {
 
 }  // namespace
 
-void sort(int64_t* positions, const float* x, int64_t rows, int64_t length, bool descending) {
+void sort(int64_t* positions, const float* x, int64_t rows, int64_t length, bool descending, bool stable) {
   parallel_for(rows, length * 16, [=](int64_t begin, int64_t end) {
     Scratch<uint64_t> keys(2 * length);
     for (int64_t r = begin; r < end; ++r) {
       fill_keys(keys, x + r * length, length, descending);
-      copy_positions(positions + r * length, sort_keys(keys, keys + length, length), length);
+      uint64_t* sorted = sort_keys(keys, keys + length, length);
+      if (!stable && has_ties(sorted, length)) {  // their order is then that of PyTorch's algorithm
+        fill_keys(sorted, x + r * length, length, descending);
+        std::sort(sorted, sorted + length, ranks_before);
+      }
+      copy_positions(positions + r * length, sorted, length);
     }
   });
 }
