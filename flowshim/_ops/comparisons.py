@@ -8,7 +8,7 @@ import numpy as np
 from .._backend import C
 from .._core import dtypes
 from .._core.arguments import Operand, broadcast, number, tensor_argument
-from .._core.declare import op, ops
+from .._core.declare import method, op, ops
 from .._core.dtypes import bool_, is_float
 from .._core.errors import require
 from .._core.primitives import bare, carrier, cast, constant, hollow
@@ -63,7 +63,14 @@ def bitwise_not(input: Tensor) -> Tensor:
     return C.logical_not(input) if input.dtype is bool_ else -input - 1
 
 
-Tensor.__invert__ = bitwise_not
+@method
+def __invert__(self: Tensor) -> Tensor:
+    require(
+        not is_float(self.dtype),
+        "~ (operator.invert) is only implemented on integer and Boolean-type tensors",
+        TypeError,
+    )
+    return bitwise_not(self)
 
 
 @op(method=True, inplace=True, operator="lshift", cast=BITS, host=True)

@@ -129,7 +129,7 @@ def embedding_bag(
 ) -> Tensor:
     require(mode in ("sum", "mean", "max"), "mode has to be one of sum, mean or max", ValueError)
     bags, count = _bags(input, offsets, include_last_offset)
-    ids = input.reshape(input.numel())[: bags.numel()]
+    ids = checked_index(input.reshape(input.numel())[: bags.numel()], weight.shape[0], error=RuntimeError)
     rows = embedding(ids, weight, padding_idx, max_norm, norm_type, scale_grad_by_freq, sparse)
     if per_sample_weights is not None:
         require(

@@ -1,6 +1,8 @@
 """Tensors as Python objects: numbers, iteration, NumPy, copying, pickling, and questions about them."""
 
 import copy
+import sys
+import traceback
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,6 +14,7 @@ from .._core.arguments import axis
 from .._core.arrays import from_array, to_array
 from .._core.declare import method, op, ops
 from .._core.errors import require
+from .._core.grad_mode import is_grad_enabled
 from .._core.memory import mark_exported, memory_of, views_are_copies
 from .._core.primitives import is_dense
 from .._core.tensor import Parameter, Tensor, own_attributes
@@ -28,9 +31,16 @@ def tolist(input: Tensor) -> Any:
     return to_array(input).tolist()
 
 
+def _called_by_oneflow() -> bool:
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(sys._getframe()))
+    return next((name for name in modules if not name.startswith("flowshim.")), "").startswith("oneflow.")
+
+
 @op(function=False, method=True, view=True)
 def numpy(input: Tensor, *, force: bool = False) -> Any:
-    """Unlike PyTorch's, it takes any tensor: OneFlow's own code relies on that."""
+    """It also takes tensors that PyTorch's rejects, since OneFlow's own code relies on that."""
+    if input.requires_grad and not force and is_grad_enabled() and not _called_by_oneflow():
+        raise RuntimeError("Can't call numpy() on Tensor that requires grad. Use tensor.detach().numpy() instead.")
     if input.is_cuda or input.dtype is dtypes.bfloat16 or views_are_copies(input):
         return to_array(input)
     return to_array(mark_exported(input))
