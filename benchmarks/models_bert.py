@@ -9,12 +9,13 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from pydoc_data.topics import topics
 
 import numpy as np
 
 MODEL = "google-bert/bert-base-uncased"
 LENGTHS, LIMIT = (10, 128, 512), 1e-4
-TEXT = "A port that exits with no error can still be wrong, so both frameworks read the same words. "
+TEXT = " ".join(topics["execmodel"].split())  # English prose that comes with Python
 
 
 def encode(destination: str, dtype: str) -> None:
@@ -24,7 +25,7 @@ def encode(destination: str, dtype: str) -> None:
     tokenizer, model = AutoTokenizer.from_pretrained(MODEL), AutoModel.from_pretrained(MODEL).to(getattr(torch, dtype))
     states = {}
     for length in LENGTHS:
-        texts = [TEXT * 40, TEXT * (length // 40) + "Short."]  # the second is padded
+        texts = [TEXT, TEXT[-2 * length :]]  # the second is padded
         batch = tokenizer(texts, padding="max_length", truncation=True, max_length=length, return_tensors="pt")
         with torch.no_grad():
             states[str(length)] = model(**batch).last_hidden_state.numpy()
