@@ -91,7 +91,8 @@ class MappedArray:
         """Maps fresh rows in one call, where writing them would fault on each page."""
         first = start * self._row_bytes // mmap.PAGESIZE * mmap.PAGESIZE
         with contextlib.suppress(OSError):  # Linux before 5.14
-            self._map.madvise(_MADV_POPULATE_WRITE, first, stop * self._row_bytes - first)
+            for advice in (mmap.MADV_WILLNEED, _MADV_POPULATE_WRITE):
+                self._map.madvise(advice, first, stop * self._row_bytes - first)
 
     def evict(self) -> None:
         """Drops the pages from the page cache, to measure a cold start."""
