@@ -30,7 +30,7 @@ def _declare(name: str, kernel: Function, *also: str, slope: Function | None = N
 
 _declare("exp", C.exp, saves="result")
 _declare("expm1", C.expm1, "special.expm1", saves="result")
-_declare("exp2", lambda x: 2.0**x, "special.exp2", saves="result")
+_declare("exp2", lambda x: ops.pow(2.0, x), "special.exp2", saves="result")
 _declare("log", C.log)
 _declare("log1p", C.log1p, "special.log1p")
 _declare("log2", C.log2)
