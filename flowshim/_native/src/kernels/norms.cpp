@@ -11,13 +11,31 @@ using namespace simd;
 FLOWSHIM_INLINE Vec value(const Difference& x, Spot at) { return x.b ? at(x.a) - at(x.b) + x.shift : at(x.a); }
 
 template <class Norm, class Line>
-FLOWSHIM_INLINE Vec norm_of(Norm kind, const Line& line, const Difference& x) {
+FLOWSHIM_INLINE Vec total_of(Norm kind, const Line& line, const Difference& x) {
   auto term = [&](Spot at) INLINED { return kind.term(value(x, at)); };
   if constexpr (Norm::kIsMaximum) {
     return largest(line, term);
   } else {
-    return kind.root(line.sum(term));
+    return line.sum(term);
   }
+}
+
+// The commonest case: a loop with nothing else in it, which reads ahead of the hardware.
+template <class Norm>
+void totals_of_short_rows(Norm kind, float* y, const float* x, int64_t rows, int64_t length) {
+  constexpr int64_t kAhead = 1024;
+  parallel_for(rows, length + kLanes, [=](int64_t begin, int64_t end) {
+    const int64_t width = length;
+    const float* row = x + begin * width;
+    for (float *out = y + begin, *last = y + end; out < last; ++out, row += width) {
+      Vec total{};
+      for_vectors(width, [&](int64_t i, int count) INLINED {
+        __builtin_prefetch(row + i + kAhead);
+        total = Norm::combine(total, kind.term(load(row + i, count)));
+      });
+      *out = fold(total, [](Vec a, Vec b) INLINED { return Norm::combine(a, b); })[0];
+    }
+  });
 }
 
 // Elements that tie for the maximum share its gradient.
@@ -30,7 +48,14 @@ FLOWSHIM_INLINE Vec shared(Norm, const Line& line, const Difference& x, Vec norm
 }  // namespace
 
 void norm(float* y, const Difference& x, const Lines& lines, float p) {
-  with_norm(p, [&](auto kind) { for_lines(lines, 1, [=](auto line) { line.put(y, norm_of(kind, line, x)); }); });
+  with_norm(p, [&](auto kind) {
+    if (!x.b && lines.inner == 1 && lines.length <= 2 * kSumBlock * kLanes) {
+      totals_of_short_rows(kind, y, x.a, lines.outer, lines.length);
+    } else {
+      for_lines(lines, 1, [=](auto line) { line.put(y, total_of(kind, line, x)); });
+    }
+    for_spots(lines.count(), 1, [=](Spot at) INLINED { at.set(y, kind.root(at(y))); });  // a vector of roots at a time
+  });
 }
 
 void norm_backward(float* dx, const float* dy, const float* y, const Difference& x, const Lines& lines, float p) {
@@ -46,7 +71,7 @@ void norm_backward(float* dx, const float* dy, const float* y, const Difference&
 void normalize(float* y, float* norms, const float* x, const Lines& lines, float p, float eps) {
   with_norm(p, [&](auto kind) {
     for_lines(lines, 2, [=](auto line) {
-      Vec norm = norm_of(kind, line, {x}), divisor = norm < eps ? splat(eps) : norm;
+      Vec norm = kind.root(total_of(kind, line, {x})), divisor = norm < eps ? splat(eps) : norm;
       line.put(norms, norm);
       line.each([=](Spot at) INLINED { at.set(y, at(x) / divisor); });
     });
