@@ -11,7 +11,7 @@ demo: $(VENV)/.installed-verify
 	$(PYTHON) examples/demo.py
 
 test: install
-	PATH="$(abspath $(VENV))/bin:$$PATH" $(PYTHON) -m pytest -n 2
+	PATH="$(abspath $(VENV))/bin:$$PATH" $(PYTHON) -m pytest -n 2 --dist worksteal
 
 install: $(VENV)/.installed-$(EXTRAS)
 

@@ -16,11 +16,6 @@ GAPS = [
         "nn.functional.layer_norm",
     ),
     (
-        "a clone is contiguous here, so the same draws land in other places",
-        {"strided"},
-        "cauchy exponential geometric log_normal normal@in_place uniform",
-    ),
-    (
         "PyTorch rounds, or overflows, inside the kernel; flowshim computes it in float32",
         {"float16"},
         "native_batch_norm nn.functional.layer_norm nn.functional.normalize nn.functional.soft_margin_loss "

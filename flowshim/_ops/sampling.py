@@ -332,7 +332,9 @@ def multinomial(input: Tensor, num_samples: int, replacement: bool = False, *, g
     )
     require(not holds_anywhere(weights.sum(-1) <= 0), "invalid multinomial distribution (sum of probabilities <= 0)")
     if not replacement or num_samples == 1:
-        race = weights / exponential_(ops.empty_like(weights), generator=generator)
+        race = weights / in_memory_order(
+            weights, lambda shape: exponential_(weights.new_empty(shape), generator=generator)
+        )
         return race.argmax(-1, keepdim=True) if num_samples == 1 else race.topk(num_samples).indices
     if weights.is_cuda or weights.is_lazy:
         totals = weights.cumsum(-1)
