@@ -1,7 +1,11 @@
 """Backward passes, grad(), hooks, grad modes and custom Functions."""
 # ruff: noqa: E501
 
+import pytest
+
 from compat_tests.snippets import cases, check
+
+pytestmark = pytest.mark.every_mode
 
 PROGRAMS = r"""
 w, x = G(3, 3), G(2, 3); y = (x @ w).tanh().sum() + (w.t() * 2).sum(); g, = grad(y, x, retain_graph=True); y.backward(); g, w.grad

@@ -1,7 +1,11 @@
 """What shares memory, and what a write through it does to values and gradients."""
 # ruff: noqa: E501
 
+import pytest
+
 from compat_tests.snippets import cases, check
+
+pytestmark = pytest.mark.every_mode
 
 PROGRAMS = r"""
 x = A(3, 4); x[1].detach()[2], x[1:].data.view(-1)[1:3], nn.Parameter(x[2])[1:], x[1].detach().storage_offset()

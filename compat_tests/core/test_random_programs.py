@@ -1,11 +1,13 @@
 """Random chains of views, indexing, in-place writes and mixed dtypes, on both frameworks."""
 
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from compat_tests.oracle import compare
 
+pytestmark = pytest.mark.every_mode
 seeded = settings(max_examples=250, derandomize=True, deadline=None, database=None)
 
 # Each step takes the framework, two of the tensors made so far, and a small number. All tensors are at least 1-D.

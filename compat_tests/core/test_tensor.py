@@ -1,7 +1,11 @@
 """Tensors as Python objects: construction, dtypes, devices, printing, copying."""
 # ruff: noqa: E501
 
+import pytest
+
 from compat_tests.snippets import cases, check
+
+pytestmark = pytest.mark.every_mode
 
 PROGRAMS = r"""
 T([]), T([[], []]), T(True), T([1, 2.5]), T([True, 2]), T(np.float64(1)), T([np.float32(1), 2]), T([np.ones(2), np.zeros(2)]), T(range(3)), T(np.arange(3, dtype="int32")), T([T(1.0), T(2)]), T(2**60 + 1)

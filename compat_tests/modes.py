@@ -1,0 +1,50 @@
+"""A test marked `every_mode` gets an id for each of flowshim's modes, and its body runs in that mode's worker.
+
+Its fixtures are set up in pytest's process, so their values must pickle, as its parameters must. The default mode has a
+worker too: in pytest's process, an earlier test's nn.Graph may have changed how ops run.
+"""
+
+import importlib
+import inspect
+
+import pytest
+
+from compat_tests.workers import MODES, Worker
+
+HERE = "here"  # pytest's own process and environment, for --pdb and -s
+_workers = {mode: Worker(mode) for mode in MODES}
+
+
+def pytest_generate_tests(metafunc):
+    if metafunc.definition.get_closest_marker("every_mode"):
+        if "mode" not in metafunc.fixturenames:
+            metafunc.fixturenames.append("mode")
+        metafunc.parametrize("mode", list(dict.fromkeys(metafunc.config.getoption("--mode") or MODES)))
+
+
+def _run_test(module, name, arguments):
+    """Returns the reason, if the test skips."""
+    try:
+        getattr(importlib.import_module(module), name)(**arguments)
+    except pytest.skip.Exception as skip:
+        return str(skip)
+    except pytest.fail.Exception as failure:
+        raise AssertionError(str(failure)) from failure
+    return None
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_pyfunc_call(pyfuncitem):
+    if not pyfuncitem.get_closest_marker("every_mode") or (mode := pyfuncitem.callspec.params["mode"]) == HERE:
+        return None
+    values = pyfuncitem.funcargs
+    arguments = {name: values[name] for name in inspect.signature(pyfuncitem.obj).parameters if name in values}
+    skipped = _workers[mode].call(_run_test, pyfuncitem.module.__name__, pyfuncitem.originalname, arguments)
+    if skipped is not None:
+        pytest.skip(skipped)
+    return True
+
+
+def pytest_unconfigure():
+    for worker in _workers.values():
+        worker.close()
