@@ -21,6 +21,8 @@ def plain(framework, value):
     if isinstance(value, framework.Tensor):
         dtype = str(value.dtype).rsplit(".", 1)[-1]
         value = value.detach().to_dense().cpu()
+        if dtype.startswith("complex"):  # NumPy has neither complex32 nor a lazy conjugate
+            value = value.to(framework.complex128).resolve_conj()
         return Array(dtype, np.array((value.float() if dtype == "bfloat16" else value).numpy()))
     if isinstance(value, dict):
         return {key: plain(framework, item) for key, item in value.items()}

@@ -1,31 +1,96 @@
-"""The one list of known gaps. Each must still fail: a gap that closes has to leave the list."""
+"""The one list of known gaps. Each is a strict expected failure: a gap that closes has to leave the list."""
 
-# (the reason, the variants that it concerns or None for all, the entries)
+from dataclasses import dataclass
+
+from compat_tests.workers import WorkerDied
+
+
+@dataclass(frozen=True)
+class Gap:
+    reason: str
+    error: type[Exception]  # what every failing sample must raise: a built-in class, or WorkerDied
+    text: str  # with this in its message
+    where: dict[str, str]  # variants -> entries, both separated by spaces
+    modes: str = ""  # all, unless some are named
+
+    def explains(self, error):
+        return isinstance(error, self.error) and self.text in str(error)
+
+    def pairs(self):
+        return [(v, name) for variants, names in self.where.items() for v in variants.split() for name in names.split()]
+
+
+_FOURIER = "fft.fft fft.fft2 fft.fftn fft.ifft fft.ifft2 fft.ifftn fft.ihfft fft.ihfft2 fft.ihfftn"
+_FOURIER += " fft.rfft fft.rfft2 fft.rfftn"
+_CASTS = "float32 strided method int64 float16"
+_TOLERANCE = "Not equal to tolerance"
+_GRID_SAMPLE = "nn.functional.grid_sample grid_sampler_2d grid_sampler_3d"
 GAPS = [
-    ("its result would be uint64", None, "hash_tensor"),
-    ("refuses bin edges that do not rise", {"float32", "strided", "second", "overwritten"}, "histogramdd"),
-    ("refuses a gradient that PyTorch gets wrong", {"float32", "method", "float16", "second"}, "as_strided_scatter"),
-    ("does not resize its target", {"inplace"}, "addbmm"),
-    ("refuses half precision, in which PyTorch returns NaN", {"float16"}, "matrix_exp"),
-    ("OneFlow has no second derivative", {"second"}, "nn.functional.grid_sample grid_sampler_2d grid_sampler_3d"),
-    ("PyTorch's is NaN, and ours zero", {"second"}, "linalg.norm@subgradients_at_zero masked.logaddexp"),
-    ("PyTorch rounds the weights to float32", {"second"}, "cov"),
-    (
-        "over one element the gradient is zero, and PyTorch's is noise",
-        {"float32", "strided"},
-        "nn.functional.layer_norm",
+    Gap(
+        "its result would be complex", NotImplementedError, "OneFlow has no complex numbers",
+        {
+            "float32 second overwritten": f"{_FOURIER} complex linalg.eig linalg.eigvals polar stft view_as_complex",
+            "strided": f"{_FOURIER} complex linalg.eig linalg.eigvals polar stft",
+            "int64": _FOURIER,
+            "float16": "complex polar view_as_complex",
+            "method": "stft",
+        },
     ),
-    (
-        "PyTorch rounds, or overflows, inside the kernel; flowshim computes it in float32",
-        {"float16"},
-        "native_batch_norm nn.functional.layer_norm nn.functional.normalize nn.functional.soft_margin_loss "
-        "nn.functional.grid_sample grid_sampler_2d grid_sampler_3d",
+    Gap(
+        "there are no complex dtypes", NotImplementedError, "does not support the dtype complex",
+        {
+            f"{_CASTS} second overwritten": "cdouble cfloat chalf",
+            "complex64": "imag istft nn.functional.silu@complex view_as_real",
+        },
     ),
-]
+    Gap("there is no int16", NotImplementedError, "does not support the dtype int16", {_CASTS: "short"}),
+    Gap("its result would be uint64", AttributeError, "no attribute 'hash_tensor'", {_CASTS: "hash_tensor"}),
+    Gap("refuses bin edges that do not rise", ValueError, "monotonically", {"float32 strided": "histogramdd"}),
+    Gap(
+        "refuses a gradient that PyTorch gets wrong", NotImplementedError, "the gradient of as_strided_scatter",
+        {"float32 method float16 second overwritten": "as_strided_scatter"},
+    ),
+    Gap("does not resize its target", RuntimeError, "doesn't match the broadcast shape", {"inplace": "addbmm"}),
+    Gap(
+        "refuses half precision, in which PyTorch returns NaN", RuntimeError, "Expected a float32 or float64 tensor",
+        {"float16": "matrix_exp"},
+    ),
+    Gap("OneFlow has no second derivative", Exception, "op grid_sample_grad is not found", {"second": _GRID_SAMPLE}),
+    Gap(
+        "PyTorch's is NaN, and ours zero", AssertionError, "nan location mismatch",
+        {"second": "linalg.norm@subgradients_at_zero masked.logaddexp"},
+    ),
+    Gap("PyTorch rounds the weights to float32", AssertionError, _TOLERANCE, {"second": "cov"}),
+    Gap(
+        "over one element the gradient is zero, and PyTorch's is noise", AssertionError, _TOLERANCE,
+        {"float32 strided": "nn.functional.layer_norm"},
+    ),
+    Gap(
+        "PyTorch rounds inside the kernel; flowshim computes it in float32", AssertionError, _TOLERANCE,
+        {"float16": f"native_batch_norm nn.functional.layer_norm {_GRID_SAMPLE}"},
+    ),
+    Gap(
+        "PyTorch overflows inside the kernel; flowshim computes it in float32", AssertionError, "inf location mismatch",
+        {"float16": "nn.functional.normalize nn.functional.soft_margin_loss"},
+    ),
+    Gap(
+        "OneFlow refuses a write to a view whose elements overlap", RuntimeError, "less than needed space",
+        {"overwritten": "unfold"}, modes="native0",
+    ),
+    Gap(
+        "on OneFlow's own thread, that refusal aborts", WorkerDied, "less than needed space",
+        {"overwritten": "unfold"}, modes="inline0",
+    ),
+]  # fmt: skip
+
+_BY_ID = {(mode, *pair): gap for gap in GAPS for pair in gap.pairs() for mode in gap.modes.split() or [None]}
 
 
-def assert_only_known_gaps(variant, tried, failures):
-    known = {name for _, variants, names in GAPS if variants is None or variant in variants for name in names.split()}
-    new = [f"{name}: {failure}" for name, failure in failures.items() if name not in known]
-    closed = [f"{name}: no longer a gap" for name in known & set(tried) - set(failures)]
-    assert not new + closed, "\n".join(new + closed)
+def find(variant, name, mode):
+    return _BY_ID.get((mode, variant, name)) or _BY_ID.get((None, variant, name))
+
+
+def raise_worst(errors, gap):
+    """An error that the gap does not explain comes first."""
+    if errors:
+        raise min(errors, key=lambda error: gap is not None and gap.explains(error))

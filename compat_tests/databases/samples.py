@@ -11,7 +11,6 @@ import torch
 
 from compat_tests.oracle import plain, tensors_in
 
-SAMPLES = 3
 # For these the database puts the second argument first.
 _SWAPPED = {"where", "einsum", "polygamma", "special.polygamma", "normal@number_mean"}
 _SWAPPED |= {"nn.functional.embedding", "nn.functional.embedding_bag"}
@@ -30,6 +29,11 @@ def operators():
         return not private and not name.startswith(("torch.", "jiterator")) and "sparse" not in name
 
     return {"@".join(filter(None, (op.name, op.variant_test_name))): op for op in op_db if is_public(op.name)}
+
+
+def seed_everything(value):
+    for seed in (torch.manual_seed, random.seed, np.random.seed):
+        seed(value)
 
 
 def member(root, path):
@@ -105,15 +109,14 @@ def _path(name, op, form):
 
 
 @functools.cache
-def calls(name, dtype=torch.float32, form="function", grad=True):
+def calls(name, count, dtype=torch.float32, form="function"):
     """A few seeded samples that PyTorch itself can run."""
     op = operators()[name]
     path = _path(name, op, form)
     if path is None or dtype not in op.supported_dtypes("cpu"):
         return []
-    grad = grad and dtype.is_floating_point and op.supports_autograd and dtype in op.supported_backward_dtypes("cpu")
-    for seed in (torch.manual_seed, random.seed, np.random.seed):
-        seed(1)
+    grad = dtype.is_floating_point and op.supports_autograd and dtype in op.supported_backward_dtypes("cpu")
+    seed_everything(1)
     drawn = list(itertools.islice(op.sample_inputs_func(op, "cpu", dtype, grad), 100))
     random.shuffle(drawn)
     found = []
@@ -129,6 +132,6 @@ def calls(name, dtype=torch.float32, form="function", grad=True):
         except Exception:
             continue
         found.append(call)
-        if len(found) == SAMPLES:
+        if len(found) == count:
             break
     return found

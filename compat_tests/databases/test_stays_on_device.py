@@ -28,7 +28,11 @@ def needs_lapack(call):
 
 def sweep_on_stock_kernels():
     import flowshim
-    from compat_tests.databases.test_operators import against_torch, first_order, sweep
+    from compat_tests.databases.entries import listed
+    from compat_tests.databases.known_gaps import find
+    from compat_tests.databases.operator_trials import first_order
+    from compat_tests.databases.samples import calls
+    from compat_tests.databases.variants import SAMPLES
 
     statuses = json.loads((ROOT / "flowshim/support.json").read_text())["names"]
     readers, trips, to_numpy = set(), {}, flowshim.Tensor.to_numpy
@@ -38,15 +42,20 @@ def sweep_on_stock_kernels():
             readers.add(sys._getframe(2).f_code.co_name)
         return to_numpy(tensor)
 
-    def run(framework, call, device):
+    def run(call, gap):
         readers.clear()
-        outcome = first_order(framework, call, device)
+        try:
+            first_order(flowshim, call, "cpu")
+        except Exception as error:
+            if not (gap and gap.explains(error)):
+                raise
         if readers - MAY_READ and statuses.get(f"torch.{call.path}") == "device" and not needs_lapack(call):
             trips[call.path] = set(readers)
-        return outcome
 
     flowshim.Tensor.to_numpy = noted
-    sweep("float32", against_torch(run, "cpu"))
+    for name in listed("float32"):
+        for call in calls(name, SAMPLES):
+            run(call, find("float32", name, "native0"))
     assert not trips, f"listed as staying on the device, but computed on the host: {trips}"
     flowshim._backend.C.bernoulli(flowshim.ones(1))  # known to have no CUDA kernel: the probe must notice
 

@@ -1,0 +1,123 @@
+"""What is asked of an operator. A trial takes a device, and raises if flowshim's answer to one sample is wrong.
+
+Only PyTorch decides which trials there are, so no fault of flowshim's can make one go away.
+"""
+
+import functools
+
+import numpy as np
+import torch
+
+import flowshim
+from compat_tests.databases.comparing import assert_close, slopes
+from compat_tests.databases.samples import calls, operators
+from compat_tests.oracle import Array, plain, tensors_in
+
+# Of these, only the result's shape and dtype are compared.
+UNSET = {"empty", "empty_like", "empty_strided", "empty_permuted", "new_empty", "new_empty_strided"}
+UNSET |= {"resize_", "resize_as_"}
+# And of these, only its magnitudes.
+FREE_SIGN = {"svd", "linalg.svd", "linalg.eigh", "linalg.qr", "svd_lowrank", "pca_lowrank"}
+
+
+def _leaves(inputs):
+    return [t for t in inputs if t.requires_grad and t.is_leaf]
+
+
+def forward(framework, call, device, strided=False):
+    return call.run(framework, device, strided)
+
+
+def first_order(framework, call, device, strided=False):
+    result, inputs = call.run(framework, device, strided)
+    return result, inputs, slopes(framework, result, _leaves(inputs))
+
+
+def second_order(framework, call, device):
+    result, inputs = call.run(framework, device)
+    squares = [t * t for t in tensors_in(framework, result) if t.requires_grad]  # so that a linear op has one too
+    return slopes(framework, slopes(framework, squares, _leaves(inputs), create_graph=True), _leaves(inputs))
+
+
+def _changed(value, change):
+    if isinstance(value, Array):
+        return Array(value.dtype, change(value.data))
+    return [_changed(item, change) for item in value] if isinstance(value, list) else value
+
+
+def _against_torch(name, run, call, **options):
+    def answer(framework, device):
+        found, op = plain(framework, run(framework, call, device, **options)), name.partition("@")[0]
+        return _changed(found[:1], np.zeros_like if op in UNSET else np.abs) if op in UNSET | FREE_SIGN else found
+
+    want = answer(torch, "cpu")
+    return lambda device: assert_close(want, answer(flowshim, device))
+
+
+def values_and_gradients(name, count, dtype=torch.float32, form="function", strided=False):
+    for call in calls(name, count, dtype, form):
+        try:
+            trial = _against_torch(name, first_order, call, strided=strided)
+        except RuntimeError:
+            try:  # PyTorch has no such derivative, but the values still count
+                trial = _against_torch(name, forward, call, strided=strided)
+            except RuntimeError:
+                continue  # it refuses these strides
+        yield trial
+
+
+def _has(name, dtype):
+    return dtype in operators()[name].supported_dtypes("cpu")
+
+
+def in_its_first_dtype(name, count, **options):
+    dtype = torch.float32 if _has(name, torch.float32) else torch.int64
+    return values_and_gradients(name, count, dtype=dtype, **options)
+
+
+def without_a_real_dtype(name, count):
+    if not _has(name, torch.float32) and not _has(name, torch.int64):
+        yield from values_and_gradients(name, count, dtype=torch.complex64)
+
+
+def second_derivatives(name, count):
+    if name.partition("@")[0] in UNSET | FREE_SIGN:
+        return
+    for call in calls(name, count, torch.float64, "function"):
+        if _leaves(call.run(torch)[1]):
+            try:
+                trial = _against_torch(name, second_order, call)
+            except RuntimeError:
+                continue  # PyTorch has no such derivative
+            yield trial
+
+
+def _raises_or_does_no_harm(call, victims, device):
+    def gradients(victim):
+        result, inputs = call.run(flowshim, device)
+        if victim is not None:
+            target = [*inputs, *tensors_in(flowshim, result)][victim].detach()
+            target.copy_(target.flatten().flip(0).view_as(target))
+        return plain(flowshim, slopes(flowshim, result, _leaves(inputs)))
+
+    want = gradients(None)
+    for victim in victims:
+        try:
+            assert_close(want, gradients(victim))
+        except RuntimeError as error:
+            if "modified by an inplace operation" not in str(error):
+                raise
+
+
+def writes_before_backward(name, count):
+    """Each of the first five inputs and results in turn is overwritten between the two passes."""
+    for call in calls(name, count, torch.float32, "function"):
+        try:
+            result, inputs, _ = first_order(torch, call, "cpu")
+        except RuntimeError:
+            continue  # PyTorch has no such derivative
+        results = tensors_in(torch, result)
+        # An expanded tensor cannot be written to.
+        victims = [i for i, t in enumerate([*inputs, *results][:5]) if t.is_contiguous() or all(t.stride())]
+        if victims and _leaves(inputs) and any(t.requires_grad for t in results):
+            yield functools.partial(_raises_or_does_no_harm, call, victims)

@@ -1,0 +1,64 @@
+"""The questions that are put to PyTorch's databases, by the names that they have in test ids."""
+
+import warnings
+from functools import partial
+
+import torch
+
+from compat_tests.databases import module_trials
+from compat_tests.databases.operator_trials import (
+    in_its_first_dtype,
+    second_derivatives,
+    values_and_gradients,
+    without_a_real_dtype,
+    writes_before_backward,
+)
+from compat_tests.databases.samples import operators
+from compat_tests.workers import portable
+
+SAMPLES = 3  # of each entry, in the tests
+# name -> the database, and what makes the trials of one entry
+VARIANTS = {
+    "float32": (operators, values_and_gradients),
+    "strided": (operators, partial(in_its_first_dtype, strided=True)),
+    "method": (operators, partial(in_its_first_dtype, form="method")),
+    "inplace": (operators, partial(in_its_first_dtype, form="inplace")),
+    "int64": (operators, partial(values_and_gradients, dtype=torch.int64)),
+    "float16": (operators, partial(values_and_gradients, dtype=torch.float16)),
+    "complex64": (operators, without_a_real_dtype),
+    "second": (operators, second_derivatives),
+    "overwritten": (operators, writes_before_backward),
+    "module": (module_trials.modules, module_trials.of_module),
+    "optimizer": (module_trials.optimizers, module_trials.of_optimizer),
+}
+OF_OPERATORS = [variant for variant, (database, _) in VARIANTS.items() if database is operators]
+
+
+def names(variant):
+    return list(VARIANTS[variant][0]())
+
+
+def trials(variant, name, count=SAMPLES):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return list(VARIANTS[variant][1](name, count))
+
+
+def failures(variant, name, count=SAMPLES, device="cpu"):
+    """The error of each sample that fails. All of them run, so that a known gap in one hides no fault in another."""
+    found, errors = trials(variant, name, count), []
+    if not found:
+        raise LookupError(f"PyTorch runs no {variant} sample of {name}, so nothing was compared")
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        for trial in found:
+            try:
+                trial(device)
+            except Exception as error:
+                errors.append(error)
+    return errors
+
+
+def portable_failures(variant, name, count):
+    """For a caller in another process."""
+    return [portable(error) for error in failures(variant, name, count)]
