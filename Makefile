@@ -5,13 +5,16 @@ PYTHON := $(VENV)/bin/python
 TOOLS := .tools
 UV := $(shell uv --version >/dev/null 2>&1 && echo uv || echo $(TOOLS)/bin/uv)
 
-.PHONY: demo test install clean
+.PHONY: demo test score install clean
 
 demo: $(VENV)/.installed-verify
 	$(PYTHON) examples/demo.py
 
 test: install
-	PATH="$(abspath $(VENV))/bin:$$PATH" $(PYTHON) -m pytest -n 2 --dist worksteal
+	PATH="$(abspath $(VENV))/bin:$$PATH" $(PYTHON) -m pytest -n 2 --dist worksteal --strict-skips -rfEs
+
+score: install
+	$(PYTHON) -m tools.score
 
 install: $(VENV)/.installed-$(EXTRAS)
 
