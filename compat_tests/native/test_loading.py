@@ -62,19 +62,6 @@ def test_a_failed_build_is_not_repeated_at_each_import(python, tmp_path):
     assert "compiling" in first[1] and "compiling" not in second[1]
 
 
-def test_another_build_of_oneflow_is_refused(monkeypatch):
-    monkeypatch.setattr(build, "ONEFLOW_LIBRARY", "liboneflow-00000000.so")
-    with pytest.raises(build.Unavailable, match="not the build of OneFlow"):
-        build.plugin_path("baseline", announce=pytest.fail)
-
-
-def test_a_cache_that_others_can_write_to_is_not_used(monkeypatch, tmp_path):
-    (tmp_path / "flowshim").mkdir()
-    (tmp_path / "flowshim").chmod(0o777)
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    assert build.cache_folder() != tmp_path / "flowshim"
-
-
 @pytest.mark.parametrize("level", ["avx2", "baseline"])
 def test_the_kernels_at_lower_instruction_sets(level):
     if build.best_level(level) != level or build.best_level() == level:

@@ -4,7 +4,6 @@ src/kernels computes, src/adapter registers that with OneFlow, and src/eager ans
 """
 
 import functools
-import importlib.util
 import os
 import sys
 from typing import Any
@@ -46,8 +45,7 @@ def _setting() -> str:
 def _load(level: str) -> Any:
     from . import fronts
 
-    spec: Any = importlib.util.spec_from_file_location("flowshim_plugin", build.plugin_path(level, _announce_build))
-    module = importlib.util.module_from_spec(spec)
+    module = build.load(level, _announce_build)
     fronts.connect(module)
     return module
 
