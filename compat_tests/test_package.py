@@ -45,7 +45,8 @@ def test_what_is_never_imported(folder, barred):
 def test_imports_point_one_way(depth):
     layers = ["_backend", "_core", "_ops"][:depth]
     ours = [(path.name, name) for path, name in imported_by(f"flowshim/{layers[-1]}") if name.startswith("flowshim")]
-    assert [(file, name) for file, name in ours if name.split(".")[1] not in layers] == []
+    allowed = [*layers, "_native"] if "_ops" in layers else layers
+    assert [(file, name) for file, name in ours if name.split(".")[1] not in allowed] == []
 
 
 def test_the_import_is_quiet_needs_no_torch_and_leaves_the_environment():

@@ -6,17 +6,19 @@ from typing import Any
 from .._backend import C
 from .._core import dtypes
 from .._core.arguments import axis, integer, reduced_shape
+from .._core.arrays import array_beside, to_array
 from .._core.declare import op, ops
 from .._core.dtypes import int64, is_float
 from .._core.errors import require
-from .._core.primitives import bare, carried, carrier, cast, constant, counting, hollow, with_gradient
+from .._core.primitives import bare, can_read, carried, carrier, cast, constant, counting, hollow, with_gradient
 from .._core.tensor import Tensor
-from . import ties
+from .._native import ranking
 from .common import INF, NAN, holds_anywhere, named
 from .indexing import true_positions
 from .reductions import picked
 
 _Sort, _TopK, _Kth, _Median, _NanMedian, _Mode = map(named, ("sort", "topk", "kthvalue", "median", "nanmedian", "mode"))
+_RADIX_LENGTH = 1 << 15  # from here on, PyTorch sorts a vector of integers by radix, which is stable
 
 
 def _order(keys: Tensor, descending: bool) -> Tensor:
@@ -35,12 +37,23 @@ def _stable_order(input: Tensor, dim: int, descending: bool) -> Tensor:
     return order.gather(-1, _order(keys.isnan().gather(-1, order), descending)).movedim(-1, dim)
 
 
+def _ranked(input: Tensor, dim: int, method: ranking.Method, k: int, descending: bool = False) -> Tensor:
+    """Where the first k values lie, or the kth. Ties fall as PyTorch's do with the plugin, and else stay in order."""
+    dim = axis(dim, len(input.shape))
+    if k and input.numel() > 1 and ranking.is_available() and not input.is_cuda and can_read(input):
+        found = ranking.positions(to_array(input).swapaxes(dim, -1), method, k, descending)
+        return array_beside(found.swapaxes(dim, -1), input, int64)
+    order, skipped = _stable_order(input, dim, descending), k - 1 if method is ranking.Method.KTH else 0
+    return order.narrow(dim, skipped, k - skipped) if input.shape else order
+
+
 @op(method=True, saves=())
 def argsort(input: Tensor, dim: int = -1, descending: bool = False, stable: bool | None = False) -> Tensor:
-    order = _stable_order(input, dim, descending)
-    if stable or not input.shape or input.size(dim) <= ties.SHORT_RUN:
-        return order
-    return ties.reordered(input, dim, order, slice(0, input.size(dim)), ties.quicksorted, descending)
+    is_long_vector = len(input.shape) == 1 and input.numel() >= _RADIX_LENGTH
+    by_radix = is_long_vector and not descending and not is_float(input.dtype) and input.dtype is not dtypes.bool_
+    if stable or by_radix or not input.shape:
+        return _stable_order(input, dim, descending)
+    return _ranked(input, dim, ranking.Method.SORT, input.size(dim), descending)
 
 
 @op(method=True, saves=())
@@ -58,11 +71,7 @@ def msort(input: Tensor) -> Tensor:
 def topk(input: Tensor, k: int, dim: int | None = -1, largest: bool = True, sorted: bool = True) -> Any:
     dim, k = axis(-1 if dim is None else dim, len(input.shape)), integer(k, "k")
     require(0 <= k <= (input.shape[dim] if input.shape else 1), "selected index k out of range")
-    indices = argsort(input, dim, largest, stable=True)
-    if input.shape:
-        indices = ties.reordered(
-            input, dim, indices, slice(0, k), lambda row: ties.least(row, k, sorted), largest, not sorted
-        )
+    indices = _ranked(input, dim, ranking.Method.TOP_IN_ORDER if sorted else ranking.Method.TOP, k, largest)
     return _TopK(input.gather(dim, indices), indices.clone())
 
 
@@ -77,10 +86,7 @@ def kthvalue(input: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> Any
     require(
         1 <= k <= _length(input, dim, "kthvalue"), f"kthvalue(): selected number k out of range for dimension {dim}"
     )
-    order = argsort(input, dim, stable=True)
-    if input.shape:
-        order = ties.reordered(input, dim, order, slice(k - 1, k), lambda row: ties.at_rank(row, k - 1))
-    return picked(_Kth, input, dim, order, keepdim)
+    return picked(_Kth, input, dim, _ranked(input, dim, ranking.Method.KTH, integer(k, "k")), keepdim)
 
 
 def _median(kind: Any, input: Tensor, dim: int | None, keepdim: bool, skip_nan: bool) -> Any:
@@ -113,8 +119,9 @@ def nanmedian(input: Tensor, dim: int | None = None, keepdim: bool = False) -> A
 @op(method=True, saves=())
 def mode(input: Tensor, dim: int = -1, keepdim: bool = False) -> Any:
     """The smallest of the most frequent values."""
-    _length(input, dim, "mode")
-    values, order = sort(ops.atleast_1d(bare(input)).movedim(dim, -1))
+    size, rows = _length(input, dim, "mode"), ops.atleast_1d(bare(input)).movedim(dim, -1)
+    order = _ranked(rows, -1, ranking.Method.SORT, size)
+    values = rows.gather(-1, order)
     run_ends = searchsorted(values, values, right=True)
     longest = (run_ends - searchsorted(values, values)).argmax(-1, keepdim=True)
     indices = order.gather(-1, run_ends.gather(-1, longest) - 1).movedim(-1, dim)
