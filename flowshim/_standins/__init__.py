@@ -23,10 +23,13 @@ def add_to(namespace: dict[str, Any]) -> None:
 
 class _Finder:
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
-        if name.startswith("flowshim.") and name.removeprefix("flowshim.") in MODULES:
-            loader: Any = self
-            return importlib.machinery.ModuleSpec(name, loader, is_package=True)
-        return None
+        if not name.startswith("flowshim.") or name.removeprefix("flowshim.") not in MODULES:
+            return None
+        on_disk = importlib.machinery.PathFinder.find_spec(name, path)
+        if on_disk is not None and on_disk.has_location:
+            return None
+        loader: Any = self
+        return importlib.machinery.ModuleSpec(name, loader, is_package=True)
 
     def create_module(self, spec: Any) -> None:
         return None
@@ -42,4 +45,4 @@ class _Finder:
 
 
 def install() -> None:
-    sys.meta_path.append(_Finder())
+    sys.meta_path.insert(0, _Finder())  # or a folder of .pyi files would be imported as an empty package

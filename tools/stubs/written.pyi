@@ -1,0 +1,79 @@
+# What introspection cannot tell: OneFlow's classes, and ops whose result depends on which arguments they get.
+# The generator copies these into flowshim/__init__.pyi, where `int` and `bool` are dtypes. A function is copied as a
+# method of Tensor too, if there is one of its name.
+import builtins
+from typing import Any, SupportsIndex, overload
+
+from numpy.typing import NDArray  # noqa: F401
+from typing_extensions import Self
+
+import flowshim
+import flowshim.return_types
+from flowshim import Tensor
+
+class Size(tuple[builtins.int, ...]):
+    @overload
+    def __getitem__(self, index: SupportsIndex, /) -> builtins.int: ...
+    @overload
+    def __getitem__(self, index: builtins.slice, /) -> Size: ...
+    def numel(self) -> builtins.int: ...
+
+class dtype:
+    is_complex: builtins.bool
+    is_floating_point: builtins.bool
+    is_signed: builtins.bool
+    itemsize: builtins.int
+
+class device:
+    type: str
+    index: builtins.int
+    def __init__(self, type: str | builtins.int | device, index: builtins.int | None = None) -> None: ...
+    def __enter__(self) -> Self: ...
+    def __exit__(self, *exception: object) -> None: ...
+
+@overload
+def size(input: Tensor, dim: None = None) -> Size: ...
+@overload
+def size(input: Tensor, dim: builtins.int) -> builtins.int: ...
+@overload
+def stride(input: Tensor, dim: None = None) -> tuple[builtins.int, ...]: ...
+@overload
+def stride(input: Tensor, dim: builtins.int) -> builtins.int: ...
+@overload
+def type(input: Tensor, dtype: None = None, non_blocking: builtins.bool = False) -> str: ...
+@overload
+def type(input: Tensor, dtype: str | flowshim.dtype | builtins.type, non_blocking: builtins.bool = False) -> Tensor: ...
+@overload
+def max(input: Tensor, *, out: Tensor | None = None) -> Tensor: ...
+@overload
+def max(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor: ...
+@overload
+def max(
+    input: Tensor, dim: builtins.int, keepdim: builtins.bool = False, *, out: Any = None
+) -> flowshim.return_types.max: ...
+@overload
+def min(input: Tensor, *, out: Tensor | None = None) -> Tensor: ...
+@overload
+def min(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor: ...
+@overload
+def min(
+    input: Tensor, dim: builtins.int, keepdim: builtins.bool = False, *, out: Any = None
+) -> flowshim.return_types.min: ...
+@overload
+def median(input: Tensor, *, out: Tensor | None = None) -> Tensor: ...
+@overload
+def median(
+    input: Tensor, dim: builtins.int, keepdim: builtins.bool = False, *, out: Any = None
+) -> flowshim.return_types.median: ...
+@overload
+def nanmedian(input: Tensor, *, out: Tensor | None = None) -> Tensor: ...
+@overload
+def nanmedian(
+    input: Tensor, dim: builtins.int, keepdim: builtins.bool = False, *, out: Any = None
+) -> flowshim.return_types.nanmedian: ...
+@overload
+def where(condition: Tensor) -> tuple[Tensor, ...]: ...
+@overload
+def where(
+    condition: Tensor, input: Tensor | builtins.float, other: Tensor | builtins.float, *, out: Tensor | None = None
+) -> Tensor: ...
