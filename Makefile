@@ -5,7 +5,7 @@ PYTHON := $(VENV)/bin/python
 TOOLS := .tools
 UV := $(shell uv --version >/dev/null 2>&1 && echo uv || echo $(TOOLS)/bin/uv)
 
-.PHONY: demo test score install clean
+.PHONY: demo test score install clean wheel stubs
 
 demo: $(VENV)/.installed-verify
 	$(PYTHON) examples/demo.py
@@ -17,6 +17,12 @@ score: install
 	$(PYTHON) -m tools.score
 
 install: $(VENV)/.installed-$(EXTRAS)
+
+wheel: install
+	$(PYTHON) -m tools.wheel dist
+
+stubs: install
+	$(PYTHON) -m tools.stubs
 
 $(VENV)/.installed-%: pyproject.toml setup.py | $(PYTHON)
 	$(UV) pip install --compile-bytecode --python $(PYTHON) --editable '.[$*]'
@@ -36,4 +42,4 @@ $(TOOLS)/bin/uv:
 	    { python3 -m venv "$(CURDIR)/$(TOOLS)" && "$(CURDIR)/$(TOOLS)/bin/pip" install --quiet uv; }; }
 
 clean:
-	rm -rf .venv $(TOOLS) build
+	rm -rf .venv $(TOOLS) build dist

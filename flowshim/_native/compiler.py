@@ -121,7 +121,8 @@ class Compiler:
         )
         if not cache.is_whole(kept):
             includes = [SOURCES / "adapter/missing", scratch / "include", self.python_headers]
-            paths = [*(f"-I{folder}" for folder in includes), f"-fmacro-prefix-map={scratch}=."]
+            paths = [f"-I{folder}" for folder in includes]
+            paths += [f"-fmacro-prefix-map={folder}=." for folder in (scratch, SOURCES)]  # __FILE__, in messages
             self.run(*options, *paths, "-c", source, "-o", scratch / kept.name)
             cache.keep(scratch / kept.name, kept)
         return kept
