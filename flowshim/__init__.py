@@ -8,9 +8,11 @@ from math import e, inf, nan, pi
 from . import _native
 from ._backend import flow as _flow, inline as _inline, ranks as _ranks
 
-_inline.enter_if_possible()
+_native.install()
+if _native.plugin is None:
+    _inline.enter_if_possible()
 
-from ._core import dtypes as _dtypes, exports as _exports, leaves as _leaves
+from ._core import connection as _connection, dtypes as _dtypes, exports as _exports
 from ._core.devices import device
 from ._core.dtypes import can_cast, finfo, iinfo, promote_types, result_type
 from ._core.errors import OutOfMemoryError
@@ -49,6 +51,7 @@ _standins.add_to(globals())
 
 # Loaded on first use, to keep the import short: name -> the module that has it.
 _ELSEWHERE = {
+    "is_anomaly_enabled": "autograd", "is_anomaly_check_nan_enabled": "autograd", "set_anomaly_enabled": "autograd",
     "vmap": "func", "save": "serialization", "load": "serialization", "autocast": "amp", "GradScaler": "amp",
     "is_autocast_enabled": "amp", "get_autocast_dtype": "amp", "get_autocast_gpu_dtype": "amp",
     "get_autocast_cpu_dtype": "amp", "is_autocast_cpu_enabled": "amp", "is_autocast_cache_enabled": "amp",
@@ -67,7 +70,6 @@ def __getattr__(name: str) -> _typing.Any:
     raise _exports.missing(__name__, name)
 
 
-_native.install()
 _native.set_num_threads(get_num_threads())
 if _ranks.after_import():
     _importlib.import_module(".distributed._watch", __name__).start(_ranks.master_address)

@@ -1,11 +1,11 @@
-"""Process-wide settings: default dtype and device, threads, determinism."""
+"""Settings: default dtype and device, threads, determinism."""
 
 from typing import Any
 
 from . import _native
 from ._core import devices, dtypes
 from ._core.errors import require
-from ._core.state import state
+from ._core.state import context, state
 from ._core.tensor import Tensor
 from ._ops.legacy_types import tensor_type
 from ._ops.storages import UntypedStorage
@@ -25,11 +25,11 @@ def get_default_dtype() -> Any:
 
 
 def set_default_device(device: Any) -> None:
-    state.default_device = None if device is None or devices.device(device).type == "cpu" else devices.device(device)
+    context.default_device = None if device is None or devices.device(device).type == "cpu" else devices.device(device)
 
 
 def get_default_device() -> Any:
-    return state.default_device or devices.CPU
+    return context.default_device or devices.CPU
 
 
 def set_default_tensor_type(t: Any) -> None:
@@ -82,7 +82,7 @@ def set_flush_denormal(mode: bool) -> bool:
 
 
 def is_inference_mode_enabled() -> bool:
-    return state.inference
+    return context.inference
 
 
 def is_tensor(obj: Any) -> bool:

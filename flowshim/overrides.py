@@ -1,16 +1,40 @@
-"""torch.overrides: the __torch_function__ protocol, for subclasses of Tensor."""
+"""torch.overrides: the __torch_function__ protocol, for classes and as a mode."""
 
-from collections.abc import Iterable
+import functools
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from ._core import modes
-from ._core.arguments import tensors_in
-from ._core.state import state
+from ._core.state import context
 from ._core.tensor import Tensor
 
 
+class TorchFunctionMode:
+    def __init__(self) -> None:
+        pass
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        raise NotImplementedError
+
+    def __enter__(self) -> "TorchFunctionMode":
+        context.function_modes += (self,)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        context.function_modes = context.function_modes[:-1]
+
+
+class BaseTorchFunctionMode(TorchFunctionMode):
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        return func(*args, **(kwargs or {}))
+
+
+def _overriding(values: Iterable[Any]) -> list[Any]:
+    return [value for value in modes.overriding(values) if not (isinstance(value, Tensor) and value.is_sparse)]
+
+
 def has_torch_function(values: Iterable[Any]) -> bool:
-    return state.overrides and any(not tensor.is_sparse for tensor in modes.overriding(tensors_in(values)))
+    return bool(context.function_modes or _overriding(values))
 
 
 def has_torch_function_unary(value: Any) -> bool:
@@ -22,8 +46,22 @@ def has_torch_function_variadic(*values: Any) -> bool:
 
 
 def handle_torch_function(public_api: Any, relevant_args: Iterable[Any], *args: Any, **kwargs: Any) -> Any:
-    return modes.dispatch(public_api, modes.overriding(tensors_in(relevant_args)), args, kwargs)
+    return modes.dispatch(public_api, _overriding(relevant_args), args, kwargs)
+
+
+def wrap_torch_function(dispatcher: Callable[..., Iterable[Any]]) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(function)
+        def call(*args: Any, **kwargs: Any) -> Any:
+            relevant = tuple(dispatcher(*args, **kwargs))
+            if has_torch_function(relevant):
+                return handle_torch_function(call, relevant, *args, **kwargs)
+            return function(*args, **kwargs)
+
+        return call
+
+    return decorate
 
 
 def is_tensor_like(inp: Any) -> bool:
-    return isinstance(inp, Tensor)
+    return hasattr(type(inp), "__torch_function__")

@@ -1,4 +1,4 @@
-"""Runs OneFlow's ops on the calling thread, which is faster on CPU and leaves nothing to race with.
+"""Without the plugin: runs OneFlow's ops on the calling thread, which is faster on CPU and leaves nothing to race with.
 
 OneFlow does that in forked children, by a flag. The flag forbids CUDA, and neither nn.Graph nor several ranks can
 do without the scheduler thread, so it is set only while none of them is in use.
@@ -7,10 +7,9 @@ do without the scheduler thread, so it is set only while none of them is in use.
 import ctypes
 import functools
 import os
-from collections.abc import Callable
 from typing import Any
 
-from . import flow, internal
+from . import C, flow, internal
 from .symbols import library
 
 _LOAD_BYTE, _RETURN = b"\x0f\xb6\x05", 0xC3  # movzbl offset(%rip), %eax; ret
@@ -27,11 +26,19 @@ def _find_flag() -> ctypes.c_bool | None:
 
 
 _flag = _find_flag()
-on_leaving: list[Callable[[], None]] = []
+
+
+def is_wanted() -> bool:
+    return os.environ.get("FLOWSHIM_INLINE") != "0"
 
 
 def is_on() -> bool:
     return _flag is not None and _flag.value
+
+
+def has_scheduler() -> bool:
+    """A forked child has no such thread."""
+    return os.getpid() == _IMPORTING_PROCESS
 
 
 def wait_for_ops() -> None:
@@ -40,19 +47,23 @@ def wait_for_ops() -> None:
 
 
 def leave() -> None:
-    """Hands ops back to the scheduler thread, for good. A forked child has no such thread."""
-    if _flag is not None and _flag.value and os.getpid() == _IMPORTING_PROCESS:
+    """Hands ops back to the scheduler thread, for good."""
+    if _flag is not None and has_scheduler():
         _flag.value = False
-        for callback in on_leaving:
-            callback()
+
+
+def make_streams() -> None:
+    """Has the scheduler thread make the two streams that CPU ops use, and finish all that it was given."""
+    C.constant((), 0.0, dtype=flow.float32, device=flow.device("cpu"))
+    internal.eager.Sync()
 
 
 def enter_if_possible() -> None:
-    if _flag is None or flow.env.get_world_size() > 1 or flow.cuda.is_available():
+    if _flag is None or flow.env.get_world_size() > 1 or flow.cuda.is_available() or not is_wanted():
         return
-    if os.environ.get("FLOWSHIM_INLINE") == "0":
-        return
-    internal.eager.Sync()
+    # Under the flag, a thread that needs a new stream runs the scheduler's loop itself, which aborts if the scheduler
+    # thread is still in it. Nothing else that an op does touches the scheduler.
+    make_streams()
     _flag.value = True
     start_graph = flow.nn.Graph.__init__
 

@@ -1,28 +1,48 @@
 """The link between a Python tensor object and the C++ tensor that it stands for."""
 
+import collections
 import ctypes
 import sys
+import types
+from array import array
 from typing import Any
 
 from . import flow
-from .symbols import PYTHON_HEADER, WORD, library, word_at
+from .symbols import PYTHON_HEADER, WORD, WORDS, library, word_at
 
 StockTensor: Any = flow.Tensor
 StockParameter: Any = flow.nn.Parameter
 
 
-def _find_back_pointer() -> int:
-    """Where a C++ tensor keeps the address of its Python object."""
-    probe = flow._C.empty((1,), dtype=flow.float32)
-    inner = word_at(id(probe) + PYTHON_HEADER).value
-    for offset in range(0, 8 * WORD, WORD):
-        if word_at(inner + offset).value == id(probe):
-            return offset
-    raise ImportError("this build of OneFlow lays out its tensors in a way that flowshim does not know")
+# Where OneFlow 0.9.0 keeps things, in words. A shared pointer takes two.
+BACK_POINTER, NODE, OUTPUT_NUMBER, _IMPLEMENTATION = 4, 6, 8, 9  # in a tensor
+_DATA, _DATA_END = 3, 8  # in the implementation of a local, eager one: its storage, offset and blob
+_BYTES, _BYTES_END = 1, 7  # in a storage: its size, and the pointer to its memory with the function that frees that
+_HANDLE = PYTHON_HEADER // WORD  # in a Python tensor
 
 
-_BACK_POINTER = _find_back_pointer()
-_SharedPointer = ctypes.c_size_t * 2
+def inner_of(tensor: Any) -> int:
+    """Where the C++ tensor is, in words."""
+    return WORDS[id(tensor) // WORD + _HANDLE] // WORD
+
+
+def _check_layout() -> None:
+    probe = flow._C.empty((3,), dtype=flow.float32)[2:]
+    inner = inner_of(probe)
+    if WORDS[inner + BACK_POINTER] != id(probe) or WORDS[WORDS[inner + _IMPLEMENTATION] // WORD + _DATA + 2] != 2:
+        raise ImportError("this build of OneFlow lays out its tensors in a way that flowshim does not know")
+
+
+_check_layout()
+
+
+def _swap(first: int, second: int, count: int) -> None:
+    """In one step, so that no other thread sees half of it."""
+    one, other = slice(first, first + count), slice(second, second + count)
+    _do_all(map(WORDS.__setitem__, (one, other), (array("Q", WORDS[other]), array("Q", WORDS[one]))))
+
+
+_do_all = collections.deque(maxlen=0).extend  # type: ignore[var-annotated]
 
 
 def build_results_as(tensor: type, parameter: type) -> None:
@@ -43,10 +63,32 @@ def build_results_as(tensor: type, parameter: type) -> None:
 
 def exchange(first: Any, second: Any) -> None:
     """Makes each Python object stand for the other's C++ tensor. Graphs keep the C++ tensors that they hold."""
-    one, other = (_SharedPointer.from_address(id(tensor) + PYTHON_HEADER) for tensor in (first, second))
-    one[0], one[1], other[0], other[1] = other[0], other[1], one[0], one[1]
-    word_at(one[0] + _BACK_POINTER).value = id(first)
-    word_at(other[0] + _BACK_POINTER).value = id(second)
+    _swap(id(first) // WORD + _HANDLE, id(second) // WORD + _HANDLE, 2)
+    WORDS[inner_of(first) + BACK_POINTER] = id(first)
+    WORDS[inner_of(second) + BACK_POINTER] = id(second)
+
+
+def exchange_data(first: Any, second: Any) -> None:
+    """Gives each of two local, eager tensors the other's memory, shape, dtype and device. Autograd sees no change."""
+    one, other = (WORDS[inner_of(tensor) + _IMPLEMENTATION] // WORD + _DATA for tensor in (first, second))
+    _swap(one, other, _DATA_END - _DATA)
+
+
+def exchange_storage(first: Any, second: Any) -> None:
+    """Gives all tensors in the first one's memory that of the second, and the other way round. No op may be pending."""
+    owners = (WORDS[WORDS[inner_of(tensor) + _IMPLEMENTATION] // WORD + _DATA] // WORD for tensor in (first, second))
+    one, other = (WORDS[owner] // WORD + _BYTES for owner in owners)
+    _swap(one, other, _BYTES_END - _BYTES)
+
+
+def read_unset_slots_as_none(kind: type) -> None:
+    """OneFlow makes tensors without calling __init__, and an AttributeError for each would be slow."""
+    member_of_descriptor, object_or_none = 5, 6  # CPython's PyMemberDescrObject.d_member, and T_OBJECT
+    for descriptor in vars(kind).values():
+        if isinstance(descriptor, types.MemberDescriptorType):
+            ctypes.c_int.from_address(
+                WORDS[id(descriptor) // WORD + member_of_descriptor] + WORD
+            ).value = object_or_none
 
 
 _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(

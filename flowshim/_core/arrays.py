@@ -4,13 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from .._backend import engine, flow, inline
+from .. import _native
+from .._backend import engine, flow
 from .._backend.objects import StockTensor
 from . import dtypes
 from .devices import CPU, place_of
 from .dtypes import DType
-from .primitives import bare, cast
-from .tensor import Tensor
+from .primitives import bare, cast, check_fits
+from .tensor import Tensor, state_of
 
 Array = np.ndarray[Any, Any]
 _stock_numpy = StockTensor.numpy
@@ -32,10 +33,11 @@ def from_array(array: Any, dtype: DType, place: dict[str, Any]) -> Tensor:
     """A tensor with a copy of the array's values."""
     with np.errstate(all="ignore"):
         array = np.asarray(array, dtype=dtypes.to_numpy(dtype), order="C")
+    check_fits(array.shape, dtype, place)
     with flow._oneflow_internal.lazy_mode.guard(False):
         result = flow._C.empty(array.shape, dtype=dtypes.from_numpy(array.dtype), device=CPU)
         if array.size:
-            if inline.is_on():
+            if _native.runs_host_ops_inline():
                 result.to_numpy()[...] = array
             else:
                 result._copy_from_numpy(array.copy())  # OneFlow reads it later, on another thread
@@ -45,7 +47,7 @@ def from_array(array: Any, dtype: DType, place: dict[str, Any]) -> Tensor:
         elif place["device"].type != "cpu":
             result = flow._C.to(result, place["device"])
     if engine.is_tracing():
-        result._lives_in_graph = True
+        state_of(result).graph_role = "constant"
     return result
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from .._backend import flow, spelling
 from .errors import refuse
-from .state import state
+from .state import context
 
 CPU = flow.device("cpu")
 _KNOWN = ("cpu", "cuda", "meta", "mps", "xpu", "xla", "hpu", "mtia", "hip", "lazy", "privateuseone")
@@ -68,7 +68,7 @@ class device(metaclass=_DeviceMeta):
 def usable(wanted: Any) -> Any:
     """A device that OneFlow can compute on; None is the default one."""
     if wanted is None:
-        wanted = state.default_device
+        wanted = context.default_device
         if wanted is None:
             return CPU
     found = device(wanted)
@@ -87,17 +87,14 @@ def place_of(tensor: Any) -> dict[str, Any]:
     return {"placement": tensor.placement, "sbp": [flow.sbp.broadcast] * len(tensor.sbp)}
 
 
-_outer_defaults: list[Any] = []
-
-
 def _enter(self: Any) -> Any:
-    _outer_defaults.append(state.default_device)
-    state.default_device = None if self.type == "cpu" else self
+    context.outer_devices += (context.default_device,)
+    context.default_device = None if self.type == "cpu" else self
     return self
 
 
 def _exit(self: Any, *_: Any) -> None:
-    state.default_device = _outer_defaults.pop()
+    context.default_device, context.outer_devices = context.outer_devices[-1], context.outer_devices[:-1]
 
 
 _kind: Any

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._backend import flow
+from .._native import accelerated
 from . import devices, dtypes
 from .arrays import Array, from_array, to_array
 from .errors import require
@@ -96,11 +97,13 @@ class Generator:
         words = self._words(2 * count)
         return (words[0::2] << np.uint64(32)) | words[1::2]
 
+    @accelerated
     def _uniform(self, count: int, double: bool) -> Array:
         if double:
             return (self._double_words(count) & np.uint64(2**53 - 1)).view(np.int64) * 2.0**-53
         return (self._words(count) & np.uint64(2**24 - 1)).astype(np.float32) * np.float32(2.0**-24)
 
+    @accelerated
     def _normal(self, count: int, double: bool, in_blocks: bool = True) -> Array:
         if count < _BLOCK or not in_blocks:
             return self._normal_pairs(count)
@@ -124,6 +127,7 @@ class Generator:
         words = self._double_words(count) if span >= 2**28 else self._words(count)
         return (words if span >= 2**64 else words % np.uint64(span)).view(np.int64)
 
+    @accelerated
     def _permutation(self, count: int) -> Array:
         order = list(range(count))
         steps = np.arange(max(count - 1, 0))

@@ -6,7 +6,7 @@ from collections.abc import Callable, Generator
 from typing import Any
 
 from .._backend import engine
-from .state import state
+from .state import context
 
 is_grad_enabled = engine.is_grad_enabled
 
@@ -93,13 +93,13 @@ class inference_mode(Decorating):
         self.mode = mode
 
     def __enter__(self) -> None:
-        self.prev = is_grad_enabled(), state.inference
+        self.prev = is_grad_enabled(), context.inference
         engine.set_grad_enabled(not self.mode)
-        state.inference = self.mode
+        context.inference = self.mode
 
     def __exit__(self, *_: Any) -> None:
         engine.set_grad_enabled(self.prev[0])
-        state.inference = self.prev[1]
+        context.inference = self.prev[1]
 
     def clone(self) -> Decorating:
         return inference_mode(self.mode)

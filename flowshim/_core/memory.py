@@ -1,91 +1,97 @@
 """Which tensors share memory.
 
-A view has a `_base`, and a `_route`: the calls that lead from the base to it, as (earlier route, function,
-arguments). The base lists its views in `_views`. A `_borrowed` tensor shares memory with one that autograd does
-not link it to, as after detach(). All of them have the same `_memory`.
+A view has a base, and autograd follows writes from either to the other. An alias, as from detach(), has only the same
+bytes. A base does not know its views: one that is behind catches up when it is next used (writes.py).
 """
 
 import weakref
 from collections.abc import Callable
 from typing import Any
 
-from .._backend import engine, inline
-from .primitives import bare, is_dense
+from .. import _native
+from .errors import refuse
+from .raw import bare, is_dense, strides_of, views_are_copies
 from .state import state
-from .tensor import Tensor
+from .tensor import Memory, Tensor, TensorState, state_of
 
-
-class Memory:
-    __slots__ = ("aliases", "exported", "extent", "overwritten", "read_only", "version", "written")
-
-    def __init__(self) -> None:
-        self.version = 0
-        self.written = 0  # the clock at the last in-place op
-        self.overwritten = 0  # the clock at the last one that changed these very bytes
-        self.exported = False  # NumPy can see it
-        self.read_only = False  # it is a copy that stands in for a view
-        self.extent = 0  # in elements; noted only once the owner may be out of reach
-        self.aliases: list[Any] | None = None
+_MADE_WITHOUT_GRAD = "A view was created in no_grad mode and is being modified inplace with grad mode enabled."
 
 
 def memory_of(tensor: Tensor) -> Memory:
-    memory = tensor._memory
-    if memory is None:
-        memory = tensor._memory = Memory()
-    return memory
+    return (tensor._state or state_of(tensor)).memory
 
 
-def _with_weak(references: list[Any] | None, tensor: Tensor) -> list[Any]:
+def base_of(tensor: Tensor) -> Tensor:
+    """A view parts from its base when either gets other memory through `.data`."""
+    own = tensor._state
+    if own is None or own.base is None or memory_of(own.base) is not own.memory:
+        return tensor
+    return own.base
+
+
+def with_weak(references: list[weakref.ref[Any]] | None, value: object) -> list[weakref.ref[Any]]:
     if references is None:
-        return [weakref.ref(tensor)]
+        return [weakref.ref(value)]
     if len(references) % 64 == 63 and sum(ref() is None for ref in references[-32:]) > 16:
         references[:] = [ref for ref in references if ref() is not None]
-    references.append(weakref.ref(tensor))
+    references.append(weakref.ref(value))
     return references
 
 
-def living(references: list[Any] | None) -> list[Tensor]:
-    return [tensor for ref in references or () if (tensor := ref()) is not None]
+def living(references: list[weakref.ref[Any]] | None) -> list[Any]:
+    return [value for ref in references or () if (value := ref()) is not None]
+
+
+def reach_of(tensor: Tensor) -> int:
+    """How many elements lie between its first and its last."""
+    if is_dense(tensor) or not tensor.numel():
+        return int(tensor.numel())
+    return 1 + sum((size - 1) * step for size, step in zip(tensor.shape, strides_of(tensor)))
 
 
 def extent_of(tensor: Tensor) -> int:
     """How many elements the tensor's memory is known to hold."""
-    base = tensor if tensor._base is None else tensor._base
-    if not base.numel() or views_are_copies(base):
-        return int(base.numel())
-    reach = base.numel() if is_dense(base) else 1 + sum((n - 1) * step for n, step in zip(base.shape, base.stride()))
-    return int(max(base.storage_offset() + reach, memory_of(base).extent))
+    if not tensor.numel() or views_are_copies(tensor):
+        return int(tensor.numel())
+    return int(max(tensor.storage_offset() + reach_of(tensor), memory_of(tensor).extent or 0))
 
 
-def mark_borrowed(tensor: Tensor, source: Tensor) -> Tensor:
-    memory = tensor._memory = memory_of(source)
-    memory.extent = memory.extent or extent_of(source)
-    tensor._borrowed = True
-    if source._unversioned:
-        tensor._unversioned = True
-    if not (source.requires_grad and source.is_leaf):  # such a leaf never leaves its memory
-        memory.aliases = _with_weak(memory.aliases, tensor)
-    return tensor
+def mark_shared(tensor: Tensor) -> Memory:
+    memory = memory_of(tensor)
+    if not memory.shared:
+        memory.shared, memory.extent = True, extent_of(tensor)
+    return memory
+
+
+def share(fresh: Tensor, source: Tensor) -> TensorState:
+    """Records that a new tensor is in the source's memory."""
+    own = fresh._state = TensorState()
+    own.memory, own.counter = mark_shared(source), state_of(source).counter
+    return own
 
 
 def alias(tensor: Tensor) -> Tensor:
-    return mark_borrowed(bare(tensor), tensor)
+    mark_shared(tensor)
+    return bare(tensor)
+
+
+def add_untracked_view(result: Tensor, source: Tensor) -> None:
+    share(result, source).sealed = _MADE_WITHOUT_GRAD
 
 
 def view(source: Tensor, function: Callable[..., Tensor], *arguments: Any) -> Tensor:
     """function(source, *arguments), recorded as a view. On global and lazy tensors, OneFlow makes a copy."""
     result = function(source, *arguments)
-    if source.requires_grad and not result.requires_grad and source.is_local:
-        return mark_borrowed(result, source)
-    base = source._base
-    if base is None:
-        base = source
-    result._base = base
-    result._route = (source._route, function, arguments)
-    result._memory = memory_of(source)
-    result._history = source._history
-    if not (base.requires_grad and base.is_leaf):
-        base._views = _with_weak(base._views, result)
+    is_copy = views_are_copies(source)
+    if source.requires_grad and not result.requires_grad and not is_copy:
+        add_untracked_view(result, source)
+        return result
+    own, base = share(result, source), base_of(source)
+    theirs = state_of(base)
+    own.base, own.seen, own.sealed = base, theirs.epoch, state_of(source).sealed
+    if is_copy:
+        own.route = (state_of(source).route if source is not base else None, function, arguments)
+        theirs.copies = with_weak(theirs.copies, result)
     return result
 
 
@@ -101,25 +107,47 @@ def follow(route: Any, base: Tensor) -> Tensor:
 
 def leave_base(tensor: Tensor) -> None:
     """A view becomes a tensor of its own for autograd, in the same memory."""
-    if tensor._base is not None:
-        mark_borrowed(tensor, tensor._base)
-        tensor._base = tensor._route = None
+    own = tensor._state
+    if own is not None:
+        own.base = own.route = own.sealed = None
 
 
-def views_are_copies(tensor: Tensor) -> bool:
-    return not tensor.is_local or tensor.is_lazy or engine.is_tracing()
+class _StandIn(Memory):
+    """The memory of a copy that stands in for a view. It could not follow a write to the original."""
+
+    __slots__ = ("__weakref__",)
+
+    def before_write(self, counter: Memory | None) -> bool:
+        if counter is None:
+            return False
+        refuse("writing to a tensor while this view() of it is in use", "it is a copy here. Clone the view")
+
+
+def stand_in_for_view(copy: Tensor, source: Tensor) -> Tensor:
+    own, theirs = state_of(copy), mark_shared(source)
+    own.memory = own.counter = _StandIn()
+    own.memory.read_only = True
+    theirs.readers = with_weak(theirs.readers, own.memory)
+    return copy
+
+
+def tell_readers(memory: Memory, counter: Memory | None) -> None:
+    """Before a write under that counter. None stands for any number of writes that nobody will be told of."""
+    remaining = [reader for reader in living(memory.readers) if not reader.before_write(counter)]
+    memory.readers = [weakref.ref(reader) for reader in remaining] or None
 
 
 def mark_exported(tensor: Tensor) -> Tensor:
-    memory_of(tensor).exported = True
-    if not state.races and not inline.is_on():
-        _expect_races()
+    memory = mark_shared(tensor)
+    if memory.readers:
+        tell_readers(memory, None)
+    memory.exported = state.has_exported = True
     return tensor
 
 
-def _expect_races() -> None:
-    state.races = True
-    state.refresh()
-
-
-inline.on_leaving.append(_expect_races)
+def settle(tensors: list[Tensor]) -> None:
+    """NumPy does not wait for OneFlow's scheduler, so an op on memory that it can see has to."""
+    if state.has_exported:
+        for tensor in tensors:
+            if tensor._state is not None and tensor._state.memory.exported:
+                _native.wait_for(tensor)

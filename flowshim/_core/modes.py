@@ -1,95 +1,148 @@
-"""The slow way through an op: __torch_function__, autocast, and waiting for memory that NumPy can see."""
+"""What may come between a call and its op: __torch_function__, as a mode or on an argument, and autocast."""
 
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from .._backend import inline
+import numpy as np
+
+from .._backend import flow
 from . import dtypes
 from .arguments import tensors_in
 from .errors import reject_real_torch
 from .promotion import map_tensors
-from .state import state
+from .state import context
 from .tensor import Parameter, Tensor
 
-_overrides_off = 0
+_NUMBERS = frozenset({int, float, bool})
+_ORDINARY = _NUMBERS | {
+    Tensor,
+    Parameter,
+    str,
+    slice,
+    type(None),
+    type(...),
+    flow.dtype,
+    flow.device,
+    flow.Size,
+    np.ndarray,
+}
 
 
 class OverridesOff:
-    """Inside, ops ignore __torch_function__, except on sparse tensors, which hold no dense data."""
+    """Inside, ops ignore the __torch_function__ of their arguments, but for sparse tensors, which hold no dense data."""
 
     def __enter__(self) -> None:
-        global _overrides_off
-        _overrides_off += 1
+        self._outer, context.overrides_off = context.overrides_off, True
 
-    def __exit__(self, *_: Any) -> None:
-        global _overrides_off
-        _overrides_off -= 1
+    def __exit__(self, *_: object) -> None:
+        context.overrides_off = self._outer
 
 
-def _default_override(cls: type, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+class ModesOff(OverridesOff):
+    """And the modes too."""
+
+    def __enter__(self) -> None:
+        super().__enter__()
+        self._modes, context.function_modes = context.function_modes, ()
+
+    def __exit__(self, *_: object) -> None:
+        super().__exit__()
+        context.function_modes = self._modes
+
+
+def disabled_override(func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
     for argument in (*args, *(kwargs or {}).values()):  # PyTorch calls this too, when it is handed our tensors
         for value in argument if isinstance(argument, (list, tuple)) else [argument]:
             reject_real_torch(value)
     with OverridesOff():
-        result = func(*args, **(kwargs or {}))
-    return result if issubclass(cls, Parameter) else map_tensors(result, lambda t: t.as_subclass(cls))
+        return func(*args, **(kwargs or {}))
+
+
+def _default_override(cls: type, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+    if not all(issubclass(cls, kind) for kind in types if kind is not Parameter):
+        return NotImplemented
+    result = disabled_override(func, types, args, kwargs)
+    given = tensors_in((*args, *(kwargs or {}).values()))
+
+    def converted(tensor: Tensor) -> Tensor:
+        if isinstance(tensor, cls) or tensor.is_sparse:
+            return tensor
+        if type(tensor) is not Tensor or any(tensor is other for other in given):
+            return tensor.as_subclass(cls)
+        tensor.__class__ = cls
+        return tensor
+
+    return map_tensors(result, converted)
 
 
 Tensor.__torch_function__ = classmethod(_default_override)
+Parameter.__torch_function__ = staticmethod(disabled_override)
 
 
-def overriding(tensors: list[Tensor]) -> list[Tensor]:
-    return [
-        tensor
-        for tensor in tensors
-        if type(tensor) is not Tensor
-        and (tensor.is_sparse or not _overrides_off)
-        and getattr(type(tensor).__torch_function__, "__func__", None) is not _default_override
-    ]
+def overriding(values: Iterable[Any]) -> list[Any]:
+    """The values that have a say in an op."""
+    found = []
+    for value in values:
+        kind = type(value)
+        if kind in _ORDINARY:
+            continue
+        override = getattr(kind, "__torch_function__", None)
+        if override is None:
+            if isinstance(value, (tuple, list)) and value and (kind is tuple or type(value[0]) not in _NUMBERS):
+                found += overriding(value)
+        elif override is not disabled_override and (not context.overrides_off or getattr(kind, "is_sparse", 0) is True):
+            reject_real_torch(value)
+            found.append(value)
+    return found
 
 
-def dispatch(function: Any, tensors: list[Tensor], args: Any, kwargs: Any) -> Any:
-    kinds = tuple(dict.fromkeys(map(type, tensors)))
-    for tensor in tensors:
-        result = type(tensor).__torch_function__(function, kinds, args, kwargs)
+def _in_turn(values: list[Any]) -> list[Any]:
+    """One for each class, subclasses before their bases."""
+    ordered: list[Any] = []
+    for value in values:
+        if not any(type(value) is type(other) for other in ordered):
+            place = next((i for i, other in enumerate(ordered) if isinstance(value, type(other))), len(ordered))
+            ordered.insert(place, value)
+    return ordered
+
+
+def dispatch(function: Any, values: list[Any], args: Any, kwargs: Any) -> Any:
+    ordered = _in_turn(values)
+    # A sparse tensor is no subclass to the program, so it has the last word.
+    own = [value for value in ordered if getattr(type(value), "is_sparse", False) is not True]
+    kinds = tuple(map(type, own))
+    if modes := context.function_modes:
+        with context.changed(function_modes=modes[:-1]):
+            result = modes[-1].__torch_function__(function, kinds, args, kwargs)
         if result is not NotImplemented:
             return result
-    raise TypeError(f"no implementation found for '{function.__name__}' on types {list(kinds)}")
+    for value in own or ordered:
+        result = value.__torch_function__(function, kinds, args, kwargs)
+        if result is not NotImplemented:
+            return result
+    raise TypeError(
+        f"no implementation found for '{function.__name__}' on types that implement __torch_function__: {list(kinds)}"
+    )
 
 
-def settle(tensors: Iterable[Tensor]) -> None:
-    if state.races and any(tensor._memory is not None and tensor._memory.exported for tensor in tensors):
-        inline.wait_for_ops()
-
-
-def _autocast(declaration: Any, plain: Callable[..., Any], args: Any, kwargs: Any) -> Any:
-    enabled = state.autocast
+def autocast(precision: str | None, passes_on: bool, plain: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+    enabled = context.autocast
 
     def converted(tensor: Tensor) -> Tensor:
         lower = enabled.get("cuda" if tensor.is_cuda else "cpu")
         if lower is None or not dtypes.is_float(tensor.dtype) or tensor.dtype is dtypes.float64:
             return tensor
-        if declaration.autocast == "lower":
+        if precision == "lower":
             return tensor.to(lower)
-        applies = declaration.autocast in ("float32", f"{'cuda' if tensor.is_cuda else 'cpu'} float32")
+        applies = precision in ("float32", f"{'cuda' if tensor.is_cuda else 'cpu'} float32")
         return tensor.to(dtypes.float32) if applies else tensor
 
-    if declaration.view and not declaration.autocast:  # it only passes the call on
+    if passes_on and not precision:
         return plain(args, kwargs)
-    if declaration.autocast:
+    if precision:
         args, kwargs = map_tensors((args, kwargs), converted)
-    state.autocast = {}  # what an op is made of keeps the precision that the op was given
+    context.autocast = {}  # what an op is made of keeps the precision that the op was given
     try:
         return plain(args, kwargs)
     finally:
-        state.autocast = enabled
-
-
-def run(declaration: Any, call: Callable[..., Any], plain: Callable[..., Any], args: Any, kwargs: Any) -> Any:
-    tensors = tensors_in((*args, *kwargs.values()) if kwargs else args)
-    if state.overrides and (special := overriding(tensors)):
-        return dispatch(call, special, args, kwargs)
-    result = _autocast(declaration, plain, args, kwargs) if state.autocast else plain(args, kwargs)
-    if not declaration.view or declaration.name in ("to", "contiguous", "reshape"):
-        settle(tensors)
-    return result
+        context.autocast = enabled

@@ -98,9 +98,7 @@ def _notes(tensor: Tensor) -> list[str]:
     if not any(tensor.dtype is dtype for dtype in implied):
         notes.append(f"dtype={tensor.dtype}")
     if tensor.grad_fn is not None:
-        name = tensor._history[1] if tensor._history and tensor._base is None else tensor.grad_fn.name()
-        words = name.removeprefix("view::").removesuffix("_backward").split("_")
-        notes.append(f"grad_fn=<{''.join(word[:1].upper() + word[1:] for word in words)}Backward0>")
+        notes.append(f"grad_fn=<{tensor.grad_fn.name()}>")
     elif tensor.requires_grad:
         notes.append("requires_grad=True")
     return notes

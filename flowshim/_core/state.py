@@ -1,9 +1,16 @@
-"""Every process-wide setting that changes what an op does."""
+"""Settings that change what an op does. As in PyTorch, a few hold for the process, and the modes for one thread."""
 
+import contextlib
 import os
-from typing import Any
+import threading
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
 
 from .._backend import flow
+
+if TYPE_CHECKING:
+    from .autograd.passes import Pass
+    from .autograd.saved import Saved, SavedTensorHooks
 
 
 def _threads_at_start() -> int:
@@ -14,18 +21,37 @@ def _threads_at_start() -> int:
 class State:
     def __init__(self) -> None:
         self.default_dtype: Any = flow.float32
+        self.threads = _threads_at_start()
+        self.has_exported = False  # NumPy shares memory with some tensor
+        self.finds_anomalies = False
+        self.anomalies_include_nan = True
+
+
+class Context(threading.local):
+    """Grad mode is OneFlow's own, and belongs to a thread too."""
+
+    def __init__(self) -> None:
         self.default_device: Any = None  # None is the CPU
+        self.outer_devices: tuple[Any, ...] = ()
         self.autocast: dict[str, Any] = {}  # device type -> lower precision, while enabled
         self.inference = False
-        self.overrides = False  # a class with __torch_function__ exists
-        self.races = False  # ops run on another thread, and NumPy shares memory with some tensor
-        self.special = False  # any of autocast, overrides, races
-        self.threads = _threads_at_start()
-        self.clock = 0  # counts in-place writes
-        self.passes: list[Any] = []  # the backward passes that are under way
+        self.function_modes: tuple[Any, ...] = ()  # the innermost last
+        self.overrides_off = False
+        self.saved_tensor_hooks: SavedTensorHooks | None = None
+        self.why_no_hooks: str | None = None
+        self.saves: list[Saved] | None = None  # inside an op, what it has saved so far
+        self.passes: tuple[Pass, ...] = ()  # the backward passes that are under way, the innermost last
 
-    def refresh(self) -> None:
-        self.special = bool(self.autocast) or self.overrides or self.races
+    @contextlib.contextmanager
+    def changed(self, **settings: object) -> Iterator[None]:
+        current = vars(self)
+        before = {name: current[name] for name in settings}
+        current.update(settings)
+        try:
+            yield
+        finally:
+            current.update(before)
 
 
 state = State()
+context = Context()

@@ -1,33 +1,58 @@
 """The classes that OneFlow builds its results as. Ops add their methods where they are declared."""
 
+import weakref
 from typing import TYPE_CHECKING, Any
 
 from .._backend import objects, spelling
 from .._backend.objects import StockParameter, StockTensor
-from .state import state
+
+
+class Memory:
+    """What tensors with the same bytes have in common. Each field starts as None."""
+
+    __slots__ = ("version", "earlier", "readers", "shared", "exported", "extent", "size", "read_only", "exact_layout")
+
+    version: int | None  # how often it was written to
+    earlier: int | None  # the writes to its tensor before that moved here
+    readers: list[weakref.ref[Any]] | None  # each is told before a write; see saved.py
+    shared: bool | None  # the program has had more than one way to these bytes
+    exported: bool | None  # NumPy can see them
+    extent: int | None  # in elements; noted once the first tensor may be out of reach
+    size: int | None  # in bytes, if its storage was told to shrink
+    read_only: bool | None  # it is a copy that stands in for a view
+    exact_layout: bool | None  # PyTorch's strides are known to be the same
+
+
+class TensorState:
+    """All that flowshim keeps on a tensor. Each field starts as None; memory.py and writes.py change them."""
+
+    __slots__ = (
+        "memory", "counter", "base", "epoch", "seen", "sealed", "route", "copies", "rebinding", "graph_role", "grad",
+        "gradient_of", "retains_grad",
+    )  # fmt: skip
+
+    memory: Memory
+    counter: Memory  # whose version this tensor's writes raise: `.data` has the same memory, and another counter
+    base: "Tensor | None"  # of a view
+    epoch: object  # replaced whenever the tensor gets a new place in the graph
+    seen: object  # the base's epoch when this view last got its own
+    sealed: str | None  # why autograd could not follow a write to it
+    route: Any  # where views are copies: the calls from the base, as (earlier route, function, arguments)
+    copies: "list[weakref.ref[Tensor]] | None"  # and the views that a base has to take again
+    rebinding: Any  # see saved.py
+    graph_role: str | None  # in nn.Graph: "source" for a parameter or buffer, "variable" for its stand-in, "constant"
+    grad: "tuple[Tensor | None, Tensor] | None"  # what OneFlow held, and what `.grad` gave or was given then
+    gradient_of: "weakref.ref[Tensor] | None"
+    retains_grad: bool | None
 
 
 class Tensor(StockTensor):
+    __slots__ = ("_state", "__dict__", "__weakref__")
     __module__ = "flowshim"
     __array_priority__ = 1000  # so that NumPy scalars on the left defer to us
     __hash__ = object.__hash__
 
-    _memory: Any = None  # see memory.py, for this and the next four
-    _base: Any = None
-    _route: Any = None
-    _views: Any = None
-    _borrowed = False
-    _unversioned = False  # reached through .data, whose writes autograd does not see
-    _exact_layout = False  # PyTorch's strides are known to be the same
-    _is_graph_state = False  # nn.Graph's stand-in for a parameter or buffer
-    _lives_in_graph = False  # a constant that nn.Graph's build() made
-    _history: Any = None  # see history.py
-    _hooks: Any = None
-    _accumulation_hooks: Any = None
-    _assigned_grad: Any = None
-    _gradient_of: Any = None
-
-    retains_grad = False
+    _state: TensorState | None
     is_sparse = False
 
     if TYPE_CHECKING:  # the ops add these
@@ -51,22 +76,23 @@ class Tensor(StockTensor):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         """__new__ has made the tensor."""
 
-    def __init_subclass__(cls, **kwargs: Any) -> None:
-        super().__init_subclass__(**kwargs)
-        if "__torch_function__" in vars(cls):
-            state.overrides = True
-            state.refresh()
+
+def state_of(tensor: Tensor) -> TensorState:
+    own = tensor._state
+    if own is None:
+        own = tensor._state = TensorState()
+        own.memory = own.counter = Memory()
+    return own
 
 
-BOOKKEEPING = frozenset(name for name in vars(Tensor) if not name.endswith("__"))
+class _ParameterMeta(type(Tensor)):  # type: ignore[misc]
+    def __instancecheck__(cls, value: object) -> bool:
+        return super().__instancecheck__(value) or (
+            cls is Parameter and isinstance(value, Tensor) and "_is_param" in vars(value)
+        )
 
 
-def own_attributes(tensor: Tensor) -> dict[str, Any]:
-    """What the user has set on a tensor."""
-    return {name: value for name, value in vars(tensor).items() if name not in BOOKKEEPING}
-
-
-class Parameter(Tensor, StockParameter):
+class Parameter(Tensor, StockParameter, metaclass=_ParameterMeta):
     __module__ = "flowshim.nn.parameter"
 
     def __new__(cls, data: Any = None, requires_grad: bool = True) -> Any:
@@ -74,7 +100,11 @@ class Parameter(Tensor, StockParameter):
             data = Tensor()
         if not isinstance(data, Tensor):
             raise TypeError(f"a Parameter is made from a Tensor, not from {type(data).__name__}")
-        return Tensor._make_subclass(cls, data, requires_grad)
+        if cls is not Parameter or type(data) is Tensor or issubclass(type(data), Parameter) or data.is_sparse:
+            return Tensor._make_subclass(cls, data, requires_grad)
+        marked = data.detach().requires_grad_(requires_grad)  # a subclass keeps its behaviour
+        marked._is_param = True
+        return marked
 
     def __repr__(self) -> str:
         return "Parameter containing:\n" + Tensor.__repr__(self)
@@ -86,5 +116,7 @@ def _class_repr(cls: type) -> str:
 
 
 type(Tensor).__repr__ = _class_repr  # type: ignore[assignment]
+for _kind in (Memory, TensorState, Tensor):
+    objects.read_unset_slots_as_none(_kind)
 spelling.install()
 objects.build_results_as(Tensor, Parameter)

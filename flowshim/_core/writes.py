@@ -1,100 +1,134 @@
 """The one way in which an in-place op changes a tensor.
 
-Outside autograd the bytes are overwritten. Inside it, OneFlow's graph may have saved them, and knows nothing of
-views. So the new value of the whole base is computed out of place, the base's Python object is made to stand for
-that value, and its views are taken again. The graph keeps the old bytes. Only where someone else can see the
-memory (NumPy, a detached alias) are they overwritten as well.
+The bytes are overwritten, after the graph has copied any that it must keep (autograd/saved.py). If autograd is
+following, the base's Python object is then made to stand for a new C++ tensor in the same memory, with a new node.
+Only a tensor that nobody else can see takes over the memory of its new value instead, which saves a copy.
 """
 
+import weakref
 from collections.abc import Callable
 from typing import Any
 
-from .._backend import C, engine, flow
+from .._backend import engine, flow, graph
 from .._backend.objects import StockTensor, exchange
-from . import history
+from .autograd import windows
+from .autograd.derivatives import derived
+from .autograd.notes import notes_for, notes_of
 from .errors import refuse
-from .memory import follow, living, memory_of, views_are_copies
-from .primitives import bare, copy, counting, is_dense, needs_grad, store, with_gradient
-from .state import state
-from .tensor import Parameter, Tensor
+from .grad_mode import enable_grad
+from .memory import base_of, follow, living, memory_of, settle, tell_readers
+from .primitives import unchanged
+from .raw import bare, constant, counting, duplicate, is_dense, needs_grad, store, strides_of, views_are_copies
+from .tensor import Parameter, Tensor, state_of
 
-
-def base_of(tensor: Tensor) -> Tensor:
-    return tensor if tensor._base is None else tensor._base
+_requires_grad_as_it_is = StockTensor.requires_grad.__get__
 
 
 def check_writable(target: Tensor) -> None:
-    base = base_of(target)
-    if base.requires_grad and base.is_leaf and engine.is_grad_enabled():
-        what = "a leaf Variable" if base is target else "a view of a leaf Variable"
-        raise RuntimeError(f"{what} that requires grad is being used in an in-place operation.")
-    if target._memory is not None and target._memory.read_only:
-        refuse(
-            "writing through this view()",
-            "the tensor's strides differ from PyTorch's, so it is a copy. Call contiguous() before view()",
-        )
+    own = target._state
+    if engine.is_grad_enabled():
+        base = base_of(target)
+        if base.requires_grad and base.is_leaf:
+            what = "a leaf Variable" if base is target else "a view of a leaf Variable"
+            raise RuntimeError(f"{what} that requires grad is being used in an in-place operation.")
+        if own is not None and own.sealed:
+            raise RuntimeError(own.sealed)
+    if own is not None and own.memory.read_only:
+        refuse("writing through this view()", "it is a copy here. Call contiguous() before view(), or clone the view")
 
 
 def has_repeated_elements(tensor: Tensor) -> bool:
-    return not is_dense(tensor) and any(step == 0 and size > 1 for step, size in zip(tensor.stride(), tensor.shape))
+    return not is_dense(tensor) and any(step == 0 and size > 1 for step, size in zip(strides_of(tensor), tensor.shape))
 
 
-def is_shared(tensor: Tensor) -> bool:
-    """Whether a write must reach this very memory."""
-    base = base_of(tensor)
-    if base._borrowed or isinstance(base, Parameter) or not is_dense(base):
-        return True
-    memory = base._memory
-    return memory is not None and (memory.exported or any(t._memory is memory for t in living(memory.aliases)))
+def before_write(target: Tensor) -> None:
+    """Every write to a tensor's bytes lies between this and note_write()."""
+    own = target._state
+    if own is not None and own.memory.readers:
+        tell_readers(own.memory, own.counter)
 
 
-def note_write(target: Tensor, overwritten: bool = True) -> None:
-    """Every write to a tensor's memory is followed by this."""
-    if not base_of(target)._unversioned:
-        memory = memory_of(target)
-        memory.version += 1
-        memory.written = state.clock = state.clock + 1
-        if overwritten:
-            memory.overwritten = state.clock
-
-
-def positions_in_base(target: Tensor) -> Tensor:
-    base = base_of(target)
-    return follow(target._route, C.reshape(counting(base.numel(), base), base.shape))
+def note_write(target: Tensor) -> None:
+    counter = state_of(target).counter
+    counter.version = (counter.version or 0) + 1
 
 
 def become(tensor: Tensor, value: Tensor) -> None:
-    """`tensor` takes over a fresh value, with its place in the graph."""
+    """`tensor` takes over a fresh value, with its place in the graph. Its hooks stay at the old place."""
+    own = state_of(tensor)
+    owner = own.gradient_of and own.gradient_of()
+    owner = owner if owner is not None and owner.grad is tensor else None
+    if own.retains_grad and (notes := notes_of(graph.node_of(tensor))) is not None:
+        notes.retaining.pop(graph.edge_of(tensor).output, None)
     exchange(tensor, value)
-    tensor._history = value._history
-    tensor._hooks = None
-    if tensor.retains_grad and tensor.requires_grad:
-        StockTensor.retain_grad(tensor)
+    own.epoch = object()
+    if own.retains_grad and _requires_grad_as_it_is(tensor):
+        edge = graph.edge_of(tensor)
+        notes_for(edge).retaining[edge.output] = weakref.ref(tensor)
+    else:
+        own.retains_grad = None
+    if owner is not None and owner.shape == tensor.shape:
+        owner.grad = tensor
 
 
-def _retake_views(base: Tensor) -> None:
-    for view in living(base._views):
-        if view._base is base:
-            become(view, follow(view._route, base))
-            view._history, view._memory = base._history, base._memory
+def catch_up(view: Tensor) -> None:
+    """Gives a view its place behind the present one of its base."""
+    own, base = state_of(view), base_of(view)
+    assert own.base is not None
+    own.seen = state_of(own.base).epoch
+    if base is not view and own.route is None and base.requires_grad:
+        with enable_grad():
+            become(view, windows.taken_again(view, base))
 
 
-def _scattered(target: Tensor, value: Tensor) -> Tensor:
-    base = target._base
-    positions = positions_in_base(target).reshape(-1)
-    return base.reshape(-1)._put_rows(positions, value.reshape(-1)).reshape(base.shape).clone()
+def _zeros(gradient: Tensor) -> Tensor:
+    return constant(0, gradient, gradient.shape)
+
+
+def rejoin(target: Tensor, value: Tensor, replaces: bool = False) -> None:
+    """Tells autograd that the target now holds the value. `replaces`: the old one stays in the graph, to no effect."""
+    base = base_of(target)
+    if base is not target:
+        become(base, windows.overwritten(base, target, value))
+    else:
+        become(base, derived("copy", bare(base), *[(base, _zeros)] * replaces, (value, unchanged)))
+
+
+def _can_move(target: Tensor, value: Tensor) -> bool:
+    return (
+        not memory_of(target).shared
+        and not memory_of(value).shared
+        and not isinstance(target, Parameter)
+        and not target.storage_offset()
+        and is_dense(target)
+        and is_dense(value)
+    )
+
+
+def _move_in(target: Tensor, value: Tensor) -> None:
+    """The graph keeps the old bytes."""
+    note_write(target)
+    own, theirs = state_of(target), state_of(value)
+    writes = (own.counter.earlier or 0) + (own.counter.version or 0)
+    theirs.counter.earlier = writes - (theirs.counter.version or 0)
+    theirs.memory.exact_layout = own.memory.exact_layout
+    own.memory, own.counter, own.rebinding = theirs.memory, theirs.counter, None
+    become(target, value)
 
 
 def write(
-    target: Tensor, value: Tensor, fresh: bool = False, whole: Callable[[Tensor, Tensor], Tensor] | None = None
+    target: Tensor,
+    value: Tensor,
+    fresh: bool = False,
+    replaces: bool = False,
+    whole: Callable[[Tensor, Tensor], Tensor] | None = None,
 ) -> None:
     """Gives the target a value of its own shape, dtype and device.
 
-    `fresh` says that nobody else holds the value. `whole` is a quicker way to the new value of the target's base.
+    `fresh` says that nobody else holds the value. `whole` is a quick way to the new value of the target's base, for
+    where views are copies.
     """
     check_writable(target)
-    if not target.numel():
-        return
     if has_repeated_elements(target):
         raise RuntimeError(
             "unsupported operation: more than one element of the written-to tensor refers to a single memory "
@@ -102,55 +136,57 @@ def write(
         )
     base = base_of(target)
     tracked = needs_grad(base, value)
-    if not tracked and not views_are_copies(target):
-        overlaps = not fresh and value._memory is not None and value._memory is target._memory
-        store(target, copy(bare(value)) if overlaps else value)
-        note_write(target)
-        return
-    producer = value._history if fresh else None
-    if base is not target:
-        new = (whole or _scattered)(target, value)
+    if not target.numel():
+        if tracked and base is target:
+            rejoin(target, value, replaces)
+    elif views_are_copies(target):
+        _write_to_copy(target, value, tracked, whole or _scattered)
+    elif tracked and fresh and _can_move(target, value):
+        _move_in(target, value)
     else:
-        new = value if fresh else value.clone()
-    if engine.is_tracing():
-        _write_traced(base, new, tracked)
-    elif not tracked:
+        before_write(target)
+        store(target, duplicate(value) if memory_of(value) is memory_of(target) else value)
+        note_write(target)
+        if tracked:
+            rejoin(target, value, replaces)
+        settle([target, value])
+
+
+def _scattered(target: Tensor, value: Tensor) -> Tensor:
+    base = base_of(target)
+    positions = follow(state_of(target).route, counting(base.numel(), base).reshape(base.shape)).reshape(-1)
+    return base.reshape(-1)._put_rows(positions, value.reshape(-1)).reshape(base.shape).clone()
+
+
+def _write_to_copy(target: Tensor, value: Tensor, tracked: bool, whole: Callable[[Tensor, Tensor], Tensor]) -> None:
+    """On a global tensor, or in nn.Graph. The whole base is computed anew, and its views are taken again."""
+    base = base_of(target)
+    new = value.clone() if base is target else whole(target, value)
+    role = state_of(base).graph_role
+    if not engine.is_tracing():
+        before_write(base)
         store(base, new)
         note_write(base)
-    elif is_shared(base):
-        store(*((base, new) if views_are_copies(base) else (target, copy(bare(value)))))
-        note_write(base)
-        in_place = with_gradient("copy_", bare(base), [new], lambda gradient: gradient)
-        in_place._history = new._history
-        become(base, in_place)
-    else:
-        note_write(base, overwritten=False)
-        version = memory_of(base).version
-        base._memory = memory_of(new)
-        base._memory.version = version
-        become(base, new)
-    _retake_views(base)
-    if producer is not None:
-        producer[history.CLOCK] = state.clock  # an in-place op may read the old value of its own target
-
-
-def _write_traced(base: Tensor, new: Tensor, tracked: bool) -> None:
-    """In nn.Graph, a parameter or buffer is assigned at each run; any other tensor is just a name for a value."""
-    if base._lives_in_graph or (base.is_lazy and not base._is_graph_state):
+        if tracked:
+            rejoin(base, new)
+    elif role == "constant" or (base.is_lazy and role != "variable"):  # just a name for a value
         become(base, new)
     elif tracked:
         refuse("a differentiable write to a buffer inside nn.Graph", "detach the value first")
     else:
-        C.assign_local_tensor(base, bare(new))
+        store(base, new)
+    for view in living(state_of(base).copies):
+        if base_of(view) is base:
+            become(view, follow(state_of(view).route, base))
 
 
 def _mark_graph_state() -> None:
     tracing = flow.framework.graph_build_util
     build = tracing.build_graph_state
 
-    def build_and_mark(*args: Any) -> Tensor:
-        variable = build(*args)
-        variable._is_graph_state = True
+    def build_and_mark(name: str, source: Tensor, *args: Any) -> Tensor:
+        variable = build(name, source, *args)
+        state_of(source).graph_role, state_of(variable).graph_role = "source", "variable"
         return variable
 
     tracing.build_graph_state = build_and_mark

@@ -4,17 +4,23 @@ src/kernels computes, src/adapter registers that with OneFlow, and src/eager ans
 """
 
 import functools
+import inspect
 import os
 import sys
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
-from . import build
+from .._backend import inline
+from . import binding, build
 
 _OFF = ("0", "false", "no", "off")
 _ON = ("", "1", "true", "yes", "on")
 
 plugin: Any = None
 _status = "stock OneFlow kernels"
+ENTRIES: dict[str, list[str]] = {}  # the parameters that each reads
+ATTACHED: set[str] = set()
+Function = TypeVar("Function", bound=Callable[..., object])
 
 
 def status() -> str:
@@ -43,15 +49,14 @@ def _setting() -> str:
 
 
 def _load(level: str) -> Any:
-    from . import fronts
-
     module = build.load(level, _announce_build)
-    fronts.connect(module)
+    inline.make_streams()  # which also sees to it that no op is looking up a kernel meanwhile
+    module.install(inline.is_wanted())
     return module
 
 
 def install() -> None:
-    """Called once, after all ops are declared."""
+    """Called once, before any op is declared."""
     global plugin, _status
     if _setting() in _OFF:
         _status = "stock OneFlow kernels, because FLOWSHIM_NATIVE=0"
@@ -65,6 +70,7 @@ def install() -> None:
             _say(f"using the {_status}. They are several times slower. FLOWSHIM_NATIVE=0 silences this.")
     else:
         _status = f"native kernels ({level})"
+        ENTRIES.update({name: read.split() for name, read in plugin.entry_parameters().items()})
 
 
 def _started_by_a_program_that_has_said_so() -> bool:
@@ -78,3 +84,27 @@ def _started_by_a_program_that_has_said_so() -> bool:
 def set_num_threads(count: int) -> None:
     if plugin is not None:
         plugin.set_threads(count)
+
+
+def attach(function: Callable[..., object], bound: binding.Binding) -> None:
+    plugin.attach(function, bound)
+    ATTACHED.add(bound.entry)
+
+
+def accelerated(function: Function) -> Function:
+    """Lets the entry of the same name answer for a function that is no op."""
+    if name := function.__name__ in ENTRIES and function.__name__:
+        attach(function, binding.bind(name, ENTRIES[name], inspect.signature(function)))
+    return function
+
+
+def runs_host_ops_inline() -> bool:
+    return inline.is_on() or (plugin is not None and inline.is_wanted())
+
+
+def wait_for(tensor: object) -> None:
+    """Until OneFlow's scheduler is done with the memory of a CPU tensor."""
+    if plugin is None:
+        inline.wait_for_ops()
+    else:
+        plugin.wait_for(tensor)

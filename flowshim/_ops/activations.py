@@ -1,11 +1,12 @@
 """Activation functions and softmax."""
 
+import inspect
 import math
 from collections.abc import Callable
 from typing import Any
 
-from .._backend import C
-from .._core import dtypes
+from .. import _prims as prims
+from .._core import dtypes, layouts
 from .._core.arguments import axis
 from .._core.declare import FUNCTIONAL, PUBLIC, TORCH, op, ops, update
 from .._core.devices import place_of
@@ -19,14 +20,19 @@ from .common import along, gated, require_float, with_slopes
 _SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
 
 
-def with_inplace_flag(name: str, plain: Body, position: int, underscore: bool = False) -> Body:
+def with_inplace_flag(name: str, plain: Body, position: int, underscore: bool, saves: tuple[str, ...]) -> Body:
     """Declares F.name, which takes `inplace` after `position` other arguments, and F.name_ if PyTorch has it."""
 
-    @op(name, module=FUNCTIONAL, view=True)
     def function(input: Tensor, *args: Any, inplace: bool = False, **kwargs: Any) -> Tensor:
         if len(args) > position:
             args, inplace = args[:position], args[position]
         return update(input, plain, *args, **kwargs) if inplace else plain(input, *args, **kwargs)
+
+    signature = inspect.signature(plain)
+    flag = inspect.Parameter("inplace", inspect.Parameter.POSITIONAL_OR_KEYWORD, default=False, annotation=bool)
+    parameters = [*signature.parameters.values()][: 1 + position]
+    function.__signature__ = signature.replace(parameters=[*parameters, flag])  # type: ignore[attr-defined]
+    declared = op(name, module=FUNCTIONAL, view=True, saves=saves)(function)
 
     if underscore:
 
@@ -34,7 +40,7 @@ def with_inplace_flag(name: str, plain: Body, position: int, underscore: bool = 
         def in_place(input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
             return update(input, plain, *args, **kwargs)
 
-    return function
+    return declared
 
 
 def _activation(
@@ -42,8 +48,9 @@ def _activation(
 ) -> Callable[[Body], Body]:
     def declare(body: Body) -> Body:
         options.setdefault("cast", FLOATS_ONLY)
-        plain = op(hidden=not in_torch, **{"saves": ("input",), **options})(body)
-        with_inplace_flag(body.__name__, plain, settings, underscore)
+        options.setdefault("saves", ("input",))
+        plain = op(hidden=not in_torch, **options)(body)
+        with_inplace_flag(body.__name__, plain, settings, underscore, options["saves"])
         if in_torch:
             PUBLIC[TORCH][f"{body.__name__}_"] = PUBLIC[FUNCTIONAL][f"{body.__name__}_"]
         return plain
@@ -54,10 +61,10 @@ def _activation(
 @_activation(in_torch=True, underscore=True, method=True, inplace=True, cast=UNARY, saves=("result",))
 def relu(input: Tensor) -> Tensor:
     require(input.dtype is not dtypes.bool_, "Boolean inputs not supported for relu")
-    return C.relu(input)
+    return prims.relu(input)
 
 
-@_activation(1, underscore=True, rereads=("input",), saves=())
+@_activation(1, underscore=True)
 def leaky_relu(input: Tensor, negative_slope: float = 0.01) -> Tensor:
     return ops.where(input > 0, input, input * negative_slope)
 
@@ -80,7 +87,7 @@ def selu(input: Tensor) -> Tensor:
     return _SELU_SCALE * elu(input, _SELU_ALPHA)
 
 
-@_activation(2, underscore=True, cast=widen_halves)
+@_activation(2, underscore=True, cast=widen_halves, layout=layouts.like_input)
 def hardtanh(input: Tensor, min_val: float = -1.0, max_val: float = 1.0) -> Tensor:
     require(min_val <= max_val, "min_val cannot be greater than max_val", ValueError)
     if not dtypes.is_float(input.dtype):
@@ -174,7 +181,7 @@ def softshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
     return (input - lambd * input.sign()).masked_fill(input.abs() <= lambd, 0)
 
 
-@op(method=True, also=["F.prelu"], cast=widen_halves, autocast="lower")
+@op(method=True, also=["F.prelu"], cast=widen_halves, autocast="lower", layout=layouts.like_input)
 def prelu(input: Tensor, weight: Tensor) -> Tensor:
     channels = input.shape[1] if len(input.shape) > 1 else 1
     if weight.numel() not in (1, channels):
@@ -199,7 +206,7 @@ def _to_dtype(body: Body) -> Body:
 def _shifted(input: Tensor, dim: int) -> Tensor:
     values = bare(input)
     return (
-        values - C.reduce_max(values, [dim], True)
+        values - prims.reduce_max(values, [dim], True)
         if 0 < len(values.shape) <= MOST_REDUCED_DIMS
         else values - values.amax(dim, True)
     )
@@ -210,7 +217,6 @@ def _shifted(input: Tensor, dim: int) -> Tensor:
     also=["special.softmax"],
     cast=_to_dtype,
     saves=("result",),
-    rereads=("input",),
     autocast="cuda float32",
 )
 def softmax(input: Tensor, dim: int, dtype: Any = None) -> Tensor:
@@ -220,7 +226,7 @@ def softmax(input: Tensor, dim: int, dtype: Any = None) -> Tensor:
     if not input.numel():
         return input
     if input.is_cuda and input.shape:
-        return C.softmax(input, dim)
+        return prims.softmax(input, dim)
     weights = _shifted(input, dim).exp()
     value = weights / weights.sum(dim, True)
 
@@ -236,7 +242,6 @@ def softmax(input: Tensor, dim: int, dtype: Any = None) -> Tensor:
     also=["special.log_softmax"],
     cast=_to_dtype,
     saves=("result",),
-    rereads=("input",),
     autocast="cuda float32",
 )
 def log_softmax(input: Tensor, dim: int, dtype: Any = None) -> Tensor:
@@ -245,7 +250,7 @@ def log_softmax(input: Tensor, dim: int, dtype: Any = None) -> Tensor:
     if not input.numel():
         return input
     if input.is_cuda and input.shape:
-        return C.log_softmax(input, dim)
+        return prims.log_softmax(input, dim)
     shifted = _shifted(input, dim)
     value = shifted - shifted.exp().sum(dim, True).log()
     return with_gradient("log_softmax", value, [input], lambda g, x: g - softmax(x, dim) * g.sum(dim, True), [input])
@@ -257,7 +262,7 @@ def _softmax_backward_data(grad_output: Tensor, output: Tensor, dim: int, input_
 
 
 def _declare_functional(name: str, function: Body) -> None:
-    @op(name, module=FUNCTIONAL, view=True)
+    @op(name, module=FUNCTIONAL, view=True, saves=("result",))
     def functional(input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: Any = None) -> Tensor:
         return function(input, int(len(input.shape) not in (0, 1, 3)) if dim is None else dim, dtype)
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from .._backend import C
-from .._core import dtypes
+from .. import _prims as prims
+from .._core import dtypes, layouts
 from .._core.arguments import Number, Operand, number
 from .._core.arrays import array_beside, to_array
 from .._core.declare import CROSSWISE, op, ops
@@ -50,18 +50,18 @@ def _old_style(body: Any) -> Any:
     return run
 
 
-@op(method=True, inplace=True, operator="add", cast=_old_style, saves=())
+@op(method=True, inplace=True, operator="add", cast=_old_style, layout=layouts.pointwise, saves=())
 def add(input: Operand, other: Operand, *, alpha: Number = 1) -> Tensor:
     dtype = _dtype(input, other)
     other = _scaled(other, alpha, dtype)
-    return ops.logical_or(input, other) if dtype is bool_ else C.add(input, other)
+    return ops.logical_or(input, other) if dtype is bool_ else prims.add(input, other)
 
 
-@op(method=True, inplace=True, operator="sub", also=["subtract"], cast=_old_style, saves=())
+@op(method=True, inplace=True, operator="sub", also=["subtract"], cast=_old_style, layout=layouts.pointwise, saves=())
 def sub(input: Operand, other: Operand, *, alpha: Number = 1) -> Tensor:
     dtype = _dtype(input, other)
     require(dtype is not bool_, "Subtraction, the `-` operator, with bool tensors is not supported. Use `^` or `~`.")
-    return C.sub(input, _scaled(other, alpha, dtype))
+    return prims.sub(input, _scaled(other, alpha, dtype))
 
 
 @op(saves=())
@@ -71,7 +71,7 @@ def rsub(input: Tensor, other: Operand, *, alpha: Number = 1) -> Tensor:
 
 @op(method=True, inplace=True, operator="mul", also=["multiply"], cast=WITH_NUMBERS, saves=CROSSWISE)
 def mul(input: Operand, other: Operand) -> Tensor:
-    return ops.logical_and(input, other) if _dtype(input, other) is bool_ else C.mul(input, other)
+    return ops.logical_and(input, other) if _dtype(input, other) is bool_ else prims.mul(input, other)
 
 
 def _nonzero_divisor(other: Tensor) -> Tensor:
@@ -83,13 +83,13 @@ def _nonzero_divisor(other: Tensor) -> Tensor:
 def _whole_quotient(input: Tensor, other: Tensor) -> Tensor:
     """Rounded toward zero, and exact for all of int64."""
     multiple = input - _truncated_remainder(input, other)
-    estimate = C.floor_divide(multiple, other)  # through float64
-    return estimate + C.floor_divide(multiple - estimate * other, other)
+    estimate = prims.floor_divide(multiple, other)  # through float64
+    return estimate + prims.floor_divide(multiple - estimate * other, other)
 
 
 def _truncated_remainder(input: Tensor, other: Tensor) -> Tensor:
     require(input.dtype is not bool_, "division is not implemented for 'Bool'", NotImplementedError)
-    return C.fmod(bare(input), bare(other) if is_float(other.dtype) else _nonzero_divisor(other))
+    return prims.fmod(bare(input), bare(other) if is_float(other.dtype) else _nonzero_divisor(other))
 
 
 def _floored(input: Tensor, other: Tensor) -> Tensor:
@@ -119,12 +119,12 @@ def _divide(body: Any) -> Any:
     operator="truediv",
     also=["divide", "true_divide"],
     cast=_divide,
+    layout=layouts.pointwise,
     saves=("other",),
-    rereads=("input", "result"),
 )
 def div(input: Operand, other: Operand, *, rounding_mode: str | None = None) -> Tensor:
     if rounding_mode is None:
-        return C.div(input, other)
+        return prims.div(input, other)
     require(
         rounding_mode in ("floor", "trunc"),
         f"div expected rounding_mode to be one of None, 'trunc', or 'floor' but found '{rounding_mode}'",
@@ -177,12 +177,12 @@ def pow_op(input: Operand, exponent: Operand) -> Tensor:
         if exponent == 0:
             return flat_result(ops.ones_like(input), input)
         if exponent in (2, 0.5, -0.5):
-            return {2: C.square, 0.5: C.sqrt, -0.5: C.rsqrt}[exponent](input)
-        return input if exponent == 1 else C.pow(input, float(exponent))
+            return {2: prims.square, 0.5: prims.sqrt, -0.5: prims.rsqrt}[exponent](input)
+        return input if exponent == 1 else prims.pow(input, float(exponent))
     base, exponent = _tensors(input, exponent)
     return with_slopes(
         "pow",
-        C.pow(bare(base), bare(exponent)),
+        prims.pow(bare(base), bare(exponent)),
         [base, exponent],
         lambda x, n: (
             n * x.masked_fill(n == 0, 1) ** (n - 1)
@@ -201,12 +201,12 @@ def float_power(input: Operand, exponent: Operand) -> Tensor:
 @op(method=True, inplace=True, also=["negative"], cast=UNARY, saves=())
 def neg(input: Tensor) -> Tensor:
     require(input.dtype is not bool_, "Negation, the `-` operator, on a bool tensor is not supported. Use `~`.")
-    return C.negative(input) if is_float(input.dtype) else C.mul(input, -1)
+    return prims.negative(input) if is_float(input.dtype) else prims.mul(input, -1)
 
 
 @op(method=True, inplace=True, also=["absolute"], cast=UNARY, saves=("input",))
 def abs_op(input: Tensor) -> Tensor:
-    return input if input.dtype is bool_ else C.abs(input)
+    return input if input.dtype is bool_ else prims.abs(input)
 
 
 Tensor.__neg__, Tensor.__abs__, Tensor.__pos__ = neg, abs_op, lambda self: self
@@ -217,13 +217,13 @@ def square(input: Tensor) -> Tensor:
     return pow_op(input, 2)
 
 
-@op(method=True, inplace=True, cast=_old_style, saves=("tensor1", "tensor2"))
+@op(method=True, inplace=True, cast=_old_style, layout=layouts.pointwise, saves=("tensor1", "tensor2"))
 def addcmul(input: Operand, tensor1: Tensor, tensor2: Tensor, *, value: Number = 1) -> Tensor:
     value = number(value) if is_float(input.dtype) else int(value)
     return input + (tensor1 if value == 1 else tensor1 * value) * tensor2
 
 
-@op(method=True, inplace=True, cast=_old_style, saves=("tensor1", "tensor2"))
+@op(method=True, inplace=True, cast=_old_style, layout=layouts.pointwise, saves=("tensor1", "tensor2"))
 def addcdiv(input: Operand, tensor1: Tensor, tensor2: Tensor, *, value: Number = 1) -> Tensor:
     require(is_float(input.dtype), "Integer division with addcdiv is no longer supported")
     return input + (tensor1 if value == 1 else tensor1 * number(value)) / tensor2
@@ -275,7 +275,7 @@ def _clamp_cast(body: Any) -> Any:
     return lambda input, min=None, max=None: promoted(input, min, max)
 
 
-@op(method=True, inplace=True, also=["clip"], cast=_clamp_cast, saves=("input",), rereads=("min", "max"))
+@op(method=True, inplace=True, also=["clip"], cast=_clamp_cast, layout=layouts.pointwise, saves=("input",))
 def clamp(input: Operand, min: Operand = None, max: Operand = None) -> Tensor:
     require(min is not None or max is not None, "torch.clamp: At least one of 'min' or 'max' must not be None")
     if isinstance(min, Tensor) or isinstance(max, Tensor):
@@ -286,19 +286,19 @@ def clamp(input: Operand, min: Operand = None, max: Operand = None) -> Tensor:
     if min != min or max != max:
         return flat_result(ops.full_like(input, NAN), input)
     if min is not None and max is not None and min > max:
-        return flat_result(C.clamp(carried(bare(input)), max, max).to(input.dtype), input)
-    value = cast(C.clamp(carried(bare(input)), min, max), input.dtype)
+        return flat_result(prims.clamp(carried(bare(input)), max, max).to(input.dtype), input)
+    value = cast(prims.clamp(carried(bare(input)), min, max), input.dtype)
     if min is None or max is None:
         return gated("clamp", value, input, lambda x: x < max if min is None else x > min)
     return gated("clamp", value, input, lambda x: (x > min) & (x < max))
 
 
-@op(method=True, inplace=True, saves=("input",), rereads=("min",))
+@op(method=True, inplace=True, saves=("input",))
 def clamp_min(input: Tensor, min: Operand) -> Tensor:
     return clamp(input, min, None)
 
 
-@op(method=True, inplace=True, saves=("input",), rereads=("max",))
+@op(method=True, inplace=True, saves=("input",))
 def clamp_max(input: Tensor, max: Operand) -> Tensor:
     return clamp(input, None, max)
 
@@ -325,7 +325,7 @@ def atan2(input: Operand, other: Tensor) -> Tensor:
         total = x * x + y * y
         return top / total.masked_fill(total == 0, 1)
 
-    value = C.atan2(*(bare(x) for x in _tensors(input, other)))
+    value = prims.atan2(*(bare(x) for x in _tensors(input, other)))
     return with_slopes(
         "atan2", value, [input, other], lambda y, x: over_square(x, y, x), lambda y, x: over_square(-y, y, x)
     )

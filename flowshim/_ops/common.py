@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .._backend import C
+from .. import _prims as prims
 from .._core import dtypes
 from .._core.arrays import array_beside, to_array
 from .._core.declare import ops
@@ -75,8 +75,8 @@ def value_range(tensor: Tensor) -> tuple[Any, Any] | None:
     if not tensor.numel() or not can_read(tensor):
         return None
     if tensor.is_cuda:
-        flat = C.reshape(bare(tensor), [tensor.numel()])
-        return C.reduce_min(flat, [0]).item(), C.reduce_max(flat, [0]).item()
+        flat = bare(tensor).reshape(-1)
+        return prims.reduce_min(flat, [0]).item(), prims.reduce_max(flat, [0]).item()
     values = to_array(tensor)
     return values.min().item(), values.max().item()
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from .._backend import C
-from .._core import dtypes
+from .. import _prims as prims
+from .._core import dtypes, layouts
 from .._core.arguments import Operand, broadcast, number, tensor_argument
 from .._core.declare import method, op, ops
 from .._core.dtypes import bool_, is_float
@@ -28,13 +28,13 @@ def _declare_comparison(name: str, kernel: Callable[..., Tensor], *also: str) ->
         return kernel(input, other)
 
 
-_declare_comparison("eq", C.broadcast_equal)
-_declare_comparison("ne", C.not_equal, "not_equal")
-_declare_comparison("lt", C.less, "less")
-_declare_comparison("le", C.less_equal, "less_equal")
+_declare_comparison("eq", prims.equal)
+_declare_comparison("ne", prims.not_equal, "not_equal")
+_declare_comparison("lt", prims.less, "less")
+_declare_comparison("le", prims.less_equal, "less_equal")
 # OneFlow's own kernels for these two call NaN greater than anything.
-_declare_comparison("gt", lambda a, b: C.less(b, a), "greater")
-_declare_comparison("ge", lambda a, b: C.less_equal(b, a), "greater_equal")
+_declare_comparison("gt", lambda a, b: prims.less(b, a), "greater")
+_declare_comparison("ge", lambda a, b: prims.less_equal(b, a), "greater_equal")
 
 
 def _declare_logic(name: str, kernel: Callable[..., Tensor], bitwise: Any) -> None:
@@ -48,19 +48,19 @@ def _declare_logic(name: str, kernel: Callable[..., Tensor], bitwise: Any) -> No
         return kernel(input, other) if input.dtype is bool_ else on_host(bitwise, input, other)
 
 
-_declare_logic("and", C.logical_and, np.bitwise_and)
-_declare_logic("or", C.logical_or, np.bitwise_or)
-_declare_logic("xor", C.logical_xor, np.bitwise_xor)
+_declare_logic("and", prims.logical_and, np.bitwise_and)
+_declare_logic("or", prims.logical_or, np.bitwise_or)
+_declare_logic("xor", prims.logical_xor, np.bitwise_xor)
 
 
 @op(method=True, inplace=True, cast=TEST, saves=())
 def logical_not(input: Tensor) -> Tensor:
-    return C.logical_not(cast(input, bool_))
+    return prims.logical_not(cast(input, bool_))
 
 
 @op(method=True, inplace=True, cast=Promote(integers_only=True), saves=())
 def bitwise_not(input: Tensor) -> Tensor:
-    return C.logical_not(input) if input.dtype is bool_ else -input - 1
+    return prims.logical_not(input) if input.dtype is bool_ else -input - 1
 
 
 @method
@@ -89,9 +89,9 @@ def _declare_test(name: str, test: Callable[[Tensor], Tensor], for_integers: boo
         return test(bare(input)) if is_float(input.dtype) else constant(for_integers, input, input.shape, bool_)
 
 
-_declare_test("isnan", C.isnan)
-_declare_test("isinf", C.isinf)
-_declare_test("isfinite", C.isfinite, True)
+_declare_test("isnan", prims.isnan)
+_declare_test("isinf", prims.isinf)
+_declare_test("isfinite", prims.isfinite, True)
 _declare_test("isposinf", lambda x: x == INF)
 _declare_test("isneginf", lambda x: x == -INF)
 _declare_test("isreal", lambda x: constant(True, x, x.shape, bool_), True)
@@ -123,7 +123,7 @@ def equal(input: Tensor, other: Tensor) -> bool:
     return input.shape == tensor_argument(other, "equal").shape and bool((input == other).all())
 
 
-@op(saves=("condition",))
+@op(saves=("condition",), layout=layouts.pointwise)
 def where(condition: Tensor, input: Operand = None, other: Operand = None) -> Any:
     if input is None and other is None:
         return condition.nonzero(as_tuple=True)
@@ -147,7 +147,7 @@ def where(condition: Tensor, input: Operand = None, other: Operand = None) -> An
         x = cast(x if x.shape else beside(x, like), dtype)
         return x if x.shape == shape else x.expand(shape)
 
-    return cast(C.where(spread(condition, bool_), *(spread(x, carrier(dtype)) for x in choices)), dtype)
+    return cast(prims.where(spread(condition, bool_), *(spread(x, carrier(dtype)) for x in choices)), dtype)
 
 
 @op("where", function=False, method=True, hidden=True, module="torch.Tensor", saves=("condition",))

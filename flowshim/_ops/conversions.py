@@ -4,14 +4,18 @@ from typing import Any
 
 import numpy as np
 
-from .._backend import C, flow, shared_memory
-from .._core import devices, dtypes, primitives
+from .. import _prims as prims
+from .._backend import flow, shared_memory
+from .._core import devices, dtypes, layouts, primitives
 from .._core.arrays import array_beside, to_array
 from .._core.declare import method, op, ops
+from .._core.dispatch import laid_out
 from .._core.errors import refuse, reject_real_torch, require
-from .._core.memory import alias, memory_of, views_are_copies
-from .._core.modes import OverridesOff
+from .._core.memory import alias, settle, stand_in_for_view
+from .._core.modes import ModesOff
 from .._core.primitives import cast, is_dense
+from .._core.raw import bare, views_are_copies
+from .._core.state import context
 from .._core.tensor import Tensor
 
 
@@ -44,15 +48,30 @@ LAYOUTS = {
 Tensor.layout = LAYOUTS["strided"]
 
 
-def _derived(result: Tensor, source: Tensor) -> Tensor:
-    if result.requires_grad:
-        result._history = source._history
+_CHANNELS_LAST_RANKS = {FORMATS["channels_last"]: 4, FORMATS["channels_last_3d"]: 5}
+
+
+def format_strides(like: Tensor, wanted: memory_format | None) -> layouts.Strides | None:
+    """For a new tensor of the same shape. None is contiguous."""
+    if wanted in _CHANNELS_LAST_RANKS:
+        rank = _CHANNELS_LAST_RANKS[wanted]
+        require(len(like.shape) == rank, f"required rank {rank} tensor to use {wanted._name} format")
+        return layouts.channels_last_strides(like.shape)
+    if wanted is FORMATS["contiguous_format"] or context.saves is not None:  # the parts of an op are contiguous
+        return None
+    require(wanted in (None, FORMATS["preserve_format"]), f"memory_format cannot be {wanted!r}", TypeError)
+    return layouts.like_input([like], like.shape) if len(like.shape) > 1 else None
+
+
+def _copied(input: Tensor, strides: layouts.Strides | None) -> Tensor:
+    result = laid_out(primitives.copy(input), strides)
+    settle([input])
     return result
 
 
-@op(method=True, saves=())
+@op(method=True, view=True, layout=layouts.like_input)
 def clone(input: Tensor, *, memory_format: Any = None) -> Tensor:
-    return primitives.copy(input)
+    return _copied(input, format_strides(input, memory_format))
 
 
 @op(method=True, view=True)
@@ -62,15 +81,16 @@ def detach(input: Tensor) -> Tensor:
 
 @op(function=False, method=True, view=True)
 def contiguous(input: Tensor, memory_format: Any = None) -> Tensor:
-    """Every memory format is stored as the contiguous one: the values are the same."""
-    return input if is_dense(input) or not input.numel() else _derived(C.contiguous(input), input)
+    if is_contiguous(input, memory_format):
+        return input
+    require(memory_format is not FORMATS["preserve_format"], "preserve memory format is unsupported by contiguous()")
+    return _copied(input, format_strides(input, memory_format or FORMATS["contiguous_format"]))
 
 
 @method
 def is_contiguous(self: Tensor, memory_format: Any = None) -> bool:
-    if memory_format in (FORMATS["channels_last"], FORMATS["channels_last_3d"]):
-        rank = 4 if memory_format is FORMATS["channels_last"] else 5
-        return len(self.shape) == rank and self.movedim(1, -1).is_contiguous()
+    if memory_format in _CHANNELS_LAST_RANKS:
+        return len(self.shape) == _CHANNELS_LAST_RANKS[memory_format] and is_contiguous(bare(self).movedim(1, -1))
     return bool(is_dense(self) or not self.numel())
 
 
@@ -92,24 +112,30 @@ def parse_to(*args: Any, device: Any = None, dtype: Any = None, non_blocking: An
 
 @op(function=False, method=True, view=True)
 def to(input: Tensor, *args: Any, copy: bool = False, **options: Any) -> Tensor:
-    device, dtype, _, _ = parse_to(*args, **options)
+    device, dtype, _, wanted = parse_to(*args, **options)
     flags = [argument for argument in args if isinstance(argument, bool)]
     result = input if dtype is None else cast(input, dtype)
     if device is not None and (device.type != "cpu" or input.is_cuda):
         device = devices.usable(device)
         if not input.is_local:
-            result = C.to(result, device.type)
+            result = prims.to(result, device.type)
         elif device != input.device:
-            result = C.to(result, device)
+            result = prims.to(result, device)
     if result is input:
-        return clone(input) if copy or flags[1:] == [True] else input
-    return _derived(result, input)
+        is_in_format = wanted in (None, FORMATS["preserve_format"]) or (
+            layouts.is_channels_last(input) and len(input.shape) == _CHANNELS_LAST_RANKS[wanted]
+            if wanted in _CHANNELS_LAST_RANKS
+            else not layouts.is_channels_last(input)
+        )
+        return input if is_in_format and not copy and flags[1:] != [True] else clone(input, memory_format=wanted)
+    settle([input])
+    return laid_out(result, format_strides(input, wanted))
 
 
 def _declare_cast(name: str, dtype: Any) -> None:
     @op(name, function=False, method=True, view=True)
     def convert(input: Tensor, memory_format: Any = None) -> Tensor:
-        return input if input.dtype is dtype else to(input, dtype)
+        return input if input.dtype is dtype and not memory_format else to(input, dtype, memory_format=memory_format)
 
 
 for _name, _dtype in {
@@ -128,14 +154,14 @@ def type_as(input: Tensor, other: Tensor) -> Tensor:
 
 @op(function=False, method=True, view=True)
 def cpu(input: Tensor, memory_format: Any = None) -> Tensor:
-    return to(input, "cpu") if input.is_cuda else input
+    return to(input, "cpu", memory_format=memory_format) if input.is_cuda or memory_format else input
 
 
 @op(function=False, method=True, view=True)
 def cuda(input: Tensor, device: Any = None, non_blocking: bool = False, memory_format: Any = None) -> Tensor:
     device = devices.device("cuda" if device is None else device)
     require(device.type == "cuda", "Invalid device, must be cuda device")
-    return to(input, device)
+    return to(input, device, memory_format=memory_format)
 
 
 @op(method=True, view=True, also=["resolve_conj", "resolve_neg", "conj"])
@@ -169,17 +195,14 @@ def reinterpret(input: Tensor, dtype: Any) -> Tensor:
     if dtype is dtypes.bfloat16:
         array = np.asarray(array.astype(np.uint32) << 16).view(np.float32)
     if dtypes.bfloat16 in (dtype, input.dtype) or input.is_cuda or views_are_copies(input):
-        result = array_beside(array, input, dtype)
-        memory_of(result).read_only = True
-        return result
+        return stand_in_for_view(array_beside(array, input, dtype), input)
     return ops.from_numpy(input.detach().numpy().view(array.dtype))
 
 
 @method
 def as_subclass(self: Tensor, cls: type) -> Tensor:
-
-    with OverridesOff():
-        result = self.view(self.shape)
+    with ModesOff():
+        result = self.view(self.shape) if is_dense(self) else self.permute(range(len(self.shape)))
     result.__class__ = cls
     return result
 
@@ -211,4 +234,4 @@ def record_stream(self: Tensor, stream: Any) -> None:
 @method
 def pin_memory(self: Tensor, device: Any = None) -> Tensor:
     devices.usable("cuda")
-    return C.pin_memory(self)
+    return prims.pin_memory(self)

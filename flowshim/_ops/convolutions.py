@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from .._backend import C
-from .._core import dtypes
+from .. import _prims as prims
+from .._core import dtypes, layouts
 from .._core.arguments import integer, repeated, tensor_argument
 from .._core.declare import op, ops
 from .._core.errors import require
@@ -12,7 +12,12 @@ from .._core.promotion import widen_halves_on_cpu
 from .._core.tensor import Tensor
 from .common import along
 
-CONVOLUTION: dict[str, Any] = {"cast": widen_halves_on_cpu, "autocast": "lower", "saves": ("input", "weight")}
+CONVOLUTION: dict[str, Any] = {
+    "cast": widen_halves_on_cpu,
+    "autocast": "lower",
+    "saves": ("input", "weight"),
+    "layout": layouts.format_of_input_or_weight,
+}
 Ints = list[int]
 
 
@@ -25,8 +30,7 @@ def convolve(
     input: Tensor, weight: Tensor, bias: Tensor | None, stride: Ints, padding: Ints, dilation: Ints, groups: int
 ) -> Tensor:
     """Batched and not empty, with 2 or 3 spatial dimensions."""
-    kernel = C.conv2d if len(stride) == 2 else C.conv3d
-    return _with_bias(kernel(input, weight, None, stride, padding, dilation, groups), bias)
+    return _with_bias(prims.conv(input, weight, stride, padding, dilation, groups), bias)
 
 
 @op(hidden=True, view=True)
@@ -40,8 +44,7 @@ def deconvolve(
     dilation: Ints,
     groups: int,
 ) -> Tensor:
-    kernel = C.deconv2d if len(stride) == 2 else C.deconv3d
-    return _with_bias(kernel(input, weight, None, stride, padding, output_padding, groups, dilation), bias)
+    return _with_bias(prims.deconv(input, weight, stride, padding, output_padding, dilation, groups), bias)
 
 
 def _check(name: str, input: Tensor, weight: Tensor, bias: Any, rank: int, groups: int, transposed: bool) -> int:

@@ -11,11 +11,14 @@ from .._core import devices, dtypes
 from .._core.arguments import Number, integer, integers, number, sizes
 from .._core.arrays import Array, from_array
 from .._core.declare import op, ops
+from .._core.dispatch import laid_out
 from .._core.errors import refuse, reject_real_torch, require
-from .._core.memory import mark_exported
+from .._core.memory import alias, mark_exported, memory_of
 from .._core.primitives import check_fits, filled
+from .._core.raw import check_rank
 from .._core.state import state
 from .._core.tensor import Tensor
+from .conversions import format_strides
 from .storages import UntypedStorage
 
 _HINTS = {"pin_memory", "memory_format", "names"}
@@ -35,7 +38,9 @@ def place_for(options: dict[str, Any], like: Tensor | None = None) -> dict[str, 
 
 
 def made(result: Tensor, options: dict[str, Any]) -> Tensor:
-    result._exact_layout = True
+    if options.get("memory_format") is not None:
+        result = laid_out(result, format_strides(result, options["memory_format"]))
+    memory_of(result).exact_layout = True
     return result.requires_grad_() if options.get("requires_grad") else result
 
 
@@ -92,7 +97,9 @@ def _as_array(data: Any, dtype: Any) -> tuple[Array, Any]:
 def tensor(data: Any, *, dtype: Any = None, **options: Any) -> Tensor:
     dtype = None if dtype is None else dtypes.checked(dtype)
     if isinstance(data, Tensor):
-        return made(data.detach().to(options.get("device"), dtype, copy=True), options)
+        return made(
+            (data.detach() if data.is_sparse else alias(data)).to(options.get("device"), dtype, copy=True), options
+        )
     return made(from_array(*_as_array(data, dtype), place_for(options)), options)
 
 
@@ -108,6 +115,7 @@ def from_numpy(ndarray: Any) -> Tensor:
             "At least one stride in the given numpy array is negative, or no multiple of the element size. "
             "Make a copy with array.copy()."
         )
+    check_rank(ndarray.shape)
     if not ndarray.size:
         return filled(ndarray.shape, 0, dtype, {"device": devices.CPU})
     # OneFlow tells C's `long long` from `long`, though they are the same here.
@@ -168,6 +176,7 @@ def full_like(input: Tensor, fill_value: Number, *, dtype: Any = None, **options
     if "sbp" in place and "placement" not in options:
         place["sbp"] = [flow.sbp.broadcast if sbp == flow.sbp.partial_sum else sbp for sbp in input.sbp]
     result = filled(input.shape, fill_number(fill_value, dtype), dtype, place)
+    result = laid_out(result, format_strides(input, options.get("memory_format")))
     return result.requires_grad_() if options.get("requires_grad") else result
 
 

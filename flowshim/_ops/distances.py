@@ -81,7 +81,7 @@ def dist(input: Any, other: Tensor, p: float = 2) -> Tensor:
     return vector_norm(input - other, p)
 
 
-@op(module=FUNCTIONAL, saves=("input",), rereads=("result",))
+@op(module=FUNCTIONAL, saves=("input",))
 def normalize(input: Tensor, p: float = 2.0, dim: Dims = 1, eps: float = 1e-12) -> Tensor:
     return input / norm(input, p, dim, True).clamp_min(eps)
 

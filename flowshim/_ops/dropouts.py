@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from .._core import layouts
 from .._core.declare import FUNCTIONAL, op, update
 from .._core.devices import place_of
 from .._core.errors import require
@@ -22,7 +23,7 @@ def _kept(input: Tensor, p: float, by_channel: bool) -> Tensor:
     return draw([*input.shape[:2], *[1] * (len(input.shape) - 2)])
 
 
-@op(hidden=True, cast=widen_halves, saves=())
+@op(hidden=True, cast=widen_halves, saves=(), layout=layouts.like_input)
 def dropped(input: Tensor, p: float, by_channel: bool = False, alpha: bool = False) -> Tensor:
     if p == 1:
         return input * 0

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._backend import C
+from .. import _prims as prims
 from .._core import dtypes
 from .._core.declare import op, ops
 from .._core.dtypes import is_float
@@ -18,41 +18,37 @@ from .common import INF, NAN, named, on_host, with_slopes
 Function = Callable[[Tensor], Tensor]
 
 
-def _declare(name: str, kernel: Function, *also: str, slope: Function | None = None, saves: str = "input") -> None:
-    """`slope` replaces a derivative that OneFlow lacks or gets wrong."""
-
-    @op(name, method=True, inplace=True, also=also, cast=UNARY_FLOAT, saves=(saves,), rereads=("input", "result"))
+def _declare(name: str, kernel: Function, *also: str, saves: str = "input") -> None:
+    @op(name, method=True, inplace=True, also=also, cast=UNARY_FLOAT, saves=(saves,))
     def function(input: Tensor) -> Tensor:
-        if slope is None or not input.requires_grad:
-            return kernel(input)
-        return with_slopes(name, kernel(bare(input)), [input], slope)
+        return kernel(input)
 
 
-_declare("exp", C.exp, saves="result")
-_declare("expm1", C.expm1, "special.expm1", saves="result")
+_declare("exp", prims.exp, saves="result")
+_declare("expm1", prims.expm1, "special.expm1", saves="result")
 _declare("exp2", lambda x: ops.pow(2.0, x), "special.exp2", saves="result")
-_declare("log", C.log)
-_declare("log1p", C.log1p, "special.log1p")
-_declare("log2", C.log2)
-_declare("log10", C.log10, slope=lambda x: x.reciprocal() / math.log(10))
-_declare("sqrt", C.sqrt, saves="result")
-_declare("rsqrt", C.rsqrt, saves="result")
-_declare("reciprocal", C.reciprocal, saves="result")
-_declare("sin", C.sin)
-_declare("cos", C.cos)
-_declare("tan", C.tan, saves="result")
-_declare("asin", C.asin, "arcsin")
-_declare("acos", C.acos, "arccos")
-_declare("atan", C.atan, "arctan")
-_declare("sinh", C.sinh)
-_declare("cosh", C.cosh)
-_declare("tanh", C.tanh, "F.tanh", saves="result")
-_declare("asinh", C.asinh, "arcsinh")
-_declare("acosh", C.acosh, "arccosh")
-_declare("atanh", C.atanh, "arctanh")
-_declare("sigmoid", C.sigmoid, "special.expit", "F.sigmoid", saves="result")
-_declare("erf", C.erf, "special.erf")
-_declare("erfc", C.erfc, "special.erfc")
+_declare("log", prims.log)
+_declare("log1p", prims.log1p, "special.log1p")
+_declare("log2", prims.log2)
+_declare("log10", prims.log10)
+_declare("sqrt", prims.sqrt, saves="result")
+_declare("rsqrt", prims.rsqrt, saves="result")
+_declare("reciprocal", prims.reciprocal, saves="result")
+_declare("sin", prims.sin)
+_declare("cos", prims.cos)
+_declare("tan", prims.tan, saves="result")
+_declare("asin", prims.asin, "arcsin")
+_declare("acos", prims.acos, "arccos")
+_declare("atan", prims.atan, "arctan")
+_declare("sinh", prims.sinh)
+_declare("cosh", prims.cosh)
+_declare("tanh", prims.tanh, "F.tanh", saves="result")
+_declare("asinh", prims.asinh, "arcsinh")
+_declare("acosh", prims.acosh, "arccosh")
+_declare("atanh", prims.atanh, "arctanh")
+_declare("sigmoid", prims.sigmoid, "special.expit", "F.sigmoid", saves="result")
+_declare("erf", prims.erf, "special.erf")
+_declare("erfc", prims.erfc, "special.erfc")
 _declare("deg2rad", lambda x: x * (math.pi / 180))
 _declare("rad2deg", lambda x: x * (180 / math.pi))
 
@@ -63,9 +59,9 @@ def _declare_rounding(name: str, kernel: Function, *also: str) -> None:
         return flat_result(kernel(bare(input)), input) if is_float(input.dtype) else input
 
 
-_declare_rounding("floor", C.floor)
-_declare_rounding("ceil", C.ceil)
-_declare_rounding("trunc", C.trunc, "fix")
+_declare_rounding("floor", prims.floor)
+_declare_rounding("ceil", prims.ceil)
+_declare_rounding("trunc", prims.trunc, "fix")
 
 
 @op(method=True, inplace=True, also=["special.round"], cast=UNARY, saves=())
@@ -74,8 +70,8 @@ def round_op(input: Tensor, *, decimals: int = 0) -> Tensor:
         return input
     values, scale = bare(input), 10.0 ** abs(decimals)
     if decimals:
-        values = C.rint(values * scale) / scale if decimals > 0 else C.rint(values / scale) * scale
-    return flat_result(values if decimals else C.rint(values), input)
+        values = prims.rint(values * scale) / scale if decimals > 0 else prims.rint(values / scale) * scale
+    return flat_result(values if decimals else prims.rint(values), input)
 
 
 @op(method=True, inplace=True, cast=FLOATS_ONLY, saves=())

@@ -1,17 +1,17 @@
 """Looking up rows of a table."""
 
-import weakref
-
+from .._backend import engine
 from .._core import dtypes
-from .._core.arguments import tensor_argument
+from .._core.arguments import Shape, tensor_argument
+from .._core.autograd.derivatives import derived
 from .._core.declare import FUNCTIONAL, op, ops
 from .._core.errors import require
 from .._core.grad_mode import no_grad
 from .._core.primitives import bare, constant, counting, needs_grad, with_gradient
-from .._core.state import state
 from .._core.tensor import Tensor
 from .common import value_range
 from .indexing import checked_index, sum_rows, take_rows
+from .sparse import SparseTensor
 
 
 @op(module=FUNCTIONAL, saves=())
@@ -32,19 +32,10 @@ def embedding_renorm_(input: Tensor, indices: Tensor, max_norm: float, norm_type
         return input.index_copy_(0, ids, take_rows(input, ids).renorm(norm_type, 0, max_norm))
 
 
-def _with_sparse_gradient(rows: Tensor, weight: Tensor, ids: Tensor, padding_idx: int | None) -> Tensor:
-    """OneFlow's engine knows only dense gradients, so this one is handed to the table directly."""
-    table = weakref.ref(weight)
-
-    def backward(gradient: Tensor, at: Tensor) -> None:
-        leaf = table()
-        if leaf is not None and (not state.passes or state.passes[-1].accumulates):
-            if padding_idx is not None:
-                at, gradient = at[at != padding_idx], gradient[at != padding_idx]
-            sparse = ops.sparse_coo_tensor(at.unsqueeze(0).clone(), gradient.detach().clone(), leaf.shape)
-            leaf.grad = sparse if leaf.grad is None else leaf.grad + sparse
-
-    return with_gradient("embedding", rows, [constant(0, weight).requires_grad_()], backward, [ids])
+def _sparse_gradient(gradient: Tensor, ids: Tensor, shape: Shape, padding_idx: int | None) -> Tensor:
+    if padding_idx is not None:
+        ids, gradient = ids[ids != padding_idx], gradient[ids != padding_idx]
+    return SparseTensor(ids.unsqueeze(0), gradient, shape)
 
 
 @op(module=FUNCTIONAL, saves=("input",))
@@ -69,11 +60,10 @@ def embedding(
     ids = checked_index(input.reshape(input.numel()), count)
     if max_norm is not None:
         embedding_renorm_(weight, ids, max_norm, norm_type)
-    if sparse and needs_grad(weight) and weight.is_leaf and weight.is_local and not weight.is_lazy:
+    if sparse and needs_grad(weight) and weight.is_leaf and weight.is_local and not engine.is_tracing():
         require(not scale_grad_by_freq, "embedding_backward: scale_grad_by_freq not supported with sparse gradients")
-        return _with_sparse_gradient(take_rows(bare(weight), ids), weight, ids, padding_idx).reshape(
-            *input.shape, width
-        )
+        rule = (weight, _sparse_gradient, ids, weight.shape, padding_idx)
+        return derived("embedding", take_rows(bare(weight), ids), rule).reshape(*input.shape, width)
     rows = take_rows(weight, ids)
     if rows.requires_grad and padding_idx is not None:
         rows = ops.where((ids == padding_idx).unsqueeze(1), bare(rows), rows)
@@ -113,7 +103,7 @@ def _bags(input: Tensor, offsets: Tensor | None, include_last_offset: bool) -> t
     return ops.searchsorted(offsets, counting(used, input), right=True) - 1, len(starts) - include_last_offset
 
 
-@op(module=FUNCTIONAL, saves=("input",), rereads=("per_sample_weights",))
+@op(module=FUNCTIONAL, saves=("input",))
 def embedding_bag(
     input: Tensor,
     weight: Tensor,

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from .._backend import C
-from .._core import dtypes, modes
+from .. import _prims as prims
+from .._core import dtypes
 from .._core.arguments import Number, Operand, axis, integers, number, replaced, tensor_argument
 from .._core.arrays import array_beside, to_array
 from .._core.declare import method, op, ops, update
 from .._core.errors import require
-from .._core.memory import views_are_copies
+from .._core.memory import settle
 from .._core.primitives import (
     bare,
     carried,
@@ -23,8 +23,9 @@ from .._core.primitives import (
     needs_grad,
     with_gradient,
 )
+from .._core.raw import views_are_copies
 from .._core.tensor import Tensor
-from .._core.writes import check_writable, note_write
+from .._core.writes import before_write, check_writable, note_write
 from .common import along, on_host, value_range
 
 
@@ -47,7 +48,7 @@ def take_rows(input: Tensor, index: Tensor, dim: int = 0) -> Tensor:
     if not input.numel() or not index.numel():
         return hollow(replaced(input.shape, dim, index.numel()), input)
     size = input.shape[dim]
-    value = cast(C.gather(carried(bare(input)), index, dim), input.dtype)
+    value = cast(prims.gather(carried(bare(input)), index, dim), input.dtype)
     return with_gradient("take_rows", value, [input], lambda g, at: sum_rows(g, at, dim, size), [index])
 
 
@@ -56,7 +57,7 @@ def sum_rows(rows: Tensor, index: Tensor, dim: int, size: int) -> Tensor:
     """The transpose of take_rows, for floats."""
     if not rows.numel():
         return hollow(replaced(rows.shape, dim, size), rows)
-    value = cast(C.unsorted_segment_sum(carried(bare(rows)), index, dim, size), rows.dtype)
+    value = cast(prims.unsorted_segment_sum(carried(bare(rows)), index, dim, size), rows.dtype)
     return with_gradient("sum_rows", value, [rows], lambda g, at: take_rows(g, at, dim), [index])
 
 
@@ -64,7 +65,7 @@ def _gathered(input: Tensor, dim: int, index: Tensor) -> Tensor:
     if not index.numel():
         return hollow(index.shape, input)
     shape = input.shape
-    value = cast(C.dim_gather(carried(bare(input)), dim, index), input.dtype)
+    value = cast(prims.dim_gather(carried(bare(input)), dim, index), input.dtype)
     return with_gradient(
         "gather", value, [input], lambda g, at: _scattered(constant(0, g, shape), dim, at, g, True), [index]
     )
@@ -74,7 +75,7 @@ def _scattered(input: Tensor, dim: int, index: Tensor, src: Tensor, accumulate: 
     """`src` has the shape of `index`."""
     if not index.numel():
         return input + hollow([], src) if src.requires_grad else input.clone()
-    kernel = C.scatter_add if accumulate else C.scatter
+    kernel = prims.scatter_add if accumulate else prims.scatter
     value = cast(kernel(carried(bare(input)), dim, index, carried(bare(src))), input.dtype)
     into_input, into_src = input.requires_grad, src.requires_grad
 
@@ -108,10 +109,11 @@ def put_rows_directly(target: Tensor, index: Tensor, rows: Tensor, dim: int, acc
         return False
     check_writable(target)
     if rows.numel():
-        kernel = C.scatter_add if accumulate else C.scatter
+        kernel = prims.scatter_add if accumulate else prims.scatter
+        before_write(target)
         kernel(bare(target), dim, _spread(index, rows, dim).clone(), bare(rows).clone(), inplace=True)
         note_write(target)
-        modes.settle([target])
+        settle([target])
     return True
 
 
@@ -344,7 +346,7 @@ def true_positions(mask: Tensor) -> Tensor:
     flat = cast(mask, dtypes.bool_).reshape(-1)
     if not flat.is_cuda or not flat.is_local:
         return array_beside(np.flatnonzero(to_array(flat)), mask, dtypes.int64)
-    found, count = C.argwhere(flat, dtypes.int64)
+    found, count = prims.argwhere(flat, dtypes.int64)
     return found[: count.item(), 0].clone()
 
 

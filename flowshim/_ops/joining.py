@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .._backend import C
-from .._core import dtypes
+from .. import _prims as prims
+from .._core import dtypes, layouts
 from .._core.arguments import Dims, axes, axis, integers, replaced, sizes, tensor_argument
 from .._core.arrays import array_beside, to_array
 from .._core.declare import op, ops
@@ -25,7 +25,7 @@ def _listed(tensors: Any, name: str) -> list[Tensor]:
     return [tensor_argument(tensor, name) for tensor in tensors]
 
 
-@op(also=["concat", "concatenate"], saves=())
+@op(also=["concat", "concatenate"], saves=(), layout=layouts.format_of_all)
 def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     tensors = _listed(tensors, "cat")
     require(all(tensor.shape for tensor in tensors), "zero-dimensional tensor cannot be concatenated")
@@ -44,7 +44,7 @@ def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     parts = [cast(tensor, dtype) for tensor in shaped if tensor.numel()]
     if not parts:
         return hollow(replaced(first, dim, sum(tensor.shape[dim] for tensor in shaped)), *tensors, dtype=dtype)
-    result = C.concat(parts, dim) if len(parts) > 1 else parts[0].clone()
+    result = prims.concat(parts, dim) if len(parts) > 1 else parts[0].clone()
     left_out = [tensor for tensor in tensors if tensor.requires_grad and not tensor.numel()]
     return result + hollow([], *left_out, dtype=dtype) if left_out else result
 
@@ -141,12 +141,12 @@ def repeat_interleave(input: Tensor, repeats: Any = None, dim: int | None = None
     return ops.take_rows(input, array_beside(np.repeat(np.arange(shape[dim]), counts), input, dtypes.int64), dim)
 
 
-@op(method=True, saves=())
+@op(method=True, saves=(), layout=layouts.like_input)
 def flip(input: Tensor, *along: Any, dims: Dims = None) -> Tensor:
     dims = axes(along if dims is None else dims, len(input.shape))
     if input.numel() < 2 or not dims:
         return input
-    return cast(C.flip(carried(input), dims), input.dtype)
+    return cast(prims.flip(carried(input), dims), input.dtype)
 
 
 @op(method=True, saves=())

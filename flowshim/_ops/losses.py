@@ -141,7 +141,7 @@ def nll_loss(
     )
 
 
-@op(module=FUNCTIONAL, cast=widen_halves, autocast="float32", saves=("target", "weight"), rereads=("input",))
+@op(module=FUNCTIONAL, cast=widen_halves, autocast="float32", saves=("target", "weight"))
 def cross_entropy(
     input: Tensor,
     target: Tensor,

@@ -1,20 +1,19 @@
 """Methods that exist only in place: those that fill a tensor, and those that change its shape."""
 
 import math
-import weakref
 from collections.abc import Callable
 from typing import Any
 
-from .._backend.objects import exchange
-from .._core import modes
 from .._core.arguments import sizes
-from .._core.declare import method, op, ops
-from .._core.errors import require
-from .._core.memory import extent_of, living
-from .._core.primitives import constant, needs_grad, with_gradient
+from .._core.declare import method, op, ops, overridable
+from .._core.errors import refuse, require
+from .._core.memory import living
+from .._core.primitives import constant, needs_grad
 from .._core.promotion import beside
-from .._core.tensor import Tensor
-from .._core.writes import check_writable, has_repeated_elements, write
+from .._core.tensor import Tensor, state_of
+from .._core.writes import become, check_writable, has_repeated_elements, write
+from .conversions import format_strides
+from .storages import grow_storage
 
 
 def assignable(target: Tensor, value: Any) -> Tensor:
@@ -26,13 +25,7 @@ def assignable(target: Tensor, value: Any) -> Tensor:
 
 def overwrite(target: Tensor, value: Tensor) -> Tensor:
     """As write(). What the target held stays in the graph, with gradient zero."""
-    check_writable(target)
-    if needs_grad(target) and target._base is None:
-        history = value._history
-        value = with_gradient("copy_", value.detach().clone(), [value, target], lambda gradient: (gradient, None))
-        value._history = history
-    write(target, value)
-    modes.settle([target, value])
+    write(target, value, replaces=True)
     return target
 
 
@@ -95,18 +88,15 @@ def reshape_in_place(self: Tensor, reshape: Callable[[Tensor], Tensor]) -> Tenso
     new = reshape(self)
     if new is self:
         return self
-    base, route, history = new._base, new._route, new._history
-    exchange(self, new)
-    if base is self:  # `new` now stands for the old tensor, and takes over as the base
-        new.__dict__.clear()
-        for name in ("_memory", "_views", "_borrowed", "_unversioned", "_history"):
-            setattr(new, name, getattr(self, name))
-        new._views = [ref for ref in new._views or () if ref() is not new]
-        for view in living(new._views):
-            view._base = new
-        base, self._views = new, None
-        new._views.append(weakref.ref(self))
-    self._base, self._route, self._history = base, route, history
+    own, theirs = state_of(self), state_of(new)
+    if theirs.base is not self:
+        own.base, own.seen, own.route = theirs.base, theirs.seen, theirs.route
+    elif own.copies and len(living(own.copies)) > 1:
+        refuse("changing the shape of a global or lazy tensor that has views", "use the op that is not in place")
+    else:
+        own.copies = None
+    own.rebinding = None
+    become(self, new)
     return self
 
 
@@ -114,7 +104,8 @@ def _declare_reshaping(name: str) -> None:
     def in_place(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
         return reshape_in_place(self, lambda tensor: getattr(tensor, name)(*args, **kwargs))
 
-    method(in_place, f"{name}_")
+    in_place.__name__ = f"{name}_"
+    method(overridable(in_place))
 
 
 for _name in ("squeeze", "unsqueeze", "t", "transpose", "swapaxes", "swapdims", "as_strided"):
@@ -128,10 +119,13 @@ def resize_(self: Tensor, *size: Any, memory_format: Any = None) -> Tensor:
         return self
     require(not self.requires_grad, "cannot resize variables that require grad")
     wanted, start = math.prod(shape), self.storage_offset() if self.numel() else 0
-    kept = self.detach().as_strided([min(wanted, extent_of(self) - start)], [1], start)
-    if kept.numel() < wanted:
-        kept = ops.cat([kept, constant(0, self, [wanted - kept.numel()])])
-    self.data = kept.reshape(shape)
+    if not wanted or not self.numel():
+        self.data = constant(0, self, shape)
+    else:
+        grow_storage(self, start + wanted)
+        self.data = self.detach().as_strided([wanted], [1], start).view(shape)
+    if memory_format is not None:
+        self.as_strided_(shape, format_strides(self, memory_format) or self.stride())
     return self
 
 

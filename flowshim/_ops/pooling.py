@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._backend import C
+from .. import _prims as prims
 from .._core import dtypes
 from .._core.arguments import integers, is_sequence, repeated
 from .._core.arrays import Array, array_beside, to_array
@@ -76,9 +76,8 @@ def max_pooled(
     input: Tensor, kernel: Ints, stride: Ints, padding: Ints, dilation: Ints, size: Ints, ceil_mode: bool
 ) -> Any:
     """Values and indices, for a batched input that is not empty."""
-    rank = len(kernel)
     if dtypes.is_float(input.dtype) and max(dilation) == 1:
-        return tuple(getattr(C, f"max_pool{rank}d")(input, kernel, stride, padding, dilation, True, ceil_mode))
+        return prims.max_pool(input, kernel, stride, padding, dilation, ceil_mode)
     windows = []
     for n, k, s, p, d, count in zip(input.shape[2:], kernel, stride, padding, dilation, size):
         places = np.arange(count)[:, None] * s - p + np.arange(k) * d
@@ -171,7 +170,7 @@ def avg_pooled(
     input: Tensor, kernel: Ints, stride: Ints, padding: Ints, ceil_mode: bool, count_include_pad: bool, divisor: int
 ) -> Tensor:
     """For a batched float input that is not empty. A divisor of 0 stands for the window's size."""
-    return getattr(C, f"avg_pool{len(kernel)}d")(input, kernel, stride, padding, ceil_mode, count_include_pad, divisor)
+    return prims.avg_pool(input, kernel, stride, padding, ceil_mode, count_include_pad, divisor)
 
 
 def _declare_average(rank: int) -> None:

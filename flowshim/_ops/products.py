@@ -7,7 +7,7 @@ import string
 from collections.abc import Sequence
 from typing import Any
 
-from .._backend import C
+from .. import _prims as prims
 from .._core import dtypes
 from .._core.arguments import Number, axes, broadcast, tensor_argument
 from .._core.declare import CROSSWISE, FUNCTIONAL, LINALG, op, ops
@@ -28,8 +28,7 @@ def _multiply(a: Tensor, b: Tensor) -> Tensor:
         step = max(1, (1 << 22) // (a.numel() // a.shape[-1] * b.shape[-1]))
         parts = zip(a.unsqueeze(-1).split(step, -2), b.unsqueeze(-3).split(step, -2))
         return functools.reduce(ops.add, ((x * y).sum(-2) for x, y in parts)).to(a.dtype)
-    flipped = [not x.is_contiguous() and x.mT.is_contiguous() for x in (a, b)]
-    return C.matmul(*(x.mT if flip else x for x, flip in zip((a, b), flipped)), *flipped)
+    return prims.matmul(a, b)
 
 
 @op(method=True, operator="matmul", also=["linalg.matmul"], saves=CROSSWISE, **PRODUCT)

@@ -13,11 +13,14 @@ from .._core import devices, dtypes
 from .._core.arguments import axis
 from .._core.arrays import from_array, to_array
 from .._core.declare import method, op, ops
+from .._core.dispatch import laid_out
 from .._core.errors import require
 from .._core.grad_mode import is_grad_enabled
-from .._core.memory import mark_exported, memory_of, views_are_copies
+from .._core.layouts import like_input
+from .._core.memory import extent_of, mark_exported, mark_shared, memory_of
 from .._core.primitives import is_dense
-from .._core.tensor import Parameter, Tensor, own_attributes
+from .._core.raw import bare, views_are_copies, window
+from .._core.tensor import Memory, Parameter, Tensor, state_of
 
 
 @op(function=False, method=True, view=True)
@@ -112,7 +115,7 @@ def size(self: Tensor, dim: Any = None) -> Any:
 
 @method
 def stride(self: Tensor, dim: Any = None) -> Any:
-    if views_are_copies(self) or (is_dense(self) and self._base is None):
+    if views_are_copies(self) or not self.numel():
         steps = tuple(int(np.prod(np.maximum(self.shape[d + 1 :], 1))) for d in range(len(self.shape)))
     else:
         steps = StockTensor.stride(self)
@@ -125,6 +128,7 @@ def data_ptr(self: Tensor) -> int:
         return data_ptr(self.detach().to_local())
     if not self.numel():
         return 0
+    mark_shared(self)  # so that the address stays
     if self.is_lazy or (self.is_cuda and self.dtype is dtypes.bool_):
         return id(memory_of(self))  # no address is to be had; this is at least equal just when the memory is
     if self.is_cuda or self.dtype is dtypes.bfloat16:
@@ -138,19 +142,36 @@ def __deepcopy__(self: Tensor, memo: dict[int, Any]) -> Tensor:
         raise RuntimeError(
             "Only Tensors created explicitly by the user (graph leaves) support the deepcopy protocol at the moment."
         )
-    result = memo[id(self)] = self.detach().clone()
+    result = memo[id(self)] = _copy_in_copied_memory(self, memo)
     result.__class__ = type(self)
     result.requires_grad_(self.requires_grad)
     if self.grad is not None and not isinstance(self, Parameter):
         result.grad = self.grad.detach().clone()
-    vars(result).update(copy.deepcopy(own_attributes(self), memo))
+    vars(result).update(copy.deepcopy(vars(self), memo))
     return result
 
 
-def _rebuild_tensor(version: int, array: Any, dtype: Any, device: Any, cls: type, requires_grad: bool) -> Tensor:
-    """Pickles name this function: it must stay importable as flowshim._rebuild_tensor."""
-    require(version == 1, f"this tensor was pickled in format {version}, by a newer flowshim")
-    result = from_array(array, dtype, {"device": devices.usable(device)})
+def _copy_in_copied_memory(tensor: Tensor, memo: dict[int, Any]) -> Tensor:
+    """As in PyTorch, tensors that share memory go on doing so, but for parameters."""
+    if isinstance(tensor, Parameter) or views_are_copies(tensor) or not tensor.numel():
+        return bare(tensor).clone()
+    memory = memory_of(tensor)
+    if id(memory) not in memo:
+        memo[id(memory)] = window(tensor, [extent_of(tensor)], [1], 0).clone()
+        memo.setdefault(id(memo), []).append(memory)  # so that its id is not used again
+    whole = memo[id(memory)]
+    mark_shared(whole)
+    result = window(whole, tensor.shape, StockTensor.stride(tensor), tensor.storage_offset())
+    state_of(result).counter = Memory()
+    return result
+
+
+def _rebuild_tensor(
+    version: int, array: Any, dtype: Any, device: Any, cls: type, requires_grad: bool, strides: Any = None
+) -> Tensor:
+    """Pickles name this function: it must stay importable as flowshim._rebuild_tensor. Format 2 adds `strides`."""
+    require(version in (1, 2), f"this tensor was pickled in format {version}, by a newer flowshim")
+    result = laid_out(from_array(array, dtype, {"device": devices.usable(device)}), strides)
     result.__class__ = cls
     return result.requires_grad_(requires_grad)
 
@@ -161,14 +182,15 @@ _rebuild_tensor.__module__ = "flowshim"
 @method
 def __reduce_ex__(self: Tensor, protocol: int) -> Any:
     device = str(self.device) if self.is_local else "cpu"
-    arguments = (1, np.array(to_array(self)), self.dtype, device, type(self), self.requires_grad)
-    return _rebuild_tensor, arguments, own_attributes(self) or None
+    facts = (np.array(to_array(self), order="C"), self.dtype, device, type(self), self.requires_grad)
+    arguments = (1, *facts) if is_dense(self) else (2, *facts, like_input([self], self.shape))
+    return _rebuild_tensor, arguments, dict(vars(self)) or None
 
 
 @method
 def __copy__(self: Tensor) -> Tensor:
     result = Tensor._make_subclass(type(self), self, self.requires_grad)
-    vars(result).update(own_attributes(self))
+    vars(result).update(vars(self))
     return result
 
 

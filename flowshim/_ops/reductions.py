@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from .._backend import C
+from .. import _prims as prims
 from .._core import dtypes
 from .._core.arguments import Dims, axis, reduced_axes, reduced_shape
 from .._core.declare import op, ops
@@ -44,7 +44,7 @@ def sum_op(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: Any
     input, dtype = accumulator(input, dtype)
     if not input.numel():
         return hollow(reduced_shape(input.shape, dims, keepdim), input, dtype=dtype)
-    return cast(_reduce(C.reduce_sum, input, dims, keepdim), dtype)
+    return cast(_reduce(prims.reduce_sum, input, dims, keepdim), dtype)
 
 
 def _count(input: Tensor, dim: Dims) -> int:
@@ -95,12 +95,12 @@ def _truth(input: Tensor, dim: Dims, keepdim: bool, kernel: Callable[..., Tensor
 
 @op(method=True, saves=())
 def any_op(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
-    return _truth(input, dim, keepdim, C.reduce_any, False)
+    return _truth(input, dim, keepdim, prims.reduce_any, False)
 
 
 @op(method=True, saves=())
 def all_op(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
-    return _truth(input, dim, keepdim, C.reduce_all, True)
+    return _truth(input, dim, keepdim, prims.reduce_all, True)
 
 
 @op(method=True, saves=())
@@ -121,7 +121,7 @@ def _nonempty_axes(input: Tensor, dim: Dims, name: str) -> list[int]:
 def _peak(input: Tensor, dims: Sequence[int], largest: bool) -> Tensor:
     """With all dimensions kept, and no gradient. OneFlow's kernels skip NaN, and start from a finite number."""
     values = carried(bare(input))
-    peak = _reduce(C.reduce_max if largest else C.reduce_min, values, dims, True)
+    peak = _reduce(prims.reduce_max if largest else prims.reduce_min, values, dims, True)
     if is_float(input.dtype) and dims:
         peak = ops.where(any_op(values == peak, dims, True), peak, -INF if largest else INF)
         peak = ops.where(any_op(values.isnan(), dims, True), NAN, peak)
@@ -146,7 +146,7 @@ def _extreme(input: Tensor, dim: Dims, keepdim: bool, name: str) -> Tensor:
         reached = _is_at(values, top) if name in ("max", "min") else values == top
         return gradient.reshape(top.shape) / sum_op(reached, dims, True) * reached
 
-    return with_gradient(name, C.reshape(peak, shape), [input], backward, [input, peak])
+    return with_gradient(name, peak.reshape(shape), [input], backward, [input, peak])
 
 
 @op(method=True, saves=("input", "result"))
@@ -177,7 +177,7 @@ def _position(input: Tensor, dim: int | None, keepdim: bool, name: str) -> Tenso
     size = values.shape[dim]
     places = along(counting(size, values), dim, len(values.shape))
     candidates = ops.where(_is_at(values, _peak(values, [dim], "max" in name)), places, size)
-    return _reduce(C.reduce_min, candidates, [dim], True).reshape(shape)
+    return _reduce(prims.reduce_min, candidates, [dim], True).reshape(shape)
 
 
 @op(method=True, saves=())
@@ -199,7 +199,7 @@ def picked(kind: Any, input: Tensor, dim: int, indices: Tensor, keepdim: bool) -
 def _declare_extreme(name: str) -> None:
     kind = named(name)
 
-    @op(name, method=True, saves=(), rereads=("input", "dim", "other"))
+    @op(name, method=True, saves=(), returns=kind)
     def extreme(input: Tensor, dim: Any = None, keepdim: bool = False, *, other: Tensor | None = None) -> Any:
         if other is not None or isinstance(dim, Tensor):
             return getattr(ops, f"{name}imum")(input, dim if other is None else other)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._backend import C
+from .. import _prims as prims
 from .._core import dtypes
 from .._core.arguments import integers, is_sequence, number, replaced
 from .._core.arrays import Array, array_beside
@@ -178,9 +178,7 @@ def grid_sample(
     require_float(input, "grid_sample")
     if not input.numel() or not grid.numel():
         return hollow([*input.shape[:2], *grid.shape[1:-1]], input, grid)
-    return C.grid_sample(
-        input, grid, interpolation_mode=mode, padding_mode=padding_mode, align_corners=bool(align_corners)
-    )
+    return prims.grid_sample(input, grid, mode, padding_mode, bool(align_corners))
 
 
 @op(also=["grid_sampler_2d", "grid_sampler_3d"], view=True)

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from .._backend import C, engine, flow
-from .._core import dtypes
+from .. import _prims as prims
+from .._backend import engine, flow
+from .._core import dtypes, layouts
 from .._core.arguments import Shape, integer, number, sizes
 from .._core.arrays import Array, array_beside, from_array, to_array
 from .._core.declare import op, ops
@@ -15,9 +16,11 @@ from .._core.devices import place_of
 from .._core.dtypes import float32, float64, int64, is_float
 from .._core.errors import require
 from .._core.generator import Generator, default_generator
+from .._core.memory import leave_base
 from .._core.primitives import bare, cast, check_fits, filled, flat_result, is_dense
 from .._core.tensor import Tensor
 from .common import holds_anywhere, require_float, value_range
+from .conversions import format_strides
 from .creation import made, place_for, size_of
 from .mutation import overwrite
 
@@ -71,7 +74,7 @@ def uniform_values(
     require(is_float(dtype), f"uniform values are not implemented for {dtype}", NotImplementedError)
     require(low <= high, f"uniform_ expects to return a [from, to) range, but found from={low} > to={high}")
     if _by_oneflow(place):
-        values = cast(_from_oneflow(C.rand, shape, dtype, place, generator) * (high - low) + low, dtype)
+        values = cast(_from_oneflow(prims.rand, shape, dtype, place, generator) * (high - low) + low, dtype)
     else:
         real = np.float64 if dtype is float64 else np.float32
         start, width = float(real(low)), float(real(high) - real(low))
@@ -92,7 +95,7 @@ def normal_values(
     require(is_float(dtype), f"normal values are not implemented for {dtype}", NotImplementedError)
     require(std >= 0, f"normal expects std >= 0.0, but found std {std}")
     if _by_oneflow(place):
-        return cast(_from_oneflow(C.randn, shape, dtype, place, generator) * std + mean, dtype)
+        return cast(_from_oneflow(prims.randn, shape, dtype, place, generator) * std + mean, dtype)
     source = source_of(generator)
 
     def draw(count: int) -> Array:
@@ -111,7 +114,7 @@ def normal_values(
 def coin_flips(shape: Shape, dtype: Any, place: Place, generator: Any, p: float) -> Tensor:
     require(0 <= p <= 1, f"bernoulli_ expects p to be in [0, 1], but got p={p}")
     if _by_oneflow(place):
-        return cast(_from_oneflow(C.rand, shape, float32, place, generator) < p, dtype)
+        return cast(_from_oneflow(prims.rand, shape, float32, place, generator) < p, dtype)
     return _drawn(lambda count: source_of(generator)._uniform(count, True) < p, shape, dtype, place)
 
 
@@ -123,7 +126,7 @@ def _whole_values(shape: Shape, dtype: Any, place: Place, generator: Any, low: A
         require(least <= low and high - 1 <= most, f"the range [{low}, {high}) is out of bounds for {dtype}")
     if _by_oneflow(place) and all(shape):
         stock = source_of(generator)._for_oneflow()
-        return cast(C.randint(low, min(high, 2**63 - 1), list(shape), dtype=int64, generator=stock, **place), dtype)
+        return cast(prims.randint(low, min(high, 2**63 - 1), list(shape), dtype=int64, generator=stock, **place), dtype)
     return _drawn(lambda count: source_of(generator)._below(count, high - low) + low, shape, dtype, place)
 
 
@@ -136,24 +139,24 @@ def _declare_factories(name: str, values: Callable[..., Tensor]) -> None:
     @op(f"{name}_like", view=True)
     def like(input: Tensor, *, generator: Any = None, dtype: Any = None, **options: Any) -> Tensor:
         dtype, place = dtypes.or_default(dtype, input.dtype), place_for(options, input)
-        settings = (0.0, 1.0, is_dense(input) or not _is_permuted(input)) if values is normal_values else ()
-        result = in_memory_order(input, lambda shape: values(shape, dtype, place, generator, *settings))
-        return result.contiguous().requires_grad_(options.get("requires_grad", False))
+        strides = format_strides(input, options.get("memory_format")) or layouts.contiguous_strides(input.shape)
+        is_in_order = layouts.is_contiguous(input.shape, strides)
+        settings = (0.0, 1.0, is_in_order) if values is normal_values else ()
+        return _like(input, lambda shape: values(shape, dtype, place, generator, *settings), strides, options)
 
 
-def _is_permuted(tensor: Tensor) -> bool:
-    return bool(tensor.permute(_memory_order(tensor)).is_contiguous())
+def _like(input: Tensor, draw: Callable[[Shape], Tensor], strides: layouts.Strides, options: dict[str, Any]) -> Tensor:
+    result = in_memory_order(input, draw, strides)
+    leave_base(result)
+    return result.requires_grad_(options.get("requires_grad", False))
 
 
-def _memory_order(tensor: Tensor) -> list[int]:
-    return sorted(range(len(tensor.shape)), key=lambda d: -tensor.stride(d))
-
-
-def in_memory_order(like: Tensor, draw: Callable[[Shape], Tensor]) -> Tensor:
-    """PyTorch fills a transposed tensor in the order of its memory."""
-    if is_dense(like) or 0 in like.stride():
+def in_memory_order(like: Tensor, draw: Callable[[Shape], Tensor], strides: layouts.Strides | None = None) -> Tensor:
+    """PyTorch fills a tensor in the order of its memory, which by default is that of `like`."""
+    strides = strides or layouts.like_input([like], like.shape)
+    if strides is None or len(strides) < 2:
         return draw(like.shape)
-    order = _memory_order(like)
+    order = sorted(range(len(strides)), key=lambda d: -strides[d])
     return draw([like.shape[d] for d in order]).permute(np.argsort(order).tolist())
 
 
@@ -177,7 +180,9 @@ def randint_like(
 ) -> Tensor:
     low, high = (0, low) if high is None else (low or 0, high)
     dtype = dtypes.or_default(dtype, input.dtype)
-    return made(_whole_values(input.shape, dtype, place_for(options, input), generator, low, int(high)), options)
+    place = place_for(options, input)
+    strides = format_strides(input, options.get("memory_format")) or layouts.contiguous_strides(input.shape)
+    return _like(input, lambda shape: _whole_values(shape, dtype, place, generator, low, int(high)), strides, options)
 
 
 @op(view=True)
@@ -185,7 +190,7 @@ def randperm(n: int, *, generator: Any = None, dtype: Any = None, **options: Any
     n, dtype, place = integer(n, "n"), dtypes.or_default(dtype, int64), place_for(options)
     require(n >= 0, f"n must be non-negative, got {n}")
     if engine.is_tracing():
-        return cast(C.randperm(n, **place), dtype)
+        return cast(prims.randperm(n, **place), dtype)
     check_fits([n], int64, place)
     order = source_of(generator)._permutation(n)
     taken = 0

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from .._backend import C
+from .. import _prims as prims
 from .._core import dtypes
 from .._core.arguments import axes, axis
 from .._core.declare import op, ops
@@ -34,7 +34,7 @@ def cumsum(input: Tensor, dim: int, *, dtype: Any = None) -> Tensor:
         return cast(input, dtype)
     # PyTorch keeps a float64 total on CPU.
     values = bare(input).double() if dtypes.is_float(dtype) and not input.is_cuda else bare(input)
-    total = cast(C.cumsum(values, dim), dtype)
+    total = cast(prims.cumsum(values, dim), dtype)
     return with_gradient("cumsum", total, [input], lambda gradient: cumsum(gradient.flip(dim), dim).flip(dim))
 
 

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from .._backend import C
+from .. import _prims as prims
 from .._core import dtypes
 from .._core.arguments import axis, integer, reduced_shape
 from .._core.arrays import array_beside, to_array
@@ -22,7 +22,7 @@ _RADIX_LENGTH = 1 << 15  # from here on, PyTorch sorts a vector of integers by r
 
 
 def _order(keys: Tensor, descending: bool) -> Tensor:
-    return cast(C.arg_sort(carried(keys), "DESCENDING" if descending else "ASCENDING"), int64)
+    return cast(prims.arg_sort(carried(keys), "DESCENDING" if descending else "ASCENDING"), int64)
 
 
 def _stable_order(input: Tensor, dim: int, descending: bool) -> Tensor:
@@ -56,7 +56,7 @@ def argsort(input: Tensor, dim: int = -1, descending: bool = False, stable: bool
     return _ranked(input, dim, ranking.Method.SORT, input.size(dim), descending)
 
 
-@op(method=True, saves=())
+@op(method=True, saves=(), returns=_Sort)
 def sort(input: Tensor, dim: int = -1, descending: bool = False, stable: bool | None = None) -> Any:
     indices = argsort(input, dim, descending, stable)
     return _Sort(input.gather(dim, indices), indices.clone())
@@ -67,7 +67,7 @@ def msort(input: Tensor) -> Tensor:
     return sort(input, 0).values
 
 
-@op(method=True, saves=())
+@op(method=True, saves=(), returns=_TopK)
 def topk(input: Tensor, k: int, dim: int | None = -1, largest: bool = True, sorted: bool = True) -> Any:
     dim, k = axis(-1 if dim is None else dim, len(input.shape)), integer(k, "k")
     require(0 <= k <= (input.shape[dim] if input.shape else 1), "selected index k out of range")
@@ -196,7 +196,7 @@ def searchsorted(
         found = constant(0, values, values.shape, int64)
     else:
         flat = values.reshape(-1) if len(edges.shape) == 1 else values
-        found = C.searchsorted(edges, flat, False, bool(right or side == "right")).reshape(values.shape)
+        found = prims.searchsorted(edges, flat, False, bool(right or side == "right")).reshape(values.shape)
     return found.int() if out_int32 else found
 
 

@@ -10,7 +10,6 @@ from .._core.arguments import sizes, tensor_argument
 from .._core.declare import method, op, ops
 from .._core.errors import refuse, require
 from .._core.primitives import constant
-from .._core.state import state
 from .._core.tensor import Tensor
 from .common import holds_anywhere
 from .conversions import LAYOUTS
@@ -31,8 +30,6 @@ class SparseTensor(Tensor):
     _is_coalesced: bool
 
     def __new__(cls, indices: Tensor, values: Tensor, size: Any, coalesced: bool = False) -> Any:
-        state.overrides = True
-        state.refresh()
         self = constant(0, values, [0])
         self.__class__ = cls
         self._coordinates, self._entries, self._size, self._is_coalesced = indices, values, flow.Size(size), coalesced
@@ -135,7 +132,7 @@ def _dispatch(cls: type, function: Any, types: Any, args: Any = (), kwargs: Any 
     return _HANDLERS[name](*args, **(kwargs or {}))
 
 
-SparseTensor.__torch_function__ = classmethod(_dispatch)  # set late, so that ops stay quick until one is made
+SparseTensor.__torch_function__ = classmethod(_dispatch)
 
 
 @op(view=True)

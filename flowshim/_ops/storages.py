@@ -4,17 +4,35 @@ from typing import Any
 
 import numpy as np
 
+from .._backend import internal
+from .._backend.objects import exchange_storage
 from .._core import dtypes
 from .._core.declare import ops
-from .._core.memory import extent_of
+from .._core.errors import refuse, require
+from .._core.memory import alias, extent_of, memory_of
+from .._core.raw import constant, store, views_are_copies, window
 from .._core.tensor import Tensor
+
+
+def grow_storage(tensor: Tensor, count: int) -> None:
+    """Makes room for that many elements. All tensors in the same memory move with it."""
+    have = extent_of(tensor)
+    if count > have:
+        memory = memory_of(tensor)
+        require(not memory.exported and not views_are_copies(tensor), "Trying to resize storage that is not resizable")
+        larger = constant(0, tensor, [count])
+        store(larger[:have], window(tensor, [have], [1], 0))
+        internal.eager.Sync()
+        exchange_storage(tensor, larger)
+        memory.extent, memory.shared = count, True
+    memory_of(tensor).size = None
 
 
 class UntypedStorage:
     __module__ = "flowshim"
 
     def __init__(self, tensor: Tensor) -> None:
-        self._tensor = tensor.detach()
+        self._tensor = alias(tensor)
         self.device = tensor.device
 
     @classmethod
@@ -34,7 +52,19 @@ class UntypedStorage:
         return int(tensor.data_ptr() - tensor.storage_offset() * tensor.dtype.bytes) if tensor.numel() else 0
 
     def nbytes(self) -> int:
-        return int(extent_of(self._tensor) * self._tensor.dtype.bytes)
+        shrunk = memory_of(self._tensor).size
+        return int(extent_of(self._tensor) * self._tensor.dtype.bytes if shrunk is None else shrunk)
+
+    def resize_(self, size: int) -> "UntypedStorage":
+        """A storage that shrinks keeps its memory: its tensors still point there."""
+        item = self._tensor.dtype.bytes
+        size *= item if isinstance(self, TypedStorage) else 1
+        if self._tensor.numel():
+            grow_storage(self._tensor, -(-size // item))
+        elif size:
+            refuse("resizing the storage of a tensor with no elements", "call resize_() on the tensor")
+        memory_of(self._tensor).size = size
+        return self
 
     def size(self) -> int:
         return self.nbytes()
@@ -54,7 +84,7 @@ class TypedStorage(UntypedStorage):
         return self._tensor.dtype
 
     def size(self) -> int:
-        return extent_of(self._tensor)
+        return self.nbytes() // int(self._tensor.dtype.bytes)
 
     def tolist(self) -> Any:
         return self._elements().tolist()

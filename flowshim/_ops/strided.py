@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from .._backend import C
 from .._core import dtypes, memory
 from .._core.arguments import axis, integer, integers, replaced, sizes
 from .._core.arrays import Array, array_beside
 from .._core.declare import op, ops
 from .._core.errors import refuse, require
-from .._core.memory import extent_of, views_are_copies
-from .._core.primitives import bare, constant, hollow, needs_grad, with_gradient
+from .._core.memory import extent_of
+from .._core.primitives import constant, hollow, needs_grad, with_gradient
+from .._core.raw import views_are_copies, window
 from .._core.tensor import Tensor
 from .views import slice_dim
 
@@ -37,7 +37,7 @@ def _restrided(input: Tensor, arrange: Callable[[Sequence[int]], Geometry]) -> T
         index = array_beside(_positions(*packed), input, dtypes.int64)
         return ops.take_rows(input.reshape(-1), index).reshape(packed[0])
     size, strides, offset = arrange(input.stride())
-    value = C.as_strided(bare(input), size, strides, input.storage_offset() + offset)
+    value = window(input, size, strides, input.storage_offset() + offset)
     return with_gradient("restride", value, [input], lambda g: _summed_at(g, _positions(*packed), count).reshape(shape))
 
 
@@ -86,7 +86,7 @@ def _window(input: Tensor, size: Sequence[int], strides: Sequence[int], shift: i
         shares = array_beside(np.bincount(held)[held], gradient)
         return (ops.take_rows(total, array_beside(held, gradient, dtypes.int64)) / shares).reshape(own[0])
 
-    return with_gradient("as_strided", C.as_strided(bare(input), size, strides, start + shift), [input], backward)
+    return with_gradient("as_strided", window(input, size, strides, start + shift), [input], backward)
 
 
 @op(method=True, view=True)

@@ -8,15 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from .._backend import C
-from .._core import dtypes, modes
+from .. import _prims as prims
+from .._core import dtypes
 from .._core.arguments import broadcast
 from .._core.declare import op, ops, update
 from .._core.errors import reject_real_torch, require
 from .._core.primitives import MOST_DIMS, bare, can_read, constant, needs_grad, with_gradient
 from .._core.promotion import beside
+from .._core.raw import views_are_copies
 from .._core.tensor import Tensor
-from .._core.writes import check_writable, write
+from .._core.writes import check_writable, note_write, write
 from .indexing import checked_index, put_rows_directly, take_rows
 from .mutation import assignable
 from .views import sliced
@@ -192,6 +193,15 @@ def _put(box: Tensor, picks: dict[int, Tensor], value: Tensor, accumulate: bool 
     write(box, _with_rows(box, picks, value, accumulate))
 
 
+def _is_same_view(box: Tensor, value: Tensor) -> bool:
+    return (
+        box._base is not None
+        and value._base is box._base
+        and not views_are_copies(box)
+        and (box.shape, box.stride(), box.storage_offset()) == (value.shape, value.stride(), value.storage_offset())
+    )
+
+
 @op("__setitem__", function=False, method=True, view=True)
 def setitem(input: Tensor, index: Any, value: Any) -> None:
     check_writable(input)
@@ -210,7 +220,9 @@ def setitem(input: Tensor, index: Any, value: Any) -> None:
     box = chosen.box_of(input)
     if chosen.picks:
         _put(box, chosen.picks, value)
-    elif input._base is None and 0 < len(input.shape) <= MOST_DIMS and box._base is input:
+    elif _is_same_view(box, value):  # as at the end of `x[i] += y`
+        note_write(box)
+    elif views_are_copies(input) and input._base is None and 0 < len(input.shape) <= MOST_DIMS and box._base is input:
 
         def whole(_: Tensor, values: Tensor) -> Tensor:
             bounds = (chosen.starts, chosen.stops, chosen.steps)
@@ -219,8 +231,7 @@ def setitem(input: Tensor, index: Any, value: Any) -> None:
 
         write(box, _spread(value, chosen.shape), whole=whole)
     else:
-        write(box, _spread(value, chosen.shape))
-    modes.settle([input, value])
+        write(box, _spread(value, chosen.shape), replaces=True)
 
 
 @op(hidden=True, saves=())
@@ -231,7 +242,7 @@ def _with_box(input: Tensor, values: Tensor, starts: list[int], stops: list[int]
     def backward(gradient: Tensor) -> tuple[Tensor, Tensor]:
         return _with_box(gradient, constant(0, gradient, shape), starts, stops, steps), gradient[box]
 
-    value = C.slice_update(bare(input).contiguous(), bare(values), starts, stops, steps)
+    value = prims.slice_update(bare(input).contiguous(), bare(values), starts, stops, steps)
     return with_gradient("copy_slices", value, [input, values], backward)
 
 

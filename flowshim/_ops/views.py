@@ -5,19 +5,21 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from .._backend import C, flow
+from .. import _prims as prims
+from .._backend import flow
 from .._core import dtypes, memory
 from .._core.arguments import Dims, Shape, axes, axis, broadcast, integer, integers, replaced, tensor_argument
 from .._core.declare import op
 from .._core.errors import require
-from .._core.memory import memory_of, views_are_copies
-from .._core.primitives import MOST_DIMS, MOST_REDUCED_DIMS, bare, constant, hollow, is_dense, with_gradient
+from .._core.memory import memory_of
+from .._core.primitives import hollow, is_dense
+from .._core.raw import check_rank
 from .._core.tensor import Tensor
-from .._core.writes import base_of
 from .conversions import reinterpret
 
 
 def _view(input: Tensor, shape: Shape, function: Callable[..., Tensor], *arguments: Any) -> Tensor:
+    check_rank(shape)
     if not all(shape) or not input.numel():
         return hollow(shape, input)
     return memory.view(input, function, *arguments)
@@ -25,35 +27,12 @@ def _view(input: Tensor, shape: Shape, function: Callable[..., Tensor], *argumen
 
 def _reshaped(input: Tensor, shape: Shape) -> Tensor:
     """For shapes that the input's strides can express."""
-    return _view(input, shape, C.reshape, shape)
+    return _view(input, shape, prims.reshape, shape)
 
 
 def sliced(input: Tensor, starts: Sequence[int], stops: Sequence[int], steps: Sequence[int]) -> Tensor:
     shape = [len(range(*bounds)) for bounds in zip(starts, stops, steps)]
-    if _outlives_backward(input) or len(shape) > MOST_DIMS:
-        return _view(input, shape, _lasting_slice, starts, stops, steps)
-    return _view(input, shape, C.slice, starts, stops, steps, True)
-
-
-def _outlives_backward(input: Tensor) -> bool:
-    """A view of a parameter may serve many backward passes. OneFlow's own nodes are freed by the first."""
-    return input.requires_grad and input._history is None and not views_are_copies(input)
-
-
-def _lasting_slice(input: Tensor, starts: Sequence[int], stops: Sequence[int], steps: Sequence[int]) -> Tensor:
-    shape, box = input.shape, tuple(map(slice, starts, stops, steps))
-
-    def backward(gradient: Tensor) -> Tensor:
-        whole = constant(0, gradient, shape)
-        whole[box] = gradient
-        return whole
-
-    return with_gradient("slice", C.slice(bare(input), starts, stops, steps, True), [input], backward)
-
-
-def _lasting_transpose(input: Tensor, dims: list[int]) -> Tensor:
-    back = sorted(range(len(dims)), key=dims.__getitem__)
-    return with_gradient("permute", C.transpose(bare(input), dims), [input], lambda gradient: gradient.permute(back))
+    return _view(input, shape, prims.slice, starts, stops, steps)
 
 
 def _inferred(shape: list[int], count: int) -> list[int]:
@@ -95,15 +74,13 @@ def view(input: Tensor, *sizes: Any, size: Any = None, dtype: Any = None) -> Ten
     wanted = _inferred(integers(sizes if size is None else size), input.numel())
     if _is_viewable(input, wanted):
         return _reshaped(input, wanted)
-    if base_of(input)._exact_layout:
+    if memory_of(input).exact_layout:
         raise RuntimeError(
             "view size is not compatible with input tensor's size and stride (at least one dimension spans across "
             "two contiguous subspaces). Use .reshape(...) instead."
         )
-    # PyTorch's results keep the layout of their inputs and ours do not, so there this view may well exist.
-    result = _reshaped(input.contiguous(), wanted)
-    memory_of(result).read_only = True
-    return result
+    # PyTorch may have laid the input out otherwise, and then this view exists there.
+    return _reshaped(memory.stand_in_for_view(input.contiguous(), input), wanted)
 
 
 @op(function=False, method=True, view=True)
@@ -159,8 +136,7 @@ def permute(input: Tensor, *order: Any, dims: Any = None) -> Tensor:
     if len(dims) != len(shape):
         raise RuntimeError(f"permute: the input has {len(shape)} dimensions, but the ordering has {len(dims)}")
     dims = axes(dims, len(shape))
-    transpose = _lasting_transpose if _outlives_backward(input) else C.transpose
-    return _view(input, [shape[d] for d in dims], transpose, dims) if dims else _reshaped(input, [])
+    return _view(input, [shape[d] for d in dims], prims.transpose, dims) if dims else _reshaped(input, [])
 
 
 @op(method=True, view=True, also=["swapdims"])
@@ -217,13 +193,7 @@ def expand(input: Tensor, *sizes: Any, size: Any = None, implicit: bool = False)
             )
     if wanted == padded:
         return _reshaped(input, wanted)
-    has_no_stock_gradient = len(wanted) > MOST_REDUCED_DIMS or dtypes.is_half(input.dtype)
-    expander = _lasting_expand if has_no_stock_gradient or _outlives_backward(input) else C.expand
-    return _view(_reshaped(input, padded) if added else input, wanted, expander, wanted)
-
-
-def _lasting_expand(input: Tensor, shape: Shape) -> Tensor:
-    return with_gradient("expand", C.expand(bare(input), shape), [input], lambda gradient: gradient)
+    return _view(_reshaped(input, padded) if added else input, wanted, prims.expand, wanted)
 
 
 @op(function=False, method=True, view=True)

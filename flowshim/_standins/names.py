@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from .._core.errors import LinAlgError, refuse
-from .._core.modes import OverridesOff
+from .._core.modes import ModesOff, OverridesOff, disabled_override
 from .._core.tensor import Tensor
 from .._ops.conversions import parse_to
 from .kinds import Refused, Settings, Unnoticed, each, first, no, nothing, refused, second, unchanged, yes, zero
@@ -83,7 +83,6 @@ _QUANTIZATION = refused(
     "DeQuantStub QuantStub QConfig get_default_qat_qconfig convert fuse_modules fuse_modules_qat "
     "get_default_qconfig prepare prepare_qat quantize_dynamic",
 )
-_ANOMALY = each(Unnoticed, "detect_anomaly set_detect_anomaly")
 
 Tensor.stft = Tensor.istft = lambda *_, **__: refuse("Tensor.stft and istft", COMPLEX)
 
@@ -91,7 +90,7 @@ MODULES: dict[str, dict[str, Any]] = {
     "": {
         "compile": unchanged,
         "ops": _Operators(),
-        **each(no, "is_anomaly_enabled _is_tracing"),
+        **each(no, "_is_tracing"),
         **refused(COMPLEX, "complex polar view_as_complex view_as_real imag stft istft"),
         **refused(QUANTIZED, "quantize_per_tensor quantize_per_channel"),
         **refused(TRACING, "Graph Node Value SymInt SymFloat SymBool"),
@@ -101,8 +100,6 @@ MODULES: dict[str, dict[str, Any]] = {
     "fft": refused(COMPLEX, "fft fft2 fftn ifft ifft2 ifftn rfft rfft2 rfftn ihfft ihfft2 ihfftn"),
     "linalg": refused(COMPLEX, "eig eigvals"),
     "hub": refused("it would run a repository's code; clone and migrate that instead", "load list"),
-    "autograd": _ANOMALY,
-    "autograd.anomaly_mode": _ANOMALY,
     "autograd.profiler": {**each(Unnoticed, "record_function emit_nvtx"), "profile": _disabled_profile},
     "profiler": {
         "record_function": Unnoticed,
@@ -216,13 +213,13 @@ MODULES: dict[str, dict[str, Any]] = {
     },
     "_C": {
         **each(nothing, "_log_api_usage_once _get_tracing_state _jit_set_profiling_mode _jit_set_profiling_executor"),
-        **each(OverridesOff, "DisableTorchFunction DisableTorchFunctionSubclass"),
+        **dict(DisableTorchFunction=ModesOff, DisableTorchFunctionSubclass=OverridesOff),
         **each(Tensor, "_TensorBase TensorBase"),
         "_LinAlgError": LinAlgError,
         **each(nothing, "_jit_override_can_fuse_on_cpu _jit_override_can_fuse_on_gpu _jit_set_texpr_fuser_enabled"),
         **dict(DispatchKey=Settings(), DispatchKeySet=first, _get_privateuse1_backend_name=lambda: "privateuseone"),
         **refused(TRACING, "Graph Node Value"),
-        "_disabled_torch_function_impl": Tensor.__dict__["__torch_function__"],
+        "_disabled_torch_function_impl": disabled_override,
     },
     "_C._nn": {"_parse_to": parse_to},
     "_utils": {"is_compiling": no},

@@ -1,6 +1,7 @@
 """autocast. Each op's declaration says which precision it then runs in."""
 
 import functools
+import threading
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 from .._core import devices, dtypes
 from .._core.errors import require
 from .._core.promotion import map_tensors
-from .._core.state import state
+from .._core.state import context
 
 _USUAL = {"cpu": dtypes.bfloat16, "cuda": dtypes.float16}
 
@@ -18,11 +19,11 @@ def is_autocast_available(device_type: str) -> bool:
 
 
 def is_autocast_enabled(device_type: str = "cuda") -> bool:
-    return device_type in state.autocast
+    return device_type in context.autocast
 
 
 def get_autocast_dtype(device_type: str) -> Any:
-    return state.autocast.get(device_type, _USUAL[device_type])
+    return context.autocast.get(device_type, _USUAL[device_type])
 
 
 def is_autocast_cache_enabled() -> bool:
@@ -42,7 +43,7 @@ class autocast:
             ValueError,
         )
         self.device = devices.device(device_type).type
-        self.fast_dtype = dtype or state.autocast.get(self.device, _USUAL.get(self.device))
+        self.fast_dtype = dtype or context.autocast.get(self.device, _USUAL.get(self.device))
         if enabled and self.device != "cpu" and (self.device != "cuda" or devices.cuda_problem()):
             warnings.warn(f"{self.device} is not available. Disabling autocast.", stacklevel=2)
             enabled = False
@@ -50,18 +51,16 @@ class autocast:
             warnings.warn(f"autocast does not support {self.fast_dtype}. Disabling autocast.", stacklevel=2)
             enabled = False
         self._enabled = enabled
-        self._outer: list[dict[str, Any]] = []
+        self._outer: dict[int, list[dict[str, Any]]] = {}  # for each thread that is inside
 
     def __enter__(self) -> "autocast":
-        self._outer.append(state.autocast)
-        others = {device: dtype for device, dtype in state.autocast.items() if device != self.device}
-        state.autocast = {**others, self.device: self.fast_dtype} if self._enabled else others
-        state.refresh()
+        self._outer.setdefault(threading.get_ident(), []).append(context.autocast)
+        others = {device: dtype for device, dtype in context.autocast.items() if device != self.device}
+        context.autocast = {**others, self.device: self.fast_dtype} if self._enabled else others
         return self
 
     def __exit__(self, *_: Any) -> None:
-        state.autocast = self._outer.pop()
-        state.refresh()
+        context.autocast = self._outer[threading.get_ident()].pop()
 
     def __call__(self, func: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(func)
@@ -78,7 +77,7 @@ def custom_fwd(fwd: Any = None, *, device_type: str, cast_inputs: Any = None) ->
 
     @functools.wraps(fwd)
     def forward(ctx: Any, *args: Any, **kwargs: Any) -> Any:
-        ctx._autocast = state.autocast.get(device_type) if cast_inputs is None else None
+        ctx._autocast = context.autocast.get(device_type) if cast_inputs is None else None
         if cast_inputs is None or not is_autocast_enabled(device_type):
             return fwd(ctx, *args, **kwargs)
         args, kwargs = map_tensors((args, kwargs), lambda t: t.to(cast_inputs) if t.is_floating_point() else t)

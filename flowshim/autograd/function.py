@@ -1,18 +1,38 @@
 """autograd.Function. The context is a plain Python object: OneFlow's own drops a reference at each read."""
 
 import functools
-from collections.abc import Callable
+import inspect
+import weakref
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from .._core import history
+from .._core.autograd.accumulation import own_copy
+from .._core.autograd.derivatives import Derivative, Gradients, Layout, layout_of, with_gradient, zeros
+from .._core.autograd.saved import Saved, raise_freed, save_strictly
 from .._core.dtypes import is_float
-from .._core.errors import require
-from .._core.grad_mode import is_grad_enabled, no_grad
-from .._core.memory import mark_borrowed, memory_of
-from .._core.primitives import bare, needs_grad, with_gradient
-from .._core.state import state
-from .._core.tensor import Tensor
-from .._core.writes import write
+from .._core.errors import refuse, require
+from .._core.grad_mode import no_grad
+from .._core.memory import alias, memory_of
+from .._core.raw import bare, needs_grad
+from .._core.state import context
+from .._core.tensor import Parameter, Tensor, state_of
+from .._core.writes import check_writable, rejoin
+
+_RETURNED_AS_IT_CAME = (
+    "An output of a custom Function is a view of its input and is being modified inplace, which would bypass the "
+    "Function's backward. Clone the output."
+)
+
+
+class _Kept:
+    """An input is given back as the very object, with its class and attributes."""
+
+    def __init__(self, saved: Saved, original: Tensor | None) -> None:
+        self.saved, self.original = saved, None if saved.is_with_hooks else original
+
+    def get(self) -> Tensor:
+        self.saved.check()
+        return self.saved.in_graph() if self.original is None else self.original
 
 
 class FunctionCtx:
@@ -21,8 +41,8 @@ class FunctionCtx:
     to_save: tuple[Any, ...] = ()
     dirty_tensors: tuple[Tensor, ...] = ()
     non_differentiable: tuple[Tensor, ...] = ()
-    _memories: tuple[Any, ...] = ()
-    _saved_at = 0
+    _kept: Sequence[_Kept | None] = ()
+    _node: Callable[[], "_Node | None"] | None = None
     _freed = False
 
     def save_for_backward(self, *tensors: Any) -> None:
@@ -43,18 +63,15 @@ class FunctionCtx:
         self.non_differentiable = args
 
     def set_materialize_grads(self, value: bool) -> None:
-        """OneFlow always gives zeros for an unused output, which a backward that expects None takes as well."""
         self.materialize_grads = value
 
     @property
     def saved_tensors(self) -> tuple[Any, ...]:
-        require(
-            not self._freed,
-            "Trying to backward through the graph a second time. Specify retain_graph=True the first time.",
-        )
-        if any(memory.written > self._saved_at for memory in self._memories):
-            raise history.modified_error("an autograd.Function")
-        return self.to_save
+        if self._node is None:
+            return self.to_save
+        if self._freed or self._node() is None:
+            raise_freed()
+        return tuple(None if kept is None else kept.get() for kept in self._kept)
 
     saved_variables = saved_tensors
 
@@ -62,73 +79,116 @@ class FunctionCtx:
 BackwardCFunction = FunctionCtx
 
 
-class _Node:
-    """One call of a Function, as its backward pass needs it. It holds no tensor that leads back to itself."""
+def _among(tensor: object, others: Sequence[object]) -> bool:
+    return any(tensor is other for other in others)
 
-    def __init__(self, function: Any, context: FunctionCtx, args: tuple[Any, ...], outputs: tuple[Any, ...]) -> None:
-        self.function, self.context = function, context
-        self.is_tensor = [isinstance(argument, Tensor) for argument in args]
+
+class _Node(Derivative):
+    """One call of a Function."""
+
+    def __init__(
+        self, function: type["Function"], ctx: FunctionCtx, args: Sequence[Any], outputs: Sequence[Any]
+    ) -> None:
+        super().__init__(f"{function.__name__}Backward")
+        self.function, self.context = function, ctx
+        self.tensor_places = [i for i, argument in enumerate(args) if isinstance(argument, Tensor)]
+        self.argument_count = len(args)
+        self.output_layouts: list[Layout | None] = [layout_of(x) if isinstance(x, Tensor) else None for x in outputs]
         self.tracked = [
             i
             for i, output in enumerate(outputs)
-            if isinstance(output, Tensor) and is_float(output.dtype) and not _among(output, context.non_differentiable)
+            if isinstance(output, Tensor) and is_float(output.dtype) and not _among(output, ctx.non_differentiable)
         ]
-        self.blanks = [
-            (x.shape, x.dtype, x.device) if isinstance(x, Tensor) and i not in self.tracked else None
-            for i, x in enumerate(outputs)
-        ]
-        # For a second derivative, saved outputs must be joined to the inputs again.
-        self.saved_outputs = {
-            slot: place
-            for slot, saved in enumerate(context.to_save)
-            for place, i in enumerate(self.tracked)
-            if saved is outputs[i] and not _among(saved, args)
-        }
-        self.values = [outputs[i] for i in self.tracked] if self.saved_outputs else []
 
-    def join(self, values: list[Tensor], inputs: list[Tensor]) -> list[Tensor]:
-        joined = with_gradient(
-            self.function.__name__,
-            tuple(map(bare, values)),
-            inputs,
-            self.backward,
-            inputs if self.saved_outputs else (),
-        )
-        return [joined] if isinstance(joined, Tensor) else list(joined)
-
-    def backward(self, *given: Tensor) -> list[Any]:
-        context, name, saved = self.context, self.function.__name__, self.context.to_save
-        gradients: list[Any] = [
-            given[0].new_zeros(blank[0], dtype=blank[1], device=blank[2])
-            if blank and context.materialize_grads
-            else None
-            for blank in self.blanks
-        ]
-        for i, gradient in zip(self.tracked, given):
-            gradients[i] = gradient.clone()  # users write to it, and other nodes may hold the same one
-        if self.saved_outputs and is_grad_enabled():
-            joined = self.join(self.values, list(given[len(self.tracked) :]))
-            context.to_save = tuple(
-                joined[self.saved_outputs[i]] if i in self.saved_outputs else t for i, t in enumerate(saved)
-            )
-        try:
-            results = self.function.backward(context, *gradients)
-        finally:
-            context.to_save = saved
-        if state.passes and not state.passes[-1].retain_graph and saved:
-            context.to_save, context._freed, self.values = (), True, []
-        results = list(results) if isinstance(results, (tuple, list)) else [results]
-        count = len(self.is_tensor)
-        if len(results) < count or any(extra is not None for extra in results[count:]):
+    def run(self, gradients: Gradients, needed: Sequence[bool], is_owned: bool = False) -> list[Tensor | None]:
+        ctx = self.context
+        given: list[Tensor | None] = [None] * len(self.output_layouts)
+        for place, gradient in zip(self.tracked, gradients):
+            given[place] = None if gradient is None else own_copy(gradient, is_owned)  # programs write to it
+        if ctx.materialize_grads:
+            given = [zeros(layout) if x is None and layout else x for x, layout in zip(given, self.output_layouts)]
+        backward = self.function.vjp if self.function.backward is Function.backward else self.function.backward
+        returned = backward(ctx, *given)
+        results = list(returned) if isinstance(returned, (tuple, list)) else [returned]
+        if len(results) < self.argument_count or any(extra is not None for extra in results[self.argument_count :]):
             raise RuntimeError(
-                f"function {name}Backward returned an incorrect number of gradients "
-                f"(expected {count}, got {len(results)})"
+                f"function {self.name} returned an incorrect number of gradients "
+                f"(expected {self.argument_count}, got {len(results)})"
             )
-        return [result for result, is_tensor in zip(results, self.is_tensor) if is_tensor]
+        wanted = [results[self.tensor_places[place]] for place in self.places]
+        return self.fitted([self._checked(*each) for each in zip(wanted, self.places, self.input_layouts)], needed)
+
+    def _checked(self, result: object, place: int, layout: Layout) -> Tensor | None:
+        if result is None:
+            return None
+        if not isinstance(result, Tensor):
+            raise TypeError(f"expected Tensor or None (got {type(result).__name__})")
+        shape, _, where = layout
+        if len(shape) > len(result.shape) or any(n not in (1, m) for n, m in zip(shape[::-1], result.shape[::-1])):
+            raise RuntimeError(
+                f"Function {self.name} returned an invalid gradient at index {place} - got {list(result.shape)} "
+                f"but expected shape compatible with {list(shape)}"
+            )
+        result.requires_grad  # noqa: B018  (a view catches up)
+        return result.to(where["device"]) if "device" in where else result
+
+    def free(self) -> None:
+        if self.context._kept:
+            self.context._kept, self.context._freed = (), True
 
 
-def _among(tensor: Any, others: Any) -> bool:
-    return any(tensor is other for other in others)
+def _fresh_output(output: Tensor, inputs: list[Tensor]) -> Tensor:
+    """Another object, since the context may hold the first, and the node holds the context."""
+    if output.is_sparse:
+        refuse("a sparse tensor as the output of an autograd.Function", "return its values")
+    result = bare(output)
+    if any(memory_of(output) is memory_of(tensor) for tensor in inputs):
+        result = alias(output)
+        state_of(result).sealed = _RETURNED_AS_IT_CAME
+    if not _among(output, inputs) or not isinstance(output, Parameter):
+        result.__class__ = type(output)
+    if not _among(output, inputs):
+        vars(result).update(vars(output))
+    return result
+
+
+def _record(function: type["Function"], ctx: FunctionCtx, args: Sequence[Any], outputs: list[Any]) -> None:
+    """Replaces the outputs with ones that are in the graph."""
+    inputs = [argument for argument in args if isinstance(argument, Tensor)]
+    node, given = _Node(function, ctx, args, outputs), list(outputs)
+    for dirty in ctx.dirty_tensors:
+        require(
+            _among(dirty, outputs),
+            "Some elements marked as dirty during the forward method were not returned as output.",
+        )
+        check_writable(dirty)
+    for i, output in enumerate(outputs):
+        if i not in node.tracked and isinstance(output, Tensor) and output.requires_grad:
+            outputs[i] = output.detach()
+    if not node.tracked:
+        return
+    joined = [_fresh_output(outputs[i], inputs) for i in node.tracked]
+    node.input_layouts = [layout_of(tensor) for tensor in node.link(joined, inputs)]
+    own = {
+        id(given[i]): output
+        for i, output in zip(node.tracked, joined)
+        if not _among(given[i], inputs) or _among(given[i], ctx.dirty_tensors)
+    }
+    ctx._kept = [
+        None
+        if tensor is None
+        else _Kept(save_strictly(node.name, own[id(tensor)], is_output=True), None)
+        if id(tensor) in own
+        else _Kept(save_strictly(node.name, tensor, holds_node=not _among(tensor, inputs)), tensor)
+        for tensor in ctx.to_save
+    ]
+    for i, output in zip(node.tracked, joined):
+        if _among(given[i], ctx.dirty_tensors):
+            rejoin(given[i], output)
+        else:
+            outputs[i] = output
+    ctx._node = weakref.ref(node)
+    ctx.to_save = ctx.dirty_tensors = ctx.non_differentiable = ()
 
 
 class Function:
@@ -151,48 +211,27 @@ class Function:
     def backward(ctx: Any, *grad_outputs: Any) -> Any:
         raise NotImplementedError("You must implement the backward function for custom autograd.Function.")
 
+    vjp = backward
+
     @classmethod
     def apply(cls, *args: Any, **kwargs: Any) -> Any:
-        context = FunctionCtx()
-        context.needs_input_grad = tuple(isinstance(a, Tensor) and a.requires_grad for a in args)
-        with no_grad():
-            if cls.setup_context is Function.setup_context:
-                result = cls.forward(context, *args, **kwargs)
+        ctx, takes_context = FunctionCtx(), cls.setup_context is Function.setup_context
+        if not takes_context:
+            bound = inspect.signature(cls.forward).bind(*args, **kwargs)
+            bound.apply_defaults()
+            args, kwargs = bound.args, bound.kwargs
+        ctx.needs_input_grad = tuple(isinstance(a, Tensor) and a.requires_grad for a in args)
+        with no_grad(), context.changed(saves=None):
+            if takes_context:
+                result = cls.forward(ctx, *args, **kwargs)
             else:
                 result = cls.forward(*args, **kwargs)
-                cls.setup_context(context, args, result)
-        context._saved_at = state.clock
-        context._memories = tuple(
-            memory_of(t) for t in context.to_save if t is not None and not _among(t, context.dirty_tensors)
-        )
-        inputs = [argument for argument in args if isinstance(argument, Tensor)]
-        if not needs_grad(*inputs):
+                cls.setup_context(ctx, args, result)
+        if not needs_grad(*args):
             return result
         outputs = list(result) if isinstance(result, tuple) else [result]
-        node = _Node(cls, context, args, tuple(outputs))
-        if not node.tracked:
-            return result
-        joined = node.join([outputs[i] for i in node.tracked], inputs)
-        history.record(cls.__name__, joined, inputs, (), ())
-        for i, output in zip(node.tracked, joined):
-            source = outputs[i]
-            if _among(source, context.dirty_tensors):
-                _rejoin(source, output, context)
-                continue
-            outputs[i] = output
-            if _among(source, inputs) or source._base is not None or source._borrowed:
-                mark_borrowed(output, source)
-            else:
-                output._memory = memory_of(source)
-        context.dirty_tensors = context.non_differentiable = ()
+        _record(cls, ctx, args, outputs)
         return tuple(outputs) if isinstance(result, tuple) else outputs[0]
-
-
-def _rejoin(dirty: Tensor, output: Tensor, context: FunctionCtx) -> None:
-    """An input that forward() changed in place now is the Function's output."""
-    kept = mark_borrowed(bare(dirty), dirty).clone()
-    context.to_save = tuple(kept if saved is dirty else saved for saved in context.to_save)
-    write(dirty, output)
 
 
 def once_differentiable(fn: Callable[..., Any]) -> Callable[..., Any]:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from .._core.backward import grad
+from .._core.autograd.backward import grad
 from .._core.declare import ops
 from .._core.grad_mode import enable_grad
 from .._core.promotion import map_tensors
@@ -30,7 +30,7 @@ def pulled_back(outputs: Any, sources: Any, seeds: Any, create_graph: bool) -> t
     live = [(output, seed) for output, seed in zip(outputs, seeds) if output.requires_grad]
     if not live:
         return tuple(map(ops.zeros_like, sources))
-    return grad([o for o, _ in live], sources, [s for _, s in live], create_graph=create_graph, materialize_grads=True)
+    return grad([o for o, _ in live], sources, [s for _, s in live], True, create_graph, materialize_grads=True)
 
 
 def _finished(value: Any, create_graph: bool) -> Any:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .._core.arguments import tensors_in
-from .._core.backward import grad
+from .._core.autograd.backward import grad
 from .._core.declare import ops
 from .._core.dtypes import is_float
 from .._core.tensor import Tensor

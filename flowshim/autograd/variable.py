@@ -3,7 +3,7 @@
 from typing import Any
 
 from .._core.errors import require
-from .._core.state import state
+from .._core.state import context
 from .._core.tensor import Tensor
 
 
@@ -15,8 +15,8 @@ class _VariableMeta(type):
 class _Engine:
     @staticmethod
     def queue_callback(callback: Any) -> None:
-        require(state.passes, "Final callbacks can only be installed during backward pass.")
-        state.passes[-1].afterwards.append(callback)
+        require(context.passes, "Final callbacks can only be installed during backward pass.")
+        context.passes[-1].afterwards.append(callback)
 
 
 class Variable(metaclass=_VariableMeta):

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 import flowshim as fs
-from flowshim._backend import C, flow
+from flowshim import _prims as prims
+from flowshim._backend import flow
 from flowshim._core.arrays import to_array
 from flowshim._core.tensor import Tensor
 
@@ -25,11 +26,11 @@ def free_port() -> int:
 
 
 def _send_bytes(data: bytes | memoryview, peer: int) -> None:
-    C.send(fs.tensor(np.frombuffer(data, np.uint8), device="cpu"), peer, send_meta=False)
+    prims.send(fs.tensor(np.frombuffer(data, np.uint8), device="cpu"), peer, send_meta=False)
 
 
 def _receive_bytes(count: int, peer: int) -> bytes:
-    return to_array(C.recv(peer, shape=flow.Size([count]), dtype=flow.uint8, device=flow.device("cpu"))).tobytes()
+    return to_array(prims.recv(peer, shape=flow.Size([count]), dtype=flow.uint8, device=flow.device("cpu"))).tobytes()
 
 
 class Link:
@@ -60,7 +61,7 @@ class Link:
 
     def total(self, tensor: Tensor) -> Tensor:
         """The sum over all ranks: a ring on the CPU, and NCCL on GPUs."""
-        return C.local_all_reduce(tensor.detach().contiguous())
+        return prims.local_all_reduce(tensor.detach().contiguous())
 
 
 own_link = Link()

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from flowshim._backend import C, flow
+from flowshim import _prims as prims
+from flowshim._backend import flow
 from flowshim._core.arrays import to_array
 from flowshim._core.devices import CPU
 from flowshim._core.tensor import Tensor
@@ -34,7 +35,7 @@ class DiskStore:
 
     def read(self, ids: np.ndarray, columns: Sequence[str]) -> list[Tensor]:
         places = self._places.take(ids).astype(np.int64) - 1
-        tensors = [C.empty((len(ids), self._shape[1]), dtype=flow.float32, device=CPU) for _ in columns]
+        tensors = [prims.empty((len(ids), self._shape[1]), dtype=flow.float32, device=CPU) for _ in columns]
         for name, tensor in zip(columns, tensors):
             self._columns[name].take(places, to_array(tensor))
         return tensors

@@ -17,7 +17,7 @@ from flowshim._backend import engine
 from flowshim._core.arrays import to_array
 from flowshim._core.errors import refuse
 from flowshim._core.primitives import with_gradient
-from flowshim._core.state import state
+from flowshim._core.state import context
 from flowshim._core.tensor import Tensor
 from flowshim.distributed._group import ProcessGroup, all_ranks
 from flowshim.distributed._link import own_link
@@ -174,7 +174,7 @@ class LargeEmbedding(Module):
             rows = rows.to(weight.device)
 
         def backward(grad: Tensor) -> None:
-            if state.passes[-1].accumulates:
+            if context.passes[-1].accumulates:
                 kept = None if padding is None else np.flatnonzero(ids != padding)
                 if kept is None:
                     weight._receive(ids, grad)

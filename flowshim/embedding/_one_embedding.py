@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 
 import flowshim as fs
-from flowshim._backend import C, flow, internal
+from flowshim import _prims as prims
+from flowshim._backend import flow, internal
 from flowshim._core.tensor import Tensor
 from flowshim.embedding._planning import Plan
 from flowshim.embedding._store import WEIGHT, MappedArray
@@ -57,8 +58,8 @@ class OneEmbeddingStore:
     def _visit(self, ids: np.ndarray, change: Callable[[Tensor], None] | None = None) -> Tensor:
         """The lines of distinct `ids`, in their order, after `change` has altered them."""
         keys, line = fs.tensor(ids, device=self.device), self._factor * self._width
-        count, unique, table_ids, inverse = C.one_embedding_unique_key_value_pair(keys, None, 1, _NAME)
-        found = C.one_embedding_lookup(
+        count, unique, table_ids, inverse = prims.one_embedding_unique_key_value_pair(keys, None, 1, _NAME)
+        found = prims.one_embedding_lookup(
             count,
             unique,
             table_ids,
@@ -78,7 +79,7 @@ class OneEmbeddingStore:
                 change(lines)
                 found = found.index_copy(0, order, lines)
         finally:
-            C.one_embedding_embedding_put(count, unique, found, _NAME, line)
+            prims.one_embedding_embedding_put(count, unique, found, _NAME, line)
         return lines
 
     def known(self, ids: np.ndarray) -> np.ndarray:

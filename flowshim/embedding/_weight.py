@@ -7,7 +7,8 @@ from typing import Any, NoReturn
 import numpy as np
 
 import flowshim as fs
-from flowshim._backend import C, flow
+from flowshim import _prims as prims
+from flowshim._backend import flow
 from flowshim._core.arrays import from_array, to_array
 from flowshim._core.errors import refuse
 from flowshim._core.primitives import bare
@@ -141,7 +142,7 @@ class TableWeight(RowParameter):
         with fs.no_grad():
             values = fs.cat([grad for _, grad in parts])
             if len(ids):
-                values = C.unsorted_segment_sum(
+                values = prims.unsorted_segment_sum(
                     values, from_array(inverse, fs.int64, place), axis=0, num_segments=len(ids)
                 )
         self._gradient = RowGradient(ids, values, self._group)

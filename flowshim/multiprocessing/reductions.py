@@ -8,7 +8,7 @@ import numpy as np
 import flowshim as fs
 from flowshim._backend import shared_memory
 from flowshim._core.arrays import to_array
-from flowshim._core.tensor import Parameter, Tensor, own_attributes
+from flowshim._core.tensor import Parameter, Tensor
 
 __all__ = ["ForkingPickler"]
 
@@ -25,7 +25,7 @@ def _reduce(tensor: Tensor) -> Any:
         return tensor.__reduce_ex__(2)
     array, (descriptor, offset) = to_array(tensor), place
     arguments = DupFd(descriptor), offset, (array.shape, array.dtype, array.strides), type(tensor), tensor.requires_grad
-    return _rebuild_shared, arguments, own_attributes(tensor) or None
+    return _rebuild_shared, arguments, dict(vars(tensor)) or None
 
 
 for _kind in (Tensor, Parameter):

@@ -6,6 +6,7 @@ import flowshim as fs
 from flowshim._core.arrays import to_array
 from flowshim._core.errors import refuse
 from flowshim._core.tensor import Tensor
+from flowshim._native import accelerated
 from flowshim.nn._rows import RowParameter
 from flowshim.optim.optimizer import Optimizer, ParamsT
 
@@ -31,6 +32,7 @@ def scalar(value: float = 0.0) -> Tensor:
     return fs.tensor(float(value), dtype=fs.float64 if wide else fs.float32, device="cpu")
 
 
+@accelerated
 def advance(state: State) -> float:
     """Counts one more step, and returns the count."""
     step = state["step"]

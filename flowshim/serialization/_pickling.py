@@ -10,7 +10,7 @@ from typing import Any
 import flowshim as fs
 from flowshim._core.arrays import to_array
 from flowshim._core.errors import reject_real_torch
-from flowshim._core.tensor import Parameter, Tensor, own_attributes
+from flowshim._core.tensor import Parameter, Tensor
 from flowshim.serialization._storages import Storage, span
 
 _OUR_OWN = ("flowshim.embedding",)
@@ -96,7 +96,7 @@ class _Saving:
         return _rebuilder("tensor_v2"), (storage, *layout, requires_grad, collections.OrderedDict())
 
     def _reduce_tensor(self, tensor: Tensor) -> Any:
-        attributes = own_attributes(tensor)
+        attributes = dict(vars(tensor))
         arguments: tuple
         if fs.nn.parameter.is_lazy(tensor):
             return type(tensor), (tensor.requires_grad,)

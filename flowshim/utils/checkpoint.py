@@ -2,123 +2,191 @@
 
 import contextlib
 import functools
+import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import flowshim as fs
 from flowshim._backend import engine
-from flowshim._core.errors import refuse
-from flowshim._core.state import state
+from flowshim._core.arguments import tensors_in
+from flowshim._core.autograd.saved import Saved, save_strictly
+from flowshim._core.state import context
 from flowshim._core.tensor import Tensor
 
-__all__ = ["checkpoint", "checkpoint_sequential", "detach_variable"]
+__all__ = [
+    "CheckpointError", "CheckpointFunction", "checkpoint", "checkpoint_sequential", "detach_variable",
+    "noop_context_fn", "set_checkpoint_early_stop",
+]  # fmt: skip
+
+_MODES = ("autocast", "default_device", "function_modes", "overrides_off")
+_early_stop: bool | None = None
 
 
-def _map_tensors(function: Callable[[Tensor], Any], value: Any) -> Any:
-    if isinstance(value, Tensor):
-        return function(value)
-    if isinstance(value, dict):
-        mapped = {key: _map_tensors(function, item) for key, item in value.items()}
-        return (
-            value
-            if all(mapped[key] is value[key] for key in value)
-            else type(value)(**mapped)
-            if type(value) is not dict
-            else mapped
-        )
-    if isinstance(value, (list, tuple)):
-        items = [_map_tensors(function, item) for item in value]
-        if any(new is not old for new, old in zip(items, value)):
-            return type(value)(*items) if hasattr(value, "_fields") else type(value)(items)
-    return value
+class CheckpointError(RuntimeError):
+    pass
 
 
-def _tensors(value: Any) -> list[Tensor]:
-    found: list[Tensor] = []
-    _map_tensors(lambda tensor: found.append(tensor) or tensor, value)  # type: ignore[func-returns-value]
-    return found
+def noop_context_fn() -> tuple[contextlib.AbstractContextManager[None], ...]:
+    return contextlib.nullcontext(), contextlib.nullcontext()
 
 
-def _refilled(value: Any, tensors: Any) -> Any:
-    remaining = iter(tensors)
-    return _map_tensors(lambda _: next(remaining), value)
+@contextlib.contextmanager
+def set_checkpoint_early_stop(enable: bool) -> Iterator[None]:
+    global _early_stop
+    outer, _early_stop = _early_stop, enable
+    try:
+        yield
+    finally:
+        _early_stop = outer
 
 
 def detach_variable(inputs: tuple) -> tuple:
-    return _map_tensors(lambda tensor: tensor.detach().requires_grad_(tensor.requires_grad), inputs)
+    return tuple(x.detach().requires_grad_(x.requires_grad) if isinstance(x, Tensor) else x for x in inputs)
 
 
-class _Segment:
-    """A call, and what is needed to repeat it exactly."""
+class _Surroundings:
+    """What it takes to repeat a call exactly: the modes, and the state of the generators."""
 
-    def __init__(
-        self, function: Callable[..., Any], arguments: tuple[tuple, dict], same_random: bool, contexts: Any
-    ) -> None:
-        self.function = function
-        self.arguments = arguments
-        self.autocast = dict(state.autocast)
+    def __init__(self, arguments: tuple, same_random: bool) -> None:
+        self.modes = {name: getattr(context, name) for name in _MODES}
+        self.is_on_gpu = any(tensor.is_cuda for tensor in tensors_in(arguments))
         self.random = self._random_state() if same_random else None
-        self.first_context, self.second_context = contexts
-        self.result: Any = None
 
-    def _random_state(self) -> tuple:
-        on_gpu = any(tensor.is_cuda for tensor in _tensors(self.arguments))
-        return fs.get_rng_state(), fs.cuda.get_rng_state() if on_gpu else None
+    def _random_state(self) -> tuple[Tensor, Tensor | None]:
+        return fs.get_rng_state(), fs.cuda.get_rng_state() if self.is_on_gpu else None
 
-    def _enter(self, random: tuple | None, autocast: dict) -> None:
-        state.autocast = autocast
-        state.refresh()
-        if random is not None:
-            fs.set_rng_state(random[0])
-            if random[1] is not None:
-                fs.cuda.set_rng_state(random[1])
+    @staticmethod
+    def _set_random_state(state: tuple[Tensor, Tensor | None] | None) -> None:
+        if state is not None:
+            fs.set_rng_state(state[0])
+            if state[1] is not None:
+                fs.cuda.set_rng_state(state[1])
 
     @contextlib.contextmanager
     def as_before(self) -> Iterator[None]:
-        now = self.random and self._random_state(), state.autocast
-        self._enter(self.random, self.autocast)
+        now = self.random and self._random_state()
+        self._set_random_state(self.random)
         try:
-            with fs.enable_grad(), self.second_context:
+            with fs.enable_grad(), context.changed(saves=None, **self.modes):
                 yield
         finally:
-            self._enter(*now)
-
-    def run(self, inputs: Any) -> Any:
-        args, kwargs = _refilled(self.arguments, inputs)
-        return self.function(*args, **kwargs)
+            self._set_random_state(now)
 
 
 class CheckpointFunction(fs.autograd.Function):
+    """use_reentrant=True: one node, whose backward runs the function again and a whole pass through it."""
+
     @staticmethod
-    def forward(ctx: Any, segment: _Segment, anchor: Tensor, *inputs: Tensor) -> tuple:
-        ctx.segment = segment
-        ctx.save_for_backward(*inputs)
-        ctx.set_materialize_grads(False)
-        with segment.first_context:
-            segment.result = segment.run(inputs)
-        return tuple(_tensors(segment.result))
+    def forward(ctx: Any, run_function: Callable[..., Any], preserve_rng_state: bool, *args: Any) -> Any:
+        ctx.run_function, ctx.surroundings = run_function, _Surroundings(args, preserve_rng_state)
+        ctx.others = {i: value for i, value in enumerate(args) if not isinstance(value, Tensor)}
+        ctx.save_for_backward(*(value if isinstance(value, Tensor) else None for value in args))
+        return run_function(*args)
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor | None) -> tuple:
-        if not state.passes[-1].accumulates or fs.is_grad_enabled():
-            refuse("autograd.grad, inputs= or create_graph through a checkpoint", "call the function directly there")
-        inputs = detach_variable(tuple(ctx.saved_tensors))
-        with ctx.segment.as_before():
-            outputs = _tensors(ctx.segment.run(inputs))
-        if len(outputs) != len(grads):
-            raise RuntimeError("a checkpointed function returned other tensors when it was run again")
-        pairs = [(output, grad) for output, grad in zip(outputs, grads) if output.requires_grad and grad is not None]
-        if pairs:
-            # The function may have used a tensor from outside, whose part of the graph is needed again.
-            fs.autograd.backward(*zip(*pairs), retain_graph=True)
-        return None, None, *(tensor.grad if tensor.requires_grad else None for tensor in inputs)
+        if context.passes and context.passes[-1].targets is not None:
+            raise RuntimeError(
+                "When use_reentrant=True, torch.utils.checkpoint is incompatible with .grad() or passing an `inputs` "
+                "parameter to .backward(). Use use_reentrant=False."
+            )
+        inputs = detach_variable(tuple(ctx.others.get(i, tensor) for i, tensor in enumerate(ctx.saved_tensors)))
+        with ctx.surroundings.as_before():
+            result = ctx.run_function(*inputs)
+        outputs = (result,) if isinstance(result, Tensor) else result
+        pairs = [(y, grad) for y, grad in zip(outputs, grads) if isinstance(y, Tensor) and y.requires_grad]
+        if not pairs:
+            raise RuntimeError("none of output has requires_grad=True, this checkpoint() is not necessary")
+        fs.autograd.backward(*zip(*pairs))
+        return None, None, *(x.grad if isinstance(x, Tensor) else None for x in inputs)
+
+
+class _Enough(BaseException):
+    """All that the first run saved has been made again. No Exception, so that the function cannot catch it."""
+
+
+class _Promise:
+    """Stands in the graph for a saved tensor. The node's end is its end, and frees what was made again for it."""
+
+    def __init__(self, segment: "_Segment", values: Tensor) -> None:
+        self.segment, self.facts = segment, (values.shape, values.dtype)
+        self.remade: Saved | None = None
+
+    def __call__(self) -> Tensor:
+        remade = self.remade or self.segment.run_again()[id(self)]
+        return remade.values()
+
+
+class _Segment:
+    """use_reentrant=False: the function is recorded as ever, but what its nodes save is left to be made again."""
+
+    def __init__(self, function: Callable[..., Any], args: tuple, kwargs: dict, surroundings: _Surroundings) -> None:
+        self.function, self.kwargs, self.surroundings = function, kwargs, surroundings
+        # Through the hooks of an outer checkpoint, if there is one.
+        self.saved = {i: save_strictly("checkpoint", x, holds_node=True) for i, x in enumerate(args) if _is_plain(x)}
+        self.args = [None if i in self.saved and self.saved[i].is_with_hooks else x for i, x in enumerate(args)]
+        self.promises: list[weakref.ref[_Promise]] = []
+        self.second_context: contextlib.AbstractContextManager[Any] = contextlib.nullcontext()
+        self.stops_early = self.is_complete = False
+
+    def store(self, saved: Saved, may_change: bool) -> _Promise:
+        promise = _Promise(self, saved.values())
+        self.promises.append(weakref.ref(promise))
+        return promise
+
+    def run_again(self) -> dict[int, Saved]:
+        args = list(self.args)
+        for i, saved in self.saved.items():
+            saved.check()
+            args[i] = saved.in_graph() if args[i] is None else args[i]
+        collector = _Collector(len(self.promises) if self.stops_early or not self.is_complete else None)
+        with self.surroundings.as_before(), context.changed(saved_tensor_hooks=collector), self.second_context:
+            with contextlib.suppress(_Enough):
+                self.function(*args, **self.kwargs)
+        if len(collector.saves) != len(self.promises):
+            raise CheckpointError(
+                "torch.utils.checkpoint: the function saved another number of tensors when it was run again"
+            )
+        found = {}
+        for reference, (saved, facts) in zip(self.promises, collector.saves):
+            if (promise := reference()) is not None:
+                if facts != promise.facts:
+                    raise CheckpointError(
+                        f"torch.utils.checkpoint: a tensor that was {promise.facts} is {facts} in the second run"
+                    )
+                found[id(promise)] = saved
+                promise.remade = saved if context.passes else None
+        if context.passes:
+            context.passes[-1].afterwards.append(self._forget)
+        return found
+
+    def _forget(self) -> None:
+        for reference in self.promises:
+            if (promise := reference()) is not None:
+                promise.remade = None
+
+
+def _is_plain(value: object) -> bool:
+    return isinstance(value, Tensor) and not value.is_sparse
+
+
+class _Collector:
+    def __init__(self, enough: int | None) -> None:
+        self.enough = enough
+        self.saves: list[tuple[Saved, tuple]] = []
+
+    def store(self, saved: Saved, may_change: bool) -> None:
+        values = saved.values()
+        self.saves.append((saved, (values.shape, values.dtype)))
+        if len(self.saves) == self.enough:
+            raise _Enough
 
 
 def checkpoint(
     function: Callable[..., Any],
     *args: Any,
     use_reentrant: bool | None = None,
-    context_fn: Any = None,
+    context_fn: Any = noop_context_fn,
     determinism_check: str = "default",
     debug: bool = False,
     early_stop: bool = True,
@@ -127,13 +195,16 @@ def checkpoint(
 ) -> Any:
     if not fs.is_grad_enabled() or engine.is_tracing():
         return function(*args, **kwargs)
-    contexts = context_fn() if context_fn else (contextlib.nullcontext(), contextlib.nullcontext())
-    segment = _Segment(function, (args, kwargs), preserve_rng_state, contexts)
-    # Without use_reentrant, the function's own parameters get gradients even if no argument needs one.
-    anchor = fs.zeros(1, requires_grad=use_reentrant is False)
-    outputs = CheckpointFunction.apply(segment, anchor, *_tensors((args, kwargs)))
-    result, segment.result = segment.result, None
-    return _refilled(result, outputs)
+    # PyTorch's reentrant form takes no keyword arguments. Earlier releases of flowshim did, and sent gradients to them.
+    if use_reentrant is not False and not kwargs and context_fn in (None, noop_context_fn):
+        return CheckpointFunction.apply(function, preserve_rng_state, *args)
+    segment = _Segment(function, args, kwargs, _Surroundings((*args, *kwargs.values()), preserve_rng_state))
+    first_context, segment.second_context = (context_fn or noop_context_fn)()
+    segment.stops_early = early_stop if _early_stop is None else _early_stop
+    with context.changed(saved_tensor_hooks=segment), first_context:
+        result = function(*args, **kwargs)
+    segment.is_complete = True
+    return result
 
 
 def checkpoint_sequential(

@@ -347,6 +347,8 @@ class Module(StatefulModule):
             raise TypeError(f"nn.Module.to only accepts floating point dtypes, but got desired dtype={dtype}")
         if device is not None:
             self._apply(lambda tensor: tensor.to(device))
+        if (wanted := kwargs.get("memory_format")) is not None:
+            self._apply(lambda tensor: tensor.to(memory_format=wanted) if tensor.dim() in (4, 5) else tensor)
         return self if dtype is None else _cast(self, dtype)
 
     def to_empty(self: T, *, device: Any, recurse: bool = True) -> T:

@@ -8,7 +8,7 @@ from typing import Any
 
 import flowshim as fs
 from flowshim._core.errors import refuse
-from flowshim._core.state import state
+from flowshim._core.state import context
 from flowshim._core.tensor import Tensor
 from flowshim.nn.modules.module import Module
 from flowshim.nn.parallel.scatter_gather import _gpu, _moved
@@ -35,8 +35,8 @@ def _buckets(tensors: list[Tensor], limit: int) -> Iterator[list[Tensor]]:
 
 def _on_gradient(reference: Any, grad: Tensor) -> None:
     wrapper = reference()
-    if wrapper is not None and wrapper._expects_gradients and state.passes and state.passes[0].accumulates:
-        afterwards = state.passes[0].afterwards  # of the outermost pass, since a checkpoint runs inner ones
+    if wrapper is not None and wrapper._expects_gradients and context.passes and context.passes[0].accumulates:
+        afterwards = context.passes[0].afterwards  # of the outermost pass, since a checkpoint runs inner ones
         if wrapper._average_gradients not in afterwards:
             afterwards.append(wrapper._average_gradients)
 

@@ -1,8 +1,8 @@
 // Elementwise ops.
 #include <cmath>
 
+#include "core.h"
 #include "ops.h"
-#include "records.h"
 
 namespace flowshim {
 
@@ -14,7 +14,7 @@ namespace {
 Tensor combine(Binary op, const Array& a, const Array& b, DType dtype = DType::kFloat32) {
   Dims shape;
   broadcast_shapes(a.shape, b.shape, &shape);
-  Tensor y = Tensor::empty(shape, dtype);
+  Tensor y = empty_like(shape, {&a, &b}, dtype);
   kernels::binary(op, y, a, b);
   return y;
 }
@@ -56,7 +56,7 @@ Tensor within(const Tensor& grad, const Saved& x, float low, float high) {
 
 // `values`, times the slope wherever x is not positive.
 Tensor leaky(const Tensor& values, const Tensor& x, float slope) {
-  Tensor y = Tensor::empty(values.shape);
+  Tensor y = empty_like(values.shape, {&values});
   kernels::leaky(y, values, x, slope);
   if (values.is_tracked()) {
     record("LeakyReluBackward", Keeps::kInputs, {&values}, {&y},
@@ -103,7 +103,7 @@ Tensor unary_gradient(Unary op, const Tensor& grad, const Tensor& v) {
 Tensor add(const Tensor& a, const Tensor& b, float b_scale) {
   Dims shape;
   broadcast_shapes(a.shape, b.shape, &shape);
-  Tensor y = Tensor::empty(shape);
+  Tensor y = empty_like(shape, {&a, &b});
   kernels::add_scaled(y, a, b, b_scale);
   if (is_tracked(a, b)) {
     record("AddBackward", Keeps::kNothing, {&a, &b}, {&y}, [a = a.shape, b = b.shape, b_scale](Backward& pass) {
@@ -153,7 +153,7 @@ Tensor scale(const Tensor& x, float factor) {
 }
 
 Tensor shift(const Tensor& x, float offset, float x_scale) {
-  Tensor y = Tensor::empty(x.shape);
+  Tensor y = empty_like(x.shape, {&x});
   kernels::add_scaled(y, number(offset), x, x_scale);
   if (x.is_tracked()) {
     record("AddBackward", Keeps::kNothing, {&x}, {&y},
@@ -163,7 +163,7 @@ Tensor shift(const Tensor& x, float offset, float x_scale) {
 }
 
 Tensor clamp(const Tensor& x, float low, float high) {
-  Tensor y = Tensor::empty(x.shape);
+  Tensor y = empty_like(x.shape, {&x});
   kernels::clamp(y, x, low, high);
   if (x.is_tracked()) {
     record("ClampBackward", Keeps::kInputs, {&x}, {&y},
@@ -174,7 +174,7 @@ Tensor clamp(const Tensor& x, float low, float high) {
 
 Tensor unary(Unary op, const Tensor& x) {
   if (op == Unary::kNegative) return scale(x, -1);
-  Tensor y = Tensor::empty(x.shape);
+  Tensor y = empty_like(x.shape, {&x});
   kernels::unary(op, y, x);
   if (!x.is_tracked()) return y;
   if (!keeps_output(op)) {
@@ -197,9 +197,9 @@ Tensor broadcast_partner(Call& call, int i, const Tensor& x, DType dtype = DType
 }
 
 template <int kSign>
-Object add_front(Call& call) {
+Object add_entry(Call& call) {
   Tensor x = call.floats(0);
-  float alpha = kSign * call.real(2, 1);
+  float alpha = kSign * call.real(2);
   if (call.is_number(1)) {
     float offset = alpha * float(call.real(1));
     return call.declined() ? Object() : call.result(shift(x, offset));
@@ -209,7 +209,7 @@ Object add_front(Call& call) {
 }
 
 template <Tensor (*with_number)(const Tensor&, float), Tensor (*with_tensor)(const Tensor&, const Tensor&)>
-Object product_front(Call& call) {
+Object product_entry(Call& call) {
   Tensor x = call.floats(0);
   if (call.is_number(1)) {
     float value = call.real(1);
@@ -246,7 +246,7 @@ Object plain_binary(Call& call, Binary op, bool compares) {
   Tensor x = call.tensor(0);
   Operand other(call, 1, x.dtype);
   Dims shape;
-  if (!call.require(kernels::can_binary(op, x.dtype) && !call.object(2) && (compares || !call.is_tracked()))) return {};
+  if (!call.require(kernels::can_binary(op, x.dtype) && (!call.object(2) || call.integer(2) == 1) && (compares || !call.is_tracked()))) return {};
   if (!broadcast_shapes(x.shape, other.shape, &shape)) return {};
   return call.result(combine(op, x, other, compares ? DType::kBool : x.dtype));
 }
@@ -259,13 +259,13 @@ Object compare(Call& call) {
 template <Binary op, Object (*for_float32)(Call&)>
 Object any_dtype(Call& call) {
   PyObject* x = call.object(0);
-  if (!x || !records::is_plain_tensor(x)) return {};
+  if (!x || !core::is_plain_tensor(x)) return {};
   return Tensor::from_python(x).dtype == DType::kFloat32 ? for_float32(call) : plain_binary(call, op, false);
 }
 
 // With inplace=True as the second argument, for the activations.
 template <Unary op>
-Object unary_front(Call& call) {
+Object unary_entry(Call& call) {
   if (call.flag(1)) return unary_in_place(call, op);
   Tensor x = call.floats(0);
   return call.declined() ? Object() : call.result(unary(op, x));
@@ -274,10 +274,10 @@ Object unary_front(Call& call) {
 template <Unary op, Binary gradient>
 Object activation(Call& call) {
   Tensor x = call.floats(0);
-  if (op == Unary::kGelu && !call.require(!call.object(1) || call.is_text(1, "none"))) return {};
+  if (op == Unary::kGelu && !call.require(call.is_text(1, "none"))) return {};
   if (op != Unary::kGelu && call.flag(1)) return unary_in_place(call, op);
   if (call.declined()) return {};
-  Tensor y = Tensor::empty(x.shape);
+  Tensor y = empty_like(x.shape, {&x});
   kernels::unary(op, y, x);
   if (call.is_tracked()) {
     call.record_kernel("ActivationBackward", Keeps::kInputs, {&y},
@@ -286,7 +286,7 @@ Object activation(Call& call) {
   return call.result(y);
 }
 
-Object clamp_front(Call& call) {
+Object clamp_entry(Call& call) {
   Tensor x = call.floats(0);
   float low = call.has(1) ? call.real(1) : NAN, high = call.has(2) ? call.real(2) : NAN;
   if (!call.require(call.has(1) || call.has(2))) return {};
@@ -309,7 +309,7 @@ Object masked_fill(Call& call) {
 
 Object leaky_relu(Call& call) {
   Tensor x = call.floats(0);
-  float slope = call.real(1, 0.01);
+  float slope = call.real(1);
   return call.require(!call.flag(2)) ? call.result(leaky(x, x, slope)) : Object();
 }
 
@@ -319,7 +319,7 @@ Object where(Call& call) {
   Dims shape;
   if (!call.require(a.tensor || b.tensor) || !broadcast_shapes(a.shape, b.shape, &shape)) return {};
   if (!broadcast_shapes(shape, mask.shape, &shape)) return {};
-  Tensor y = Tensor::empty(shape);
+  Tensor y = empty_like(shape, {&mask, &a, &b});
   kernels::where(y, mask, a, b);
   if (call.is_tracked()) {
     record("WhereBackward", Keeps::kInputs, {&a.tensor, &b.tensor}, {&y},
@@ -331,12 +331,14 @@ Object where(Call& call) {
   return call.result(y);
 }
 
-const Fronts fronts{
-    {"add", "input other * alpha -out", any_dtype<Binary::kAdd, add_front<1>>},
-    {"sub", "input other * alpha -out", any_dtype<Binary::kSubtract, add_front<-1>>},
-    {"rsub", "input other", reflected_subtract},
-    {"mul", "input other * -out", any_dtype<Binary::kMultiply, product_front<scale, multiply>>},
-    {"div", "input other * -rounding_mode -out", product_front<divide_by, divide>},
+const Entries entries{
+    {"add", "input other alpha", any_dtype<Binary::kAdd, add_entry<1>>},
+    {"__radd__", "input other alpha", any_dtype<Binary::kAdd, add_entry<1>>},
+    {"sub", "input other alpha", any_dtype<Binary::kSubtract, add_entry<-1>>},
+    {"__rsub__", "input other", reflected_subtract},
+    {"mul", "input other", any_dtype<Binary::kMultiply, product_entry<scale, multiply>>},
+    {"__rmul__", "input other", any_dtype<Binary::kMultiply, product_entry<scale, multiply>>},
+    {"div", "input other", product_entry<divide_by, divide>},
     {"pow", "input exponent", power},
     {"eq", "input other", compare<Binary::kEqual>},
     {"ne", "input other", compare<Binary::kNotEqual>},
@@ -344,30 +346,30 @@ const Fronts fronts{
     {"le", "input other", compare<Binary::kLessEqual>},
     {"gt", "input other", compare<Binary::kGreater>},
     {"ge", "input other", compare<Binary::kGreaterEqual>},
-    {"neg", "input", unary_front<Unary::kNegative>},
-    {"abs", "input", unary_front<Unary::kAbs>},
-    {"square", "input", unary_front<Unary::kSquare>},
-    {"sqrt", "input", unary_front<Unary::kSqrt>},
-    {"rsqrt", "input", unary_front<Unary::kRsqrt>},
-    {"reciprocal", "input", unary_front<Unary::kReciprocal>},
-    {"exp", "input", unary_front<Unary::kExp>},
-    {"log", "input", unary_front<Unary::kLog>},
-    {"erf", "input", unary_front<Unary::kErf>},
-    {"tanh", "input", unary_front<Unary::kTanh>},
-    {"sigmoid", "input", unary_front<Unary::kSigmoid>},
-    {"relu", "input", unary_front<Unary::kRelu>},
-    {"sin", "input", unary_front<Unary::kSin>},
-    {"cos", "input", unary_front<Unary::kCos>},
-    {"expm1", "input", unary_front<Unary::kExpm1>},
-    {"log1p", "input", unary_front<Unary::kLog1p>},
+    {"neg", "input", unary_entry<Unary::kNegative>},
+    {"abs", "input", unary_entry<Unary::kAbs>},
+    {"square", "input", unary_entry<Unary::kSquare>},
+    {"sqrt", "input", unary_entry<Unary::kSqrt>},
+    {"rsqrt", "input", unary_entry<Unary::kRsqrt>},
+    {"reciprocal", "input", unary_entry<Unary::kReciprocal>},
+    {"exp", "input", unary_entry<Unary::kExp>},
+    {"log", "input", unary_entry<Unary::kLog>},
+    {"erf", "input", unary_entry<Unary::kErf>},
+    {"tanh", "input", unary_entry<Unary::kTanh>},
+    {"sigmoid", "input", unary_entry<Unary::kSigmoid>},
+    {"relu", "input", unary_entry<Unary::kRelu>},
+    {"sin", "input", unary_entry<Unary::kSin>},
+    {"cos", "input", unary_entry<Unary::kCos>},
+    {"expm1", "input", unary_entry<Unary::kExpm1>},
+    {"log1p", "input", unary_entry<Unary::kLog1p>},
     {"F.leaky_relu", "input negative_slope inplace", leaky_relu},
     {"where", "condition input other", where},
-    {"rdiv", "input other", reflected_divide},
-    {"F.relu", "input inplace", unary_front<Unary::kRelu>},
+    {"__rtruediv__", "input other", reflected_divide},
+    {"F.relu", "input inplace", unary_entry<Unary::kRelu>},
     {"F.gelu", "input approximate", activation<Unary::kGelu, Binary::kGeluGradX>},
     {"F.silu", "input inplace", activation<Unary::kSilu, Binary::kSiluGradX>},
-    {"clamp", "input min max", clamp_front},
-    {"clamp_min", "input min", clamp_front},
+    {"clamp", "input min max", clamp_entry},
+    {"clamp_min", "input min", clamp_entry},
     {"masked_fill", "input mask value", masked_fill},
 };
 

@@ -3,175 +3,173 @@
 #include <cfloat>
 #include <cmath>
 #include <cstring>
-#include <sstream>
 #include <stdexcept>
 #include <unordered_map>
 
-#include "records.h"
+#include "core.h"
 
 namespace flowshim {
 
+// Filled in from a Binding, which _native/__init__.py explains.
 struct Attachment {
-  Front front;
-  PyObject* function;
-  PyObject* result_type;
+  Entry entry;
   vectorcallfunc original;
-  List<PyObject*> names;
-  int positional = -1, variadic = -1;
-  uint32_t refused = 0;
+  PyObject *record, *result_type, *read;
+  List<PyObject*> names, defaults;
+  List<int> numbers;  // the entry's, for each parameter; -1 if it does not read it
+  int positional, variadic;
+  bool declares_saves, has_layout;
+  uint32_t saves;  // by the entry's numbers; the bit after them is the result
 };
 
 namespace {
 
-List<Front>& all_fronts() {
-  static List<Front> fronts;
-  return fronts;
+List<Entry>& all_entries() {
+  static List<Entry> entries;
+  return entries;
 }
 
 auto& attachments = *new std::unordered_map<PyObject*, Attachment>;
-int replays_under_way = 0;
 int64_t calls_taken = 0;
+thread_local bool has_laid_out = false;
 
 PyObject* enter(PyObject* function, PyObject* const* arguments, size_t count, PyObject* keywords) {
   const Attachment& attachment = attachments.find(function)->second;
-  if (replays_under_way == 0 && is_eager_now() && !records::autocast_is_on()) {
-    try {
+  Object result;
+  PyObject* went_well = guarded([&] {
+    if (is_eager_now() && (attachment.record == Py_None || !core::has_modes())) {
+      OutsideBackward outside;
       Call call(attachment, arguments, PyVectorcall_NARGS(count), keywords);
-      Saved::watched_storage.clear();
-      if (!call.declined()) {
-        if (Object result = attachment.front.run(call)) return ++calls_taken, result.release();
-      }
-    } catch (const PythonError&) {
-      return nullptr;
-    } catch (const std::bad_alloc&) {
-      return PyErr_Format(PyExc_RuntimeError, "%s: not enough memory for the result", attachment.front.name);
-    } catch (const std::exception& error) {
-      return PyErr_Format(PyExc_RuntimeError, "%s: %s", attachment.front.name, error.what());
+      has_laid_out = false;
+      if (!call.declined() && (result = attachment.entry.run(call))) result = call.finished(std::move(result));
     }
-  }
+    return Object::borrow(Py_None);
+  });
+  if (!went_well) return nullptr;
+  Py_DECREF(went_well);
+  if (result) return ++calls_taken, result.release();
   return attachment.original(function, arguments, count, keywords);
 }
 
-std::runtime_error taken_python_error() {
-  PyObject *type, *value, *traceback;
-  PyErr_Fetch(&type, &value, &traceback);
-  Object text(PyObject_Str(value ? value : type));
-  Py_XDECREF(type), Py_XDECREF(value), Py_XDECREF(traceback);
-  return std::runtime_error(PyUnicode_AsUTF8(text));
-}
-
 // A call, kept so that it can be made again.
-class Replay {
- public:
-  Replay(const Attachment& attachment, int positional) : attachment_(attachment), positional_(positional) {}
-  Replay(const Replay&) = delete;
-  ~Replay() {
-    if (!Py_IsInitialized()) {
-      for (Argument& argument : arguments) argument.value.release();
-      return;
-    }
-    PyGILState_STATE state = PyGILState_Ensure();
-    arguments.clear();
-    PyGILState_Release(state);
-  }
-
+struct Replay {
   struct Argument {
-    Object value;  // unless it is a tensor, or absent
+    Held value;  // unless it is a tensor
     Saved tensor;
   };
+  const Attachment& attachment;
   List<Argument> arguments;
 
   void backward(Backward& pass, size_t output_count) const {
-    List<Tensor> inputs, grads;
+    Object values(PyDict_New()), wanted(PyList_New(0)), grads(PyList_New(output_count));
     for (size_t i = 0; i < arguments.size(); ++i) {
-      Tensor input = arguments[i].tensor.get();
-      inputs.push_back(input && !pass.needs(i) ? input.detached() : input);
+      PyObject* name = PyTuple_GET_ITEM(attachment.read, i);
+      Object tensor = arguments[i].value ? Object() : Object(arguments[i].tensor.get().to_python());
+      PyDict_SetItem(values, name, tensor ? tensor.get() : arguments[i].value.get());
+      if (pass.needs(i)) PyList_Append(wanted, name);
     }
-    for (size_t i = 0; i < output_count; ++i) grads.push_back(pass.grad(i));
-    List<Tensor> found = differentiate(inputs, grads, [this](const List<Tensor>& tensors) { return call(tensors); });
-    for (size_t i = 0; i < inputs.size(); ++i) {
-      if (!pass.needs(i)) continue;
-      if (!found[i]) {
-        found[i] = Tensor::empty(inputs[i].shape, inputs[i].dtype);
-        kernels::zero(found[i].data, found[i].numel() * item_size(found[i].dtype));
-      }
-      pass.set(i, found[i]);
+    for (size_t i = 0; i < output_count; ++i) PyList_SET_ITEM(grads.get(), i, Object(pass.grad(i).to_python()).release());
+    Object found = invoke(core::objects.replay, attachment.record, values, wanted, grads);
+    for (size_t i = 0, next = 0; i < arguments.size(); ++i) {
+      if (pass.needs(i)) pass.set(i, Tensor::from_python(PySequence_Fast_GET_ITEM(found.get(), next++)));
     }
   }
-
- private:
-  List<Tensor> call(const List<Tensor>& tensors) const try {
-    Object values(PyList_New(0)), names(PyList_New(0));
-    for (size_t i = 0; i < arguments.size(); ++i) {
-      Object value = tensors[i] ? Object(tensors[i].to_python()) : arguments[i].value;
-      if (!value) continue;
-      PyList_Append(values, value);
-      if (int(i) >= positional_) PyList_Append(names, attachment_.names[i]);
-    }
-    Object keywords(PyList_AsTuple(names));
-    ++replays_under_way;  // so that the Python function is built of differentiable parts all the way down
-    PyObject* returned =
-        attachment_.original(attachment_.function, PySequence_Fast_ITEMS(values.get()), positional_, keywords);
-    --replays_under_way;
-    Object result(returned);
-    if (!PyTuple_Check(result)) result = tuple_of(result);
-    List<Tensor> outputs;
-    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(result.get()); ++i) {
-      outputs.push_back(Tensor::from_python(PyTuple_GET_ITEM(result.get(), i)));
-    }
-    return outputs;
-  } catch (const PythonError&) {
-    throw taken_python_error();  // it has OneFlow's engine to pass through
-  }
-
-  const Attachment& attachment_;
-  int positional_;
 };
+
+// PyTorch's rule, as in layouts.py: the first operand that tells two dimensions apart orders them.
+Dims ordered_strides(const Dims& shape, std::initializer_list<const Array*> operands) {
+  int rank = shape.size();
+  auto compare = [&](int inner, int outer) {
+    for (const Array* operand : operands) {
+      auto step = [&](int d) {
+        int own = d - (rank - operand->ndim());
+        return own < 0 || operand->shape[own] != shape[d] ? 0 : operand->strides[own];
+      };
+      if (step(inner) == 0 || step(outer) == 0) continue;
+      if (step(inner) != step(outer)) return step(inner) < step(outer) ? -1 : 1;
+      if (shape[inner] > shape[outer]) return 1;
+    }
+    return 0;
+  };
+  Dims order, strides = shape;
+  for (int d = rank - 1; d >= 0; --d) order.push_back(d);
+  for (int i = 1; i < rank; ++i) {
+    for (int moving = i, other = i - 1; other >= 0; --other) {
+      int verdict = compare(order[other], order[moving]);
+      if (verdict < 0) break;
+      if (verdict > 0) std::swap(order[other], order[moving]), moving = other;
+    }
+  }
+  int64_t step = 1;
+  for (int64_t d : order) strides[d] = step, step *= shape[d];
+  return strides;
+}
 
 }  // namespace
 
-Fronts::Fronts(std::initializer_list<Front> fronts) { all_fronts().insert(all_fronts().end(), fronts); }
+Tensor empty_like(const Dims& shape, std::initializer_list<const Array*> operands, DType dtype) {
+  has_laid_out = true;
+  bool is_plain = std::all_of(operands.begin(), operands.end(), [](const Array* a) { return a->is_contiguous(); });
+  if (is_plain || is_in_backward() || core::is_inside_op()) return Tensor::empty(shape, dtype);
+  return Tensor::empty(shape, ordered_strides(shape, operands), dtype);
+}
+
+Entries::Entries(std::initializer_list<Entry> entries) { all_entries().insert(all_entries().end(), entries); }
 
 int64_t count_calls_taken() { return calls_taken; }
 
-bool attach_front(PyObject* function, const char* name, PyObject* result_type) {
-  for (const Front& front : all_fronts()) {
-    if (std::strcmp(front.name, name) != 0) continue;
-    // Python 3.10 calls every function through this field, so each reference to the function gets the front.
-    vectorcallfunc& slot = reinterpret_cast<PyFunctionObject*>(function)->vectorcall;
-    if (slot == enter) return true;
-    Attachment attachment{front, Py_NewRef(function), Py_NewRef(result_type), slot, {}};
-    std::istringstream words(front.parameters);
-    for (std::string word; words >> word;) {
-      int number = attachment.names.size();
-      if (word == "*") {
-        attachment.positional = number;
-        continue;
-      }
-      if (word[0] == '-') attachment.refused |= 1u << number, word.erase(0, 1);
-      if (word.back() == '.') attachment.variadic = number;  // its name, with the dots, matches no keyword
-      attachment.names.push_back(PyUnicode_InternFromString(word.c_str()));
-    }
-    if (attachment.positional < 0) attachment.positional = attachment.names.size();
-    attachments.emplace(function, std::move(attachment));
-    slot = enter;
-    return true;
-  }
-  return false;
+Object entry_parameters() {
+  Object table(PyDict_New());
+  for (const Entry& entry : all_entries())
+    PyDict_SetItemString(table, entry.name, Object(PyUnicode_FromString(entry.parameters)));
+  return table;
+}
+
+void attach_entry(PyObject* function, PyObject* binding) {
+  auto field = [binding](const char* name) { return Object(PyObject_GetAttrString(binding, name)).release(); };
+  auto items = [&](const char* name) {
+    PyObject* tuple = field(name);
+    return List<PyObject*>(PySequence_Fast_ITEMS(tuple), PySequence_Fast_ITEMS(tuple) + PyTuple_GET_SIZE(tuple));
+  };
+  const char* name = PyUnicode_AsUTF8(field("entry"));
+  auto entry = std::find_if(all_entries().begin(), all_entries().end(),
+                            [name](const Entry& entry) { return std::strcmp(entry.name, name) == 0; });
+  // Python 3.10 calls every function through this field, so each reference to the function gets the entry.
+  vectorcallfunc& slot = reinterpret_cast<PyFunctionObject*>(function)->vectorcall;
+  if (entry == all_entries().end() || slot == enter) throw std::runtime_error(std::string("cannot attach ") + name);
+  Attachment attachment{*entry, slot, field("record"), field("result_type"), field("read"), items("names"), items("defaults")};
+  for (PyObject* number : items("numbers")) attachment.numbers.push_back(PyLong_AsLong(number));
+  attachment.positional = PyLong_AsLong(field("positional")), attachment.variadic = PyLong_AsLong(field("variadic"));
+  attachment.declares_saves = field("saves") != Py_None;
+  attachment.saves = attachment.declares_saves ? PyLong_AsLong(field("saves")) : 0;
+  attachment.has_layout = field("has_layout") == Py_True;
+  attachments.emplace(Py_NewRef(function), std::move(attachment));
+  slot = enter;
 }
 
 Call::Call(const Attachment& attachment, PyObject* const* arguments, int positional, PyObject* keywords)
-    : attachment_(attachment), arguments_(arguments), positional_(positional), keywords_(keywords) {
-  if (!require(positional <= attachment.positional || attachment.variadic >= 0)) return;
-  std::copy_n(arguments, std::min(positional, attachment.positional), given_);
+    : attachment_(attachment) {
   int count = attachment.names.size();
-  for (Py_ssize_t k = 0; keywords && k < PyTuple_GET_SIZE(keywords); ++k) {
-    int i = 0;
-    while (i < count && attachment.names[i] != PyTuple_GET_ITEM(keywords, k)) ++i;
-    if (!require(i < count && !given_[i])) return;
-    given_[i] = arguments[positional + k];
+  PyObject* values[2 * kMostParameters] = {};
+  std::copy_n(arguments, std::min(positional, attachment.positional), values);
+  if (positional > attachment.positional) {
+    if (!require(attachment.variadic >= 0)) return;
+    rest_ = arguments + attachment.positional, rest_count_ = positional - attachment.positional;
+    values[attachment.variadic] = *rest_;
   }
-  for (int i = 0; attachment.refused >> i; ++i) require(!(attachment.refused >> i & 1) || !has(i));
+  for (Py_ssize_t k = 0; keywords && k < PyTuple_GET_SIZE(keywords); ++k) {
+    int i = std::find(attachment.names.begin(), attachment.names.end(), PyTuple_GET_ITEM(keywords, k)) -
+            attachment.names.begin();
+    if (!require(i < count && i != attachment.variadic && !values[i])) return;
+    values[i] = arguments[positional + k];
+  }
+  for (int i = 0; i < count; ++i) {
+    if (attachment.numbers[i] >= 0) {
+      given_[attachment.numbers[i]] = values[i] ? values[i] : attachment.defaults[i];
+    } else if (values[i] && values[i] != attachment.defaults[i]) {
+      require(PyFloat_CheckExact(values[i]) && PyObject_RichCompareBool(values[i], attachment.defaults[i], Py_EQ) == 1);
+    }
+  }
 }
 
 bool Call::is_text(int i, const char* text) const {
@@ -179,10 +177,12 @@ bool Call::is_text(int i, const char* text) const {
 }
 
 Tensor Call::tensor_from(PyObject* object) {
-  if (!require(object && records::is_plain_tensor(object))) return Tensor();
+  if (!require(object && core::is_plain_tensor(object))) return Tensor();
+  core::catch_up(object);
   Tensor tensor = Tensor::from_python(object);
   require(tensor.dtype != DType::kOther);
   any_requires_grad_ |= tensor.requires_grad;
+  any_strided_ |= attachment_.has_layout && tensor.strides != contiguous_strides(tensor.shape);
   if (tensor_count_ < kMostParameters) {
     first_tensors_[tensor_count_++] = object;
   } else {
@@ -218,8 +218,8 @@ double Call::real(int i) {
   return value;
 }
 
-bool Call::flag(int i, bool otherwise) {
-  if (!given_[i]) return otherwise;
+bool Call::flag(int i) {
+  if (!has(i)) return false;
   require(PyBool_Check(given_[i]));
   return given_[i] == Py_True;
 }
@@ -245,8 +245,8 @@ Dims Call::integers(int i) {
   if (!require(given_[i])) return {};
   PyObject* const* items = given_ + i;
   Py_ssize_t count = 1;
-  if (i == attachment_.variadic && positional_ > i + 1) {
-    items = arguments_ + i, count = positional_ - i;
+  if (rest_count_ > 1 && i == attachment_.numbers[attachment_.variadic]) {
+    items = rest_, count = rest_count_;
   } else if (PyTuple_Check(given_[i]) || PyList_CheckExact(given_[i])) {
     items = PySequence_Fast_ITEMS(given_[i]), count = PySequence_Fast_GET_SIZE(given_[i]);
   }
@@ -256,83 +256,72 @@ Dims Call::integers(int i) {
   return values;
 }
 
-Dims Call::integers(int i, int count, int64_t otherwise) {
-  if (!given_[i]) return Dims::filled(count, otherwise);
+Dims Call::integers(int i, int count) {
   Dims values = integers(i);
   for (int64_t value : values) require(value >= 0 && value < INT32_MAX);
   if (!require(values.size() == 1 || values.size() == count)) return Dims::filled(count, 1);
   return values.size() == 1 ? Dims::filled(count, values[0]) : values;
 }
 
-void Call::add_history(const List<PyObject*>& results) {
-  more_tensors_.insert(more_tensors_.end(), first_tensors_, first_tensors_ + tensor_count_);
-  records::add_history(reinterpret_cast<PyFunctionObject*>(attachment_.function)->func_name, more_tensors_, results);
-}
-
-Object Call::result(const Tensor& tensor) {
-  Object object(tensor.to_python());
-  if (tensor.requires_grad) add_history({object});
-  return object;
-}
+Object Call::result(const Tensor& tensor) { return Object(tensor.to_python()); }
 
 Object Call::results(std::initializer_list<const Tensor*> tensors) {
   Object tuple(PyTuple_New(tensors.size()));
-  List<PyObject*> tracked;
   int i = 0;
-  for (const Tensor* tensor : tensors) {
-    PyObject* object = Object(tensor->to_python()).release();
-    PyTuple_SET_ITEM(tuple.get(), i++, object);
-    (tensor->requires_grad ? tracked : more_tensors_).push_back(object);  // indices may be saved too
-  }
-  if (!tracked.empty()) add_history(tracked);
+  for (const Tensor* tensor : tensors) PyTuple_SET_ITEM(tuple.get(), i++, result(*tensor).release());
   return tuple;
 }
 
 Object Call::named(PyObject* results) { return Object(PyObject_CallObject(attachment_.result_type, results)); }
 
 Object Call::view(const Tensor& view) {
-  int count = positional_;
-  while (count < attachment_.positional && given_[count]) ++count;
-  // Keywords must close up behind the positional arguments.
-  if (!require(count == positional_ + (keywords_ ? PyTuple_GET_SIZE(keywords_) : 0))) return {};
-  Object arguments(PyTuple_New(count - 1));
-  for (int i = 1; i < count; ++i) {
-    PyObject* value = i < positional_ ? arguments_[i] : given_[i];
-    PyTuple_SET_ITEM(arguments.get(), i - 1,
-                     PyList_Check(value) ? Object(PyList_AsTuple(value)).release() : Py_NewRef(value));
-  }
-  return this->view(view, attachment_.function, arguments);
-}
-
-Object Call::view(const Tensor& view, PyObject* function, PyObject* arguments) {
   Object object(view.to_python());
-  if (any_requires_grad_ && !view.requires_grad) {
-    records::add_borrower(object, given_[0]);
-  } else {
-    records::add_view(object, given_[0], function, arguments);
-  }
+  core::add_view(object, given_[0]);
   return object;
 }
 
 Object Call::written(int i) {
-  records::note_write(given_[i]);
+  core::note_write(given_[i]);
   return Object::borrow(given_[i]);
+}
+
+List<PyObject*> Call::inputs() const {
+  List<PyObject*> tensors(first_tensors_, first_tensors_ + tensor_count_);
+  tensors.insert(tensors.end(), more_tensors_.begin(), more_tensors_.end());
+  return tensors;
+}
+
+Object Call::finished(Object result) {
+  if (!saves_.empty() && is_tracked()) {
+    List<PyObject*> visible = inputs(), declared;
+    int count = PyTuple_GET_SIZE(attachment_.read);
+    for (int i = 0; i < count; ++i) {
+      if (attachment_.saves >> i & 1 && core::is_plain_tensor(given_[i])) declared.push_back(given_[i]);
+    }
+    Object results = PyTuple_Check(result) ? result : tuple_of(result);
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(results.get()); ++i) {
+      visible.push_back(PyTuple_GET_ITEM(results.get(), i));
+      if (attachment_.saves >> count & 1) declared.push_back(visible.back());
+    }
+    saves_.settle(attachment_.entry.name, visible, attachment_.declares_saves ? &declared : nullptr);
+  }
+  if (!any_strided_ || has_laid_out || core::is_inside_op()) return result;
+  Object tensors(PyList_New(0));
+  for (PyObject* tensor : inputs()) PyList_Append(tensors, tensor);
+  return invoke(core::objects.arranged, attachment_.record, result, tensors);
 }
 
 void Call::record_kernel(const char* name, Keeps keeps, const List<Tensor*>& outputs,
                          std::function<void(Backward&)> backward) {
-  int count = attachment_.names.size();
-  while (!given_[count - 1]) --count;
-  auto replay = std::make_shared<Replay>(attachment_, positional_);
+  int count = PyTuple_GET_SIZE(attachment_.read);
+  auto replay = std::make_shared<Replay>(Replay{attachment_});
   replay->arguments.resize(count);
   Tensor tensors[kMostParameters];
   List<const Tensor*> inputs(count);
   for (int i = 0; i < count; ++i) {
     inputs[i] = &tensors[i];
-    if (!given_[i]) continue;
-    if (records::is_plain_tensor(given_[i])) {
-      tensors[i] = Tensor::from_python(given_[i]);
-      replay->arguments[i].tensor = Saved(tensors[i], false);
+    if (core::is_plain_tensor(given_[i])) {
+      replay->arguments[i].tensor = Saved(tensors[i] = Tensor::from_python(given_[i]));
     } else {
       replay->arguments[i].value =
           PyList_Check(given_[i]) ? Object(PyList_AsTuple(given_[i])) : Object::borrow(given_[i]);

@@ -1,39 +1,38 @@
-// A front is a C++ function that stands before one of flowshim's Python functions. It takes the calls for which it is
-// exactly right, and declines the rest, bad arguments included: the Python function then runs, or raises.
+// A kernel's entry answers calls to one of flowshim's Python functions. It takes the calls for which it is exactly
+// right, and declines the rest, bad arguments included: the Python body then runs, or raises.
+// The signature, the defaults, what is saved and the result's layout all come from the op's record.
 #pragma once
 
 #include <algorithm>
 #include <initializer_list>
 
-#include "../adapter/tensor.h"
 #include "../kernels/kernels.h"
-#include "python.h"
+#include "saved.h"
 
 namespace flowshim {
 
 class Call;
 
-struct Front {
+struct Entry {
   const char* name;
-  // Names, separated by spaces. Those after "*" are keyword-only, one that starts with "-" must be absent or None,
-  // and one that ends in "..." takes the remaining positional arguments.
+  // The parameters that it reads, in the order in which it numbers them. The others must have their defaults.
   const char* parameters;
   Object (*run)(Call&);  // returns nothing to decline
 };
 
-// Each file lists its fronts in one of these.
-struct Fronts {
-  Fronts(std::initializer_list<Front> fronts);
+// Each file lists its entries in one of these.
+struct Entries {
+  Entries(std::initializer_list<Entry> entries);
 };
 
-// False if there is no such front. `result_type` is the named tuple that the function returns, or None.
-bool attach_front(PyObject* function, const char* name, PyObject* result_type);
+Object entry_parameters();  // a dict from each entry's name to the parameters that it reads
+void attach_entry(PyObject* function, PyObject* binding);
 int64_t count_calls_taken();
 
 struct Attachment;
 
-// The arguments of one call, by the number of the parameter. A reader that meets anything unexpected marks the call
-// as declined, and returns a harmless value.
+// The arguments of one call, by the entry's numbers. A reader that meets anything unexpected marks the call as
+// declined, and returns a harmless value.
 class Call {
  public:
   static constexpr int kMostParameters = 16;
@@ -43,7 +42,7 @@ class Call {
   // True if the call can go on.
   bool require(bool condition) { return !(declined_ |= !condition); }
 
-  PyObject* object(int i) const { return given_[i]; }  // null if absent
+  PyObject* object(int i) const { return given_[i]; }  // null beyond the entry's parameters
   bool has(int i) const { return given_[i] && given_[i] != Py_None; }
   bool is_number(int i) const { return given_[i] && (PyFloat_CheckExact(given_[i]) || PyLong_CheckExact(given_[i])); }
   bool is_text(int i, const char* text) const;
@@ -55,43 +54,44 @@ class Call {
   Tensor optional_floats(int i, const Dims& shape);
   int64_t integer_from(PyObject* object);
   int64_t integer(int i) { return integer_from(given_[i]); }
-  int64_t integer(int i, int64_t otherwise) { return given_[i] ? integer(i) : otherwise; }
   double real(int i);  // within float32's range, or infinite
-  double real(int i, double otherwise) { return given_[i] ? real(i) : otherwise; }
-  bool flag(int i, bool otherwise = false);
+  bool flag(int i);    // false for None
   int dim_from(int64_t value, int ndim);
   int dim(int i, int ndim) { return dim_from(integer(i), ndim); }
-  uint32_t dims(int i, int ndim);                      // as bits; all of them if absent
-  Dims integers(int i);                                // one, a sequence, or the remaining arguments
-  Dims integers(int i, int count, int64_t otherwise);  // one stands for all
+  uint32_t dims(int i, int ndim);   // as bits; all of them for None
+  Dims integers(int i);             // one, a sequence, or the remaining arguments
+  Dims integers(int i, int count);  // one stands for all
 
   Object result(const Tensor& tensor);
   Object results(std::initializer_list<const Tensor*> tensors);
   Object named(PyObject* results);
-  // `view` is part of the first argument. By default it can be taken again by repeating this call.
-  Object view(const Tensor& view);
-  Object view(const Tensor& view, PyObject* function, PyObject* arguments);
+  Object view(const Tensor& view);  // of the first argument
   Object written(int i);
 
   bool is_tracked() const { return any_requires_grad_ && grad_enabled(); }
   // Records an op whose backward pass is a kernel. Its inputs are numbered as the parameters are. When that pass has to
-  // be recorded in turn, the Python function is called again instead, and differentiated.
+  // be recorded in turn, the op's Python body is run instead, and differentiated.
   void record_kernel(const char* name, Keeps keeps, const List<Tensor*>& outputs,
                      std::function<void(Backward&)> backward);
-  void forget(int i) { given_[i] = Py_None; }  // for that second call
+  void forget(int i) { given_[i] = Py_None; }  // for that second run
+
+  Object finished(Object result);
 
  private:
   const Attachment& attachment_;
-  PyObject* const* arguments_;
-  int positional_;
-  PyObject* keywords_;
+  Saves saves_;
   PyObject* given_[kMostParameters] = {};
+  PyObject* const* rest_ = nullptr;
+  int rest_count_ = 0;
   PyObject* first_tensors_[kMostParameters];
   int tensor_count_ = 0;
   List<PyObject*> more_tensors_;
-  bool declined_ = false, any_requires_grad_ = false;
+  bool declined_ = false, any_requires_grad_ = false, any_strided_ = false;
 
-  void add_history(const List<PyObject*>& results);
+  List<PyObject*> inputs() const;
 };
+
+// For the result of an elementwise op: in the order in which PyTorch would lay it out, given these operands.
+Tensor empty_like(const Dims& shape, std::initializer_list<const Array*> operands, DType dtype = DType::kFloat32);
 
 }  // namespace flowshim

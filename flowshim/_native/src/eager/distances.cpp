@@ -8,14 +8,14 @@ namespace flowshim {
 namespace {
 
 float order(Call& call, int i) {
-  float p = call.real(i, 2);
+  float p = call.real(i);
   call.require(p > 0 && (p == INFINITY || (p >= 0.25 && p <= 16)));
   return p;
 }
 
 bool is_finite(const Tensor& x) { return kernels::all_finite(x.floats(), x.numel()); }
 
-Object norm_front(Call& call, const Tensor& x, float p, uint32_t dims) {
+Object norm_entry(Call& call, const Tensor& x, float p, uint32_t dims) {
   Dims shape = reduced_shape(x.shape, dims, call.flag(3));
   Lines lines;
   if (!call.require(as_lines(x.shape, dims, &lines))) return {};
@@ -34,7 +34,7 @@ Object norm_front(Call& call, const Tensor& x, float p, uint32_t dims) {
 
 Object vector_norm(Call& call) {
   Tensor x = call.floats(0);
-  return norm_front(call, x, order(call, 1), call.dims(2, x.ndim()));
+  return norm_entry(call, x, order(call, 1), call.dims(2, x.ndim()));
 }
 
 Object norm(Call& call) {
@@ -42,7 +42,7 @@ Object norm(Call& call) {
   uint32_t dims = call.dims(2, x.ndim());
   bool frobenius = !call.has(1) || call.is_text(1, "fro");
   call.require(!frobenius || !call.has(2) || __builtin_popcount(dims) <= 2);
-  return norm_front(call, x, frobenius ? 2 : order(call, 1), dims);
+  return norm_entry(call, x, frobenius ? 2 : order(call, 1), dims);
 }
 
 // With an order and two dimensions it is a matrix norm.
@@ -50,13 +50,13 @@ Object linalg_norm(Call& call) {
   Tensor x = call.floats(0);
   uint32_t dims = call.dims(2, x.ndim());
   call.require(__builtin_popcount(dims) == 1 || (!call.has(1) && !call.has(2)));
-  return norm_front(call, x, call.has(1) ? order(call, 1) : 2, dims);
+  return norm_entry(call, x, call.has(1) ? order(call, 1) : 2, dims);
 }
 
 Object normalize(Call& call) {
   Tensor x = call.floats(0);
-  float p = order(call, 1), eps = call.real(3, 1e-12);
-  int dim = call.dim_from(call.integer(2, 1), x.ndim());
+  float p = order(call, 1), eps = call.real(3);
+  int dim = call.dim_from(call.integer(2), x.ndim());
   if (!call.require(eps > 1e-18)) return {};
   x = dense(x);
   Lines lines = Lines::along(x.shape, dim, dim + 1);
@@ -77,7 +77,7 @@ Object normalize(Call& call) {
 
 Object pairwise_distance(Call& call) {
   Tensor a = call.floats(0), b = call.floats(1);
-  float p = order(call, 2), eps = call.real(3, 1e-6);
+  float p = order(call, 2), eps = call.real(3);
   bool keepdim = call.flag(4);
   Dims shape;
   if (!call.require(broadcast_shapes(a.shape, b.shape, &shape) && shape.size() > 0)) return {};
@@ -122,7 +122,7 @@ void for_batches(const Tensor& a, const Tensor& b, F&& f) {
 Object cdist(Call& call) {
   Tensor a = call.floats(0), b = call.floats(1);
   float p = order(call, 2);
-  call.require(!call.object(3) || call.is_text(3, "use_mm_for_euclid_dist_if_necessary") ||
+  call.require(call.is_text(3, "use_mm_for_euclid_dist_if_necessary") ||
                call.is_text(3, "use_mm_for_euclid_dist"));
   int rank = a.ndim();
   if (!call.require(rank >= 2 && b.ndim() == rank) || a.shape.back() != b.shape.back()) return {};
@@ -146,12 +146,12 @@ Object cdist(Call& call) {
   return call.result(y);
 }
 
-const Fronts fronts{
-    {"norm", "input p dim keepdim * -out -dtype", norm},
-    {"linalg.norm", "input ord dim keepdim * -out -dtype", linalg_norm},
-    {"linalg.vector_norm", "x ord dim keepdim * -out -dtype", vector_norm},
-    {"F.normalize", "input p dim eps -out", normalize},
-    {"pairwise_distance", "x1 x2 p eps keepdim", pairwise_distance},
+const Entries entries{
+    {"norm", "input p dim keepdim", norm},
+    {"linalg.norm", "input ord dim keepdim", linalg_norm},
+    {"linalg.vector_norm", "x ord dim keepdim", vector_norm},
+    {"F.normalize", "input p dim eps", normalize},
+    {"F.pairwise_distance", "x1 x2 p eps keepdim", pairwise_distance},
     {"cdist", "x1 x2 p compute_mode", cdist},
 };
 

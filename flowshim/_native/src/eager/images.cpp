@@ -12,10 +12,10 @@ Object convolution(Call& call) {
   kernels::Convolution conv{x.shape,
                             weight.shape,
                             {x.shape[0], weight.shape[0]},
-                            call.integers(3, kSpatial, 1),
-                            call.integers(4, kSpatial, 0),
-                            call.integers(5, kSpatial, 1),
-                            call.integer(6, 1)};
+                            call.integers(3, kSpatial),
+                            call.integers(4, kSpatial),
+                            call.integers(5, kSpatial),
+                            call.integer(6)};
   if (!call.require(conv.groups > 0 && conv.groups <= x.shape[1])) return {};
   if (x.shape[1] != weight.shape[1] * conv.groups || weight.shape[0] % conv.groups != 0) return {};
   for (int d = 0; d < kSpatial; ++d) {
@@ -48,8 +48,8 @@ bool is_image(Call& call, const Tensor& x) {
 
 // Reads kernel_size, stride and padding, which are arguments 1 to 3.
 kernels::Pooling windows(Call& call, const Tensor& x, const Dims& dilation, bool ceil_mode) {
-  Dims kernel = call.integers(1, 2, 0), stride = call.has(2) ? call.integers(2, 2, 1) : kernel;
-  Dims padding = call.integers(3, 2, 0);
+  Dims kernel = call.integers(1, 2), stride = call.has(2) ? call.integers(2, 2) : kernel;
+  Dims padding = call.integers(3, 2);
   auto axis = [&](int d) {
     int64_t in = x.shape[x.ndim() - 2 + d], room = in + 2 * padding[d] - dilation[d] * (kernel[d] - 1) - 1;
     if (!call.require(kernel[d] > 0 && stride[d] > 0 && stride[d] <= 1024 && dilation[d] > 0 && dilation[d] <= in &&
@@ -70,7 +70,7 @@ Dims pooled_shape(const Tensor& x, const kernels::Pooling& pool) {
 Object max_pool2d(Call& call) {
   Tensor x = call.floats(0);
   if (!is_image(call, x)) return {};
-  kernels::Pooling pool = windows(call, x, call.integers(4, 2, 1), call.flag(5));
+  kernels::Pooling pool = windows(call, x, call.integers(4, 2), call.flag(5));
   if (!call.require(!call.flag(6))) return {};
   x = dense(x);
   Tensor y = Tensor::empty(pooled_shape(x, pool));
@@ -102,13 +102,13 @@ Object avg_pool2d(Call& call) {
   Tensor x = call.floats(0);
   if (!is_image(call, x)) return {};
   kernels::Pooling pool = windows(call, x, {1, 1}, call.flag(4));
-  bool count_padding = call.flag(5, true);
+  bool count_padding = call.flag(5);
   return call.declined() ? Object() : averaged(call, x, pool, count_padding);
 }
 
 Object adaptive_avg_pool2d(Call& call) {
   Tensor x = call.floats(0);
-  Dims size = call.integers(1, 2, 0);
+  Dims size = call.integers(1, 2);
   if (!is_image(call, x) || size.product() == 0 || (!call.is_number(1) && call.integers(1).size() != 2)) return {};
   int height = x.ndim() - 2;
   if (size.product() == 1) return call.result(mean(x, 3u << height, true));
@@ -118,12 +118,12 @@ Object adaptive_avg_pool2d(Call& call) {
 
 constexpr const char* kConvolution = "input weight bias stride padding dilation groups";
 
-const Fronts fronts{
-    {"F.conv1d", kConvolution, convolution<1>},
-    {"F.conv2d", kConvolution, convolution<2>},
-    {"F.conv3d", kConvolution, convolution<3>},
+const Entries entries{
+    {"conv1d", kConvolution, convolution<1>},
+    {"conv2d", kConvolution, convolution<2>},
+    {"conv3d", kConvolution, convolution<3>},
     {"F.max_pool2d", "input kernel_size stride padding dilation ceil_mode return_indices", max_pool2d},
-    {"F.avg_pool2d", "input kernel_size stride padding ceil_mode count_include_pad -divisor_override", avg_pool2d},
+    {"F.avg_pool2d", "input kernel_size stride padding ceil_mode count_include_pad", avg_pool2d},
     {"F.adaptive_avg_pool2d", "input output_size", adaptive_avg_pool2d},
 };
 

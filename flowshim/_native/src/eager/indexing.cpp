@@ -2,8 +2,8 @@
 // gradient.
 #include <algorithm>
 
+#include "core.h"
 #include "ops.h"
-#include "records.h"
 
 namespace flowshim {
 namespace {
@@ -90,7 +90,7 @@ Object rows_along(Call& call, const Tensor& table, int dim, const Tensor& given,
 
 Object embedding(Call& call) {
   Tensor indices = call.tensor(0, DType::kInt64), weight = call.floats(1);
-  bool by_frequency = call.flag(5), sparse = call.flag(6);
+  bool by_frequency = call.flag(3), sparse = call.flag(4);
   if (!call.require(weight.ndim() == 2 && !((by_frequency || sparse) && call.is_tracked()))) return {};
   int64_t rows = weight.shape[0], padding = call.has(2) ? call.integer(2) : 0;
   if (!call.require(padding >= -rows && padding < rows)) return {};
@@ -125,7 +125,7 @@ Tensor true_positions(const Tensor& given) {
 
 Object nonzero(Call& call) {
   Tensor mask = call.tensor(0, DType::kBool);
-  if (!call.require(mask.ndim() > 0 && !call.flag(1))) return {};
+  if (!call.require(mask.ndim() > 0)) return {};
   Tensor flat = true_positions(mask);
   if (!flat) return {};
   int rank = mask.ndim();
@@ -186,12 +186,12 @@ Object index_add_in_place(Call& call) {
   return call.written(0);
 }
 
-const Fronts fronts{
-    {"F.embedding", "input weight padding_idx -max_norm norm_type scale_grad_by_freq sparse", embedding},
+const Entries entries{
+    {"F.embedding", "input weight padding_idx scale_grad_by_freq sparse", embedding},
     {"index_select", "input dim index", index_select},
     {"gather", "input dim index", gather},
-    {"nonzero", "input * as_tuple", nonzero},
-    {"index_add_", "input dim index source", index_add_in_place},
+    {"nonzero", "input", nonzero},
+    {"index_add_", "self dim index source", index_add_in_place},
 };
 
 }  // namespace

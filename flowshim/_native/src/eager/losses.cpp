@@ -9,7 +9,7 @@ namespace {
 enum Reduction { kNone, kSum, kMean };
 
 Reduction reduction(Call& call, int i) {
-  if (!call.object(i) || call.is_text(i, "mean")) return kMean;
+  if (call.is_text(i, "mean")) return kMean;
   if (call.is_text(i, "sum")) return kSum;
   call.require(call.is_text(i, "none"));
   return kNone;
@@ -31,7 +31,8 @@ struct Labels {
   template <class F>
   void each(F&& f) const {
     Lines lines = Lines::along(scores_shape, 1, 2);
-    const int64_t* classes = target.get().as<int64_t>();
+    Tensor labels = target.get();
+    const int64_t* classes = labels.as<int64_t>();
     for (int64_t n = 0, i = 0; n < lines.outer; ++n) {
       for (int64_t p = 0; p < lines.inner; ++p, ++i) {
         if (classes[i] != ignored) f(i, (n * lines.length + classes[i]) * lines.inner + p);
@@ -72,9 +73,9 @@ Tensor spread_loss(const Tensor& grad, const Labels& labels) {
 template <bool kFromLogits>
 Object class_loss(Call& call) {
   Tensor x = call.floats(0), target = call.tensor(1, DType::kInt64);
-  int64_t ignored = call.integer(4, -100), counted = 0;
-  Reduction how = reduction(call, 6);
-  if (!call.require(call.real(7, 0) == 0 && x.ndim() >= 2)) return {};
+  int64_t ignored = call.integer(2), counted = 0;
+  Reduction how = reduction(call, 3);
+  if (!call.require(x.ndim() >= 2)) return {};
   if (target.shape != Dims{x.shape[0]} + x.shape.slice(2, x.ndim())) return {};
   target = dense(target);
   for (int64_t i = 0, count = target.numel(); i < count; ++i) {
@@ -90,27 +91,26 @@ Object class_loss(Call& call) {
 
 Object mse_loss(Call& call) {
   Tensor x = call.floats(0), target = call.floats(1);
-  Reduction how = reduction(call, 4);
+  Reduction how = reduction(call, 2);
   if (!call.require(x.shape == target.shape)) return {};
   return call.result(reduced(unary(kernels::Unary::kSquare, add(x, target, -1)), how));
 }
 
 Object margin_ranking_loss(Call& call) {
   Tensor first = call.floats(0), second = call.floats(1), sign = call.floats(2);
-  float margin = call.real(3, 0);
-  Reduction how = reduction(call, 6);
+  float margin = call.real(3);
+  Reduction how = reduction(call, 4);
   Dims shape;
   if (!call.require(first.shape == second.shape && first.ndim() == sign.ndim())) return {};
   if (!broadcast_shapes(first.shape, sign.shape, &shape)) return {};
   return call.result(reduced(clamp(shift(multiply(sign, add(first, second, -1)), margin, -1), 0, NAN), how));
 }
 
-const Fronts fronts{
-    {"F.cross_entropy", "input target -weight -size_average ignore_index -reduce reduction label_smoothing",
-     class_loss<true>},
-    {"F.nll_loss", "input target -weight -size_average ignore_index -reduce reduction", class_loss<false>},
-    {"F.mse_loss", "input target -size_average -reduce reduction -weight", mse_loss},
-    {"F.margin_ranking_loss", "input1 input2 target margin -size_average -reduce reduction", margin_ranking_loss},
+const Entries entries{
+    {"F.cross_entropy", "input target ignore_index reduction", class_loss<true>},
+    {"F.nll_loss", "input target ignore_index reduction", class_loss<false>},
+    {"F.mse_loss", "input target reduction", mse_loss},
+    {"F.margin_ranking_loss", "input1 input2 target margin reduction", margin_ranking_loss},
 };
 
 }  // namespace

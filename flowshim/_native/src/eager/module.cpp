@@ -1,59 +1,75 @@
 // The Python module.
+#include <cxxabi.h>
 #include <oneapi/dnnl/dnnl.h>
+#include <unistd.h>
 
 #include "../adapter/adapter.h"
 #include "call.h"
-#include "records.h"
+#include "core.h"
+#include "pass.h"
 
 namespace flowshim {
 namespace {
 
-PyObject* install(PyObject*, PyObject* core) try {
+Object none() { return Object::borrow(Py_None); }
+
+void* let_go_of_gil() { return !Uninterrupted::depth && PyGILState_Check() ? PyEval_SaveThread() : nullptr; }
+
+void take_gil_back(void* thread) try {
+  PyEval_RestoreThread(static_cast<PyThreadState*>(thread));
+} catch (abi::__forced_unwind&) {
+  for (;;) pause();  // Python is ending this daemon thread, and unwinding through a kernel would abort
+}
+
+Object install(PyObject* runs_inline) {
   // OneFlow has an older oneDNN of its own, under the same symbols.
   if (dnnl_version()->major != DNNL_VERSION_MAJOR)
-    return PyErr_Format(PyExc_ImportError, "another oneDNN is in the way");
-  if (!layouts_match()) return PyErr_Format(PyExc_ImportError, "OneFlow's tensors are not laid out as expected");
-  records::connect(core);
+    return Object(PyErr_Format(PyExc_ImportError, "another oneDNN is in the way"));
+  if (!layouts_match()) return Object(PyErr_Format(PyExc_ImportError, "OneFlow's tensors are not laid out as expected"));
+  LongWork::let_go = let_go_of_gil, LongWork::take_back = take_gil_back;
+  intern_layouts_on_demand();
+  take_over_host_stream(runs_inline == Py_True);
   register_primitives();
   register_kernels();
-  install_engine();
-  Py_RETURN_NONE;
-} catch (const PythonError&) {
-  return nullptr;
+  return none();
 }
 
-PyObject* attach(PyObject*, PyObject* arguments) {
-  PyObject *function, *result_type = Py_None;
-  const char* name;
-  if (!PyArg_ParseTuple(arguments, "O!s|O", &PyFunction_Type, &function, &name, &result_type)) return nullptr;
-  if (!attach_front(function, name, result_type)) return PyErr_Format(PyExc_KeyError, "%s", name);
-  Py_RETURN_NONE;
+Object connect(PyObject* objects) { return core::connect(objects), none(); }
+Object attach(PyObject* function, PyObject* binding) { return attach_entry(function, binding), none(); }
+Object calls_taken() { return Object(PyLong_FromLongLong(count_calls_taken())); }
+Object set_threads(PyObject* count) { return set_thread_count(PyLong_AsLong(count)), none(); }
+Object wait_for(PyObject* tensor) { return Tensor::from_python(tensor), none(); }
+
+template <class... Arguments, size_t... kPlaces>
+Object spread(Object (*function)(Arguments...), PyObject* const* given, std::index_sequence<kPlaces...>) {
+  return function(given[kPlaces]...);
 }
 
-PyObject* calls_taken(PyObject*, PyObject*) { return PyLong_FromLongLong(count_calls_taken()); }
-
-PyObject* set_threads(PyObject*, PyObject* arguments) {
-  int count;
-  if (!PyArg_ParseTuple(arguments, "i", &count)) return nullptr;
-  set_thread_count(count);
-  Py_RETURN_NONE;
+template <class... Arguments>
+constexpr size_t arity(Object (*)(Arguments...)) {
+  return sizeof...(Arguments);
 }
 
-// Declining leaves it to the Python function to say what was changed.
-Object check_history(Call& call) {
-  PyObject* outputs = call.object(0);
-  return outputs && PyList_CheckExact(outputs) && records::history_is_intact(outputs) ? Object::borrow(Py_None)
-                                                                                      : Object();
+template <auto kFunction>
+PyMethodDef method(const char* name) {
+  _PyCFunctionFast call = [](PyObject*, PyObject* const* given, Py_ssize_t count) {
+    if (count != arity(kFunction)) return PyErr_Format(PyExc_TypeError, "expected %zu arguments", arity(kFunction));
+    return guarded([given] { return spread(kFunction, given, std::make_index_sequence<arity(kFunction)>()); });
+  };
+  return {name, reinterpret_cast<PyCFunction>(call), METH_FASTCALL, nullptr};
 }
-
-const Fronts fronts{{"history.check", "outputs inputs", check_history}};
 
 PyMethodDef methods[] = {
-    {"install", install, METH_O, "Registers the kernels with OneFlow. Takes a dict of objects from flowshim._core."},
-    {"attach", attach, METH_VARARGS,
-     "attach(function, front, result_type=None) puts a front before a Python function."},
-    {"calls_taken", calls_taken, METH_NOARGS, "How many calls the fronts have answered."},
-    {"set_threads", set_threads, METH_VARARGS, "Sets how many threads the kernels may use."},
+    method<install>("install"),
+    method<connect>("connect"),
+    method<entry_parameters>("entry_parameters"),
+    method<attach>("attach"),
+    method<calls_taken>("calls_taken"),
+    method<set_threads>("set_threads"),
+    method<wait_for>("wait_for"),
+    method<run_pass>("run_pass"),
+    method<run_foreign_node>("run_foreign_node"),
+    method<add_python_node>("add_python_node"),
     {},
 };
 

@@ -16,7 +16,7 @@ Object layer_norm(Call& call) {
   if (!call.require(!call.is_number(1) && tail.size() > 0 && first >= 0) || x.shape.slice(first, x.ndim()) != tail)
     return {};
   Tensor weight = call.optional_floats(2, tail), bias = call.optional_floats(3, tail);
-  float eps = call.real(4, 1e-5);
+  float eps = call.real(4);
   if (call.declined()) return {};
   x = dense(x), weight = dense(weight);
   int64_t rows = x.shape.product(0, first);
@@ -44,7 +44,7 @@ Object batch_norm(Call& call) {
   Tensor running_mean = call.optional_floats(1, {channels}), running_variance = call.optional_floats(2, {channels});
   Tensor weight = call.optional_floats(3, {channels}), bias = call.optional_floats(4, {channels});
   bool training = call.flag(5);
-  double momentum = call.real(6, 0.1), eps = call.real(7, 1e-5);
+  double momentum = call.real(6), eps = call.real(7);
   call.require(bool(running_mean) == bool(running_variance) && !running_mean.requires_grad &&
                !running_variance.requires_grad);
   if (!call.require(eps > 0 && (training ? shape.count() > 1 : bool(running_mean)))) return {};
@@ -83,7 +83,7 @@ Object batch_norm(Call& call) {
   return call.result(y);
 }
 
-const Fronts fronts{
+const Entries entries{
     {"F.layer_norm", "input normalized_shape weight bias eps", layer_norm},
     {"F.batch_norm", "input running_mean running_var weight bias training momentum eps", batch_norm},
 };

@@ -85,7 +85,8 @@ bool fits(const Array& source, const Array& target, bool same_storage);
 Object unary_in_place(Call& call, kernels::Unary op);
 
 // ---- views.cpp
-Tensor clone(const Tensor& x);
+Tensor clone(const Tensor& x);  // contiguous
+Tensor copy_into(Tensor fresh, const Tensor& x);
 Tensor reshape(const Tensor& x, const Dims& shape);
 Tensor transpose(const Tensor& x, int a, int b);
 Tensor expand(const Tensor& x, const Dims& shape);

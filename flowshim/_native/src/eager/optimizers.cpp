@@ -1,6 +1,6 @@
 // The update rules of flowshim/optim/_updates.py.
+#include "core.h"
 #include "ops.h"
-#include "records.h"
 
 namespace flowshim {
 namespace {
@@ -14,9 +14,9 @@ struct Buffers {
     for (int i = 0; i < count; ++i) {
       if (i >= required && !call.has(i)) continue;
       tensors[i] = call.floats(i);
-      if (!call.require(tensors[i].shape == tensors[0].shape && tensors[i].is_contiguous() && !call.is_tracked()))
-        return;
-      call.require(records::can_overwrite(call.object(i)));
+      if (!call.require(tensors[i].shape == tensors[0].shape && !call.is_tracked())) return;
+      if (!call.require(tensors[i].permuted(tensors[0].memory_order()).is_contiguous())) return;
+      call.require(i == 1 || core::prepare_overwrite(call.object(i)));
       data[i] = tensors[i].floats();
       size = tensors[i].numel();
       for (int j = 0; j < i; ++j) call.require(!data[j] || data[j] + size <= data[i] || data[i] + size <= data[j]);
@@ -66,7 +66,7 @@ Object advance(Call& call) {
   return Object(PyFloat_FromDouble(*step.floats() += 1));
 }
 
-const Fronts fronts{
+const Entries entries{
     {"sgd_update", "param grad buffer lr momentum dampening weight_decay nesterov maximize", sgd},
     {"adam_update",
      "param grad exp_avg exp_avg_sq max_exp_avg_sq step lr beta1 beta2 eps weight_decay decoupled maximize", adam},

@@ -24,8 +24,8 @@ Object with_values(Call& call, const Tensor& x, int dim, const Tensor& positions
 Object topk(Call& call) {
   Tensor x = call.floats(0);
   int64_t k = call.integer(1);
-  int dim = call.dim_from(call.integer(2, -1), x.ndim());
-  bool largest = call.flag(3, true), sorted = call.flag(4, true);
+  int dim = call.dim_from(call.integer(2), x.ndim());
+  bool largest = call.flag(3), sorted = call.flag(4);
   if (call.declined() || k <= 0 || k > x.shape[dim] || x.shape[dim] > INT32_MAX) return {};
   return with_values(call, x, dim,
                      positions_along(x, dim, k, [=](auto... rows) { kernels::top_k(rows..., k, largest, sorted); }));
@@ -34,7 +34,7 @@ Object topk(Call& call) {
 template <bool kWithValues>
 Object sort(Call& call) {
   Tensor x = call.floats(0);
-  int dim = call.dim_from(call.integer(1, -1), x.ndim());
+  int dim = call.dim_from(call.integer(1), x.ndim());
   bool descending = call.flag(2), stable = call.flag(3);
   if (call.declined() || x.shape[dim] > INT32_MAX) return {};
   Tensor positions =
@@ -55,7 +55,7 @@ Object extreme_value(Call& call) {
 
 template <bool kMaximum, bool kWithValues>
 Object extreme(Call& call) {
-  if (kWithValues && !call.object(1) && !call.object(2)) return extreme_value<kMaximum>(call);
+  if (kWithValues && !call.has(1) && !call.flag(2)) return extreme_value<kMaximum>(call);
   Tensor x = call.floats(0);
   int dim = kWithValues || call.has(1) ? call.dim(1, x.ndim()) : -1;
   uint32_t dims = dim < 0 ? (1u << x.ndim()) - 1 : 1u << dim;
@@ -70,10 +70,10 @@ Object extreme(Call& call) {
   return call.named(call.results({&values, &positions}));
 }
 
-const Fronts fronts{
+const Entries entries{
     {"topk", "input k dim largest sorted", topk},
-    {"sort", "input dim descending * stable", sort<true>},
-    {"argsort", "input dim descending * stable", sort<false>},
+    {"sort", "input dim descending stable", sort<true>},
+    {"argsort", "input dim descending stable", sort<false>},
     {"max", "input dim keepdim", extreme<true, true>},
     {"min", "input dim keepdim", extreme<false, true>},
     {"argmax", "input dim keepdim", extreme<true, false>},

@@ -1,18 +1,21 @@
-// The primitives of flowshim/_core/primitives.py, on which the ops that have no front of their own are built.
+// The primitives of flowshim/_core/primitives.py, on which the ops that have no kernel of their own are built.
+#include "core.h"
 #include "ops.h"
-#include "records.h"
 
 namespace flowshim {
 namespace {
 
 Object bare(Call& call) {
   Tensor x = call.tensor(0);
-  return call.declined() ? Object() : call.result(x.detached());
+  if (call.declined()) return {};
+  Object result = call.result(x.detached());
+  core::add_alias(result, call.object(0), false);
+  return result;
 }
 
 Object cast(Call& call) {
   Tensor x = call.tensor(0);
-  DType dtype = records::dtype_named(call.object(1));
+  DType dtype = core::dtype_named(call.object(1));
   if (call.declined()) return {};
   if (dtype == x.dtype) return Object::borrow(call.object(0));
   if (call.is_tracked() || !kernels::can_cast(dtype, x.dtype)) return {};
@@ -23,8 +26,8 @@ Object cast(Call& call) {
 
 Object constant(Call& call) {
   Tensor like = call.tensor(1);
-  Dims shape = call.object(2) ? call.integers(2) : Dims{};
-  Operand value(call, 0, call.has(3) ? records::dtype_named(call.object(3)) : like.dtype);
+  Dims shape = call.integers(2);
+  Operand value(call, 0, call.has(3) ? core::dtype_named(call.object(3)) : like.dtype);
   int64_t count = 1;
   for (int64_t size : shape) count *= call.require(size > 0 && size <= (1 << 26) / count) ? size : 1;
   if (!call.require(!value.tensor)) return {};
@@ -33,7 +36,7 @@ Object constant(Call& call) {
   return call.result(y);
 }
 
-const Fronts fronts{
+const Entries entries{
     {"bare", "tensor", bare},
     {"cast", "tensor dtype", cast},
     {"constant", "value like shape dtype", constant},

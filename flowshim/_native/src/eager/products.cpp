@@ -35,7 +35,7 @@ Tensor matmul(const Tensor& a, const Tensor& b) {
 }
 
 template <int kRank>  // 0 for any
-Object matmul_front(Call& call) {
+Object matmul_entry(Call& call) {
   Tensor a = call.floats(0), b = call.floats(1);
   if (kRank == 0 && !call.declined() && a.ndim() >= 2 && b.shape == Dims{a.shape.back()}) {
     return call.result(reshape(matmul(a, reshape(b, {b.shape[0], 1})), a.shape.slice(0, a.ndim() - 1)));
@@ -74,10 +74,10 @@ Object linear(Call& call) {
   return call.result(y);
 }
 
-const Fronts fronts{
-    {"matmul", "input other", matmul_front<0>},
-    {"mm", "input mat2", matmul_front<2>},
-    {"bmm", "input mat2", matmul_front<3>},
+const Entries entries{
+    {"matmul", "input other", matmul_entry<0>},
+    {"mm", "input mat2", matmul_entry<2>},
+    {"bmm", "input mat2", matmul_entry<3>},
     {"F.linear", "input weight bias", linear},
 };
 

@@ -3,7 +3,8 @@
 
 #include <Python.h>
 
-#include <exception>
+#include <new>
+#include <stdexcept>
 #include <utility>
 
 namespace flowshim {
@@ -53,15 +54,49 @@ Object invoke(PyObject* function, const Arguments&... arguments) {
     return name;                                                    \
   }())
 
-// An attribute that was set on this very object, or null if it has only its class's default, or None.
-inline PyObject* own_attribute(PyObject* object, PyObject* name) {
-  PyObject** attributes = _PyObject_GetDictPtr(object);
-  PyObject* value = attributes && *attributes ? PyDict_GetItem(*attributes, name) : nullptr;
-  return value == Py_None ? nullptr : value;
+// A reference that may be let go of without the GIL, or after Python has ended.
+class Held {
+ public:
+  Held() = default;
+  Held(Object object) : object_(std::move(object)) {}
+  Held(Held&&) = default;
+  Held& operator=(Held&&) = default;
+  ~Held() {
+    if (!object_ || !Py_IsInitialized()) {
+      object_.release();
+    } else if (!PyGILState_Check()) {
+      Py_AddPendingCall([](void* object) { return Py_DecRef(static_cast<PyObject*>(object)), 0; }, object_.release());
+    }
+  }
+
+  operator PyObject*() const { return object_; }
+  PyObject* get() const { return object_; }
+
+ private:
+  Object object_;
+};
+
+// Turns C++ exceptions into Python's, where Python has called us.
+template <class F>
+PyObject* guarded(F&& run) {
+  try {
+    return run().release();
+  } catch (const PythonError&) {
+    return nullptr;
+  } catch (const std::bad_alloc&) {
+    return PyErr_Format(PyExc_RuntimeError, "not enough memory for the result");
+  } catch (const std::exception& error) {
+    return PyErr_Format(PyExc_RuntimeError, "%s", error.what());
+  }
 }
 
-inline void set_attribute(PyObject* object, PyObject* name, PyObject* value) {
-  if (PyObject_GenericSetAttr(object, name, value ? value : Py_None) < 0) throw PythonError();
+// The other way round, where OneFlow has.
+inline std::runtime_error taken_python_error() {
+  PyObject *type, *value, *traceback;
+  PyErr_Fetch(&type, &value, &traceback);
+  Object text(PyObject_Str(value ? value : type));
+  Py_XDECREF(type), Py_XDECREF(value), Py_XDECREF(traceback);
+  return std::runtime_error(PyUnicode_AsUTF8(text));
 }
 
 }  // namespace flowshim

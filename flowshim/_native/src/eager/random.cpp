@@ -1,6 +1,6 @@
 // Dropout, and the draws of flowshim's Generator, straight from the state of its NumPy bit generator.
+#include "core.h"
 #include "ops.h"
-#include "records.h"
 
 namespace flowshim {
 namespace {
@@ -31,7 +31,7 @@ Object uniform(Call& call) {
 
 Object normal(Call& call) {
   int64_t count = call.integer(1);
-  if (!call.require(count >= 16 && !call.flag(2) && call.flag(3, true))) return {};
+  if (!call.require(count >= 16 && !call.flag(2) && call.flag(3))) return {};
   return drawn(call, count, NAME("float32"), kernels::normal);
 }
 
@@ -43,20 +43,20 @@ Object permutation(Call& call) {
 
 Object dropout(Call& call) {
   Tensor x = call.floats(0);
-  double p = call.real(1, 0.5);
-  bool training = call.flag(2, true), in_place = call.flag(3);
+  double p = call.real(1);
+  bool training = call.flag(2), in_place = call.flag(3);
   if (!call.require(p >= 0 && p < 1)) return {};
   if (!training || p == 0) return Object::borrow(call.object(0));
-  if (in_place || !x.is_contiguous()) return {};  // PyTorch draws in the order of the input's memory
-  Tensor mask = Tensor::empty(x.shape);
-  kernels::bernoulli(mask.floats(), mask.numel(), 1 - p, 1 / float(1 - p), twister_of(records::default_generator()));
+  if (in_place || (!x.is_contiguous() && core::is_inside_op())) return {};
+  Tensor mask = empty_like(x.shape, {&x});  // PyTorch draws in the order of this memory
+  kernels::bernoulli(mask.floats(), mask.numel(), 1 - p, 1 / float(1 - p), twister_of(core::objects.generator));
   return call.result(multiply(x, mask));
 }
 
-const Fronts fronts{
-    {"Generator.uniform", "self count double", uniform},
-    {"Generator.normal", "self count double in_blocks", normal},
-    {"Generator.permutation", "self count", permutation},
+const Entries entries{
+    {"_uniform", "self count double", uniform},
+    {"_normal", "self count double in_blocks", normal},
+    {"_permutation", "self count", permutation},
     {"F.dropout", "input p training inplace", dropout},
 };
 

@@ -13,7 +13,9 @@ struct Layer {
   void operator()(Backward& pass) const {
     Tensor input = x.get(), weight = hidden_weight.get();
     int64_t batch = sizes.batch, hidden = sizes.hidden, rows = sizes.steps * batch;
-    kernels::Lstm layer = sizes;
+    Tensor first_h = h0.get(), first_c = c0.get(), activations = gates.get(), all_h = h.get(), all_c = c.get();
+    kernels::Lstm layer{sizes.steps,      batch,           hidden,               sizes.reverse,  first_h.floats(),
+                        first_c.floats(), weight.floats(), activations.floats(), all_h.floats(), all_c.floats()};
     Tensor dgates = Tensor::empty({rows, 4 * hidden}), dh = clone(pass.grad(1)), dc = clone(pass.grad(2));
     kernels::lstm_backward(dgates.floats(), dh.floats(), dc.floats(), dense(pass.grad(0)).floats(), layer);
     pass.set(kH0, dh);
@@ -27,7 +29,7 @@ struct Layer {
     if (Tensor dw = gradient_for(pass, kHiddenWeight, weight.shape)) {
       // The first step saw h0, and each other one the output of the step before.
       Array outputs(layer.h, {rows, hidden});
-      kernels::matmul(dw, by_gate.sliced(1, layer.reverse ? rows - batch : 0, batch), h0.get());
+      kernels::matmul(dw, by_gate.sliced(1, layer.reverse ? rows - batch : 0, batch), first_h);
       kernels::matmul(dw, by_gate.sliced(1, layer.reverse ? 0 : batch, rows - batch),
                       outputs.sliced(0, layer.reverse ? batch : 0, rows - batch), 1, 1);
     }
@@ -69,7 +71,6 @@ Object lstm_layer(Call& call) {
   // The backward pass reads its own copy of the outputs, so the caller may write to these.
   Tensor y = call.is_tracked() ? clone(h) : h, last_h = last_of(h), last_c = last_of(c);
   if (call.is_tracked()) {
-    // The saved tensors keep the pointers in `layer` alive.
     call.record_kernel("LstmBackward", Keeps::kInputs, {&y, &last_h, &last_c},
                        Layer{layer, Saved(x), Saved(h0), Saved(c0), Saved(input_weight), Saved(hidden_weight),
                              Saved(gates), Saved(h), Saved(c)});
@@ -77,7 +78,7 @@ Object lstm_layer(Call& call) {
   return call.results({&y, &last_h, &last_c});
 }
 
-const Fronts fronts{{"lstm_layer", "input h0 c0 w_ih w_hh b_ih b_hh reverse", lstm_layer}};
+const Entries entries{{"lstm_layer", "input h0 c0 w_ih w_hh b_ih b_hh reverse", lstm_layer}};
 
 }  // namespace
 }  // namespace flowshim

@@ -75,7 +75,7 @@ Tensor softmax(const Tensor& x, int dim, bool logarithm) {
 namespace {
 
 template <Tensor (*reduce)(const Tensor&, uint32_t, bool)>
-Object sum_front(Call& call) {
+Object sum_entry(Call& call) {
   Tensor x = call.floats(0);
   uint32_t dims = call.dims(1, x.ndim());
   bool keepdim = call.flag(2);
@@ -83,7 +83,7 @@ Object sum_front(Call& call) {
 }
 
 template <bool kLogarithm>
-Object softmax_front(Call& call) {
+Object softmax_entry(Call& call) {
   Tensor x = call.floats(0);
   int dim = call.dim(1, x.ndim());
   return call.declined() ? Object() : call.result(softmax(x, dim, kLogarithm));
@@ -137,15 +137,15 @@ Object cumsum(Call& call) {
   return call.declined() ? Object() : call.result(cumulative_sum(x, dim, false));
 }
 
-const Fronts fronts{
-    {"sum", "input dim keepdim * -dtype", sum_front<sum>},
-    {"mean", "input dim keepdim * -dtype", sum_front<mean>},
-    {"softmax", "input dim -dtype", softmax_front<false>},
-    {"log_softmax", "input dim -dtype", softmax_front<true>},
-    {"F.softmax", "input dim _stacklevel -dtype", softmax_front<false>},
-    {"F.log_softmax", "input dim _stacklevel -dtype", softmax_front<true>},
+const Entries entries{
+    {"sum", "input dim keepdim", sum_entry<sum>},
+    {"mean", "input dim keepdim", sum_entry<mean>},
+    {"softmax", "input dim", softmax_entry<false>},
+    {"log_softmax", "input dim", softmax_entry<true>},
+    {"F.softmax", "input dim _stacklevel", softmax_entry<false>},
+    {"F.log_softmax", "input dim _stacklevel", softmax_entry<true>},
     {"logsumexp", "input dim keepdim", logsumexp},
-    {"cumsum", "input dim * -dtype", cumsum},
+    {"cumsum", "input dim", cumsum},
 };
 
 }  // namespace

@@ -2,8 +2,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "core.h"
 #include "ops.h"
-#include "records.h"
 
 namespace flowshim {
 namespace {
@@ -39,9 +39,7 @@ Tensor reshaped_view(const Tensor& x, const Dims& shape, const Dims& strides) {
 }
 
 Tensor permute(const Tensor& x, const Dims& order) {
-  Array window = x;
-  for (int d = 0; d < order.size(); ++d) window.shape[d] = x.shape[order[d]], window.strides[d] = x.strides[order[d]];
-  Tensor y = x.alias(window);
+  Tensor y = x.alias(x.permuted(order));
   if (x.is_tracked()) {
     Dims inverse = order;
     for (int d = 0; d < order.size(); ++d) inverse[order[d]] = d;
@@ -120,8 +118,9 @@ Array with_unit(Array a, int dim) {
 
 }  // namespace
 
-Tensor clone(const Tensor& x) {
-  Tensor y = Tensor::empty(x.shape, x.dtype);
+Tensor clone(const Tensor& x) { return copy_into(Tensor::empty(x.shape, x.dtype), x); }
+
+Tensor copy_into(Tensor y, const Tensor& x) {
   kernels::copy(y, x);
   if (x.is_tracked())
     record("CloneBackward", Keeps::kNothing, {&x}, {&y}, [](Backward& pass) { pass.set(0, pass.grad()); });
@@ -172,7 +171,7 @@ Object reshaped(Call& call, const Tensor& x, const Dims& shape, bool may_copy) {
 }
 
 template <bool kMayCopy>
-Object reshape_front(Call& call) {
+Object reshape_entry(Call& call) {
   Tensor x = source(call);
   Dims shape = call.integers(1);
   int64_t known = 1, unknown = -1;
@@ -189,7 +188,7 @@ Object reshape_front(Call& call) {
 
 Object flatten(Call& call) {
   Tensor x = source(call);
-  int first = call.dim_from(call.integer(1, 0), x.ndim()), last = call.dim_from(call.integer(2, -1), x.ndim());
+  int first = call.dim_from(call.integer(1), x.ndim()), last = call.dim_from(call.integer(2), x.ndim());
   if (!call.require(first <= last)) return {};
   if (first == last) return Object::borrow(call.object(0));
   return reshaped(call, x,
@@ -208,7 +207,7 @@ Object unsqueeze(Call& call) {
 Object squeeze(Call& call) {
   Tensor x = source(call);
   uint32_t dims = call.dims(1, x.ndim());
-  if (!call.require(call.has(1) || !call.object(1))) return {};
+  if (call.declined()) return {};
   Array window = x;
   for (int d = x.ndim() - 1; d >= 0; --d) {
     if ((dims >> d & 1) && x.shape[d] == 1) window = without(window, d);
@@ -221,13 +220,13 @@ Object t(Call& call) {
   return call.require(x.ndim() == 2) ? call.view(transpose(x, 0, 1)) : Object();
 }
 
-Object transpose_front(Call& call) {
+Object transpose_entry(Call& call) {
   Tensor x = source(call);
   int a = call.dim(1, x.ndim()), b = call.dim(2, x.ndim());
   return call.declined() ? Object() : call.view(transpose(x, a, b));
 }
 
-Object permute_front(Call& call) {
+Object permute_entry(Call& call) {
   Tensor x = source(call);
   Dims order = call.integers(1);
   if (!call.require(order.size() == x.ndim() && call.dims(1, x.ndim()))) return {};
@@ -251,17 +250,12 @@ Object select(Call& call) {
   return call.view(slice(x, [=](const Array& a) { return without(a.sliced(dim, index, 1), dim); }));
 }
 
-Object method_named(Call& call, PyObject* name) {
-  return Object(PyObject_GetAttr(reinterpret_cast<PyObject*>(Py_TYPE(call.object(0))), name));
-}
-
 Object pieces(Call& call, const Tensor& x, int dim, const List<int64_t>& lengths) {
-  Object result(PyTuple_New(lengths.size())), narrow = method_named(call, NAME("narrow"));
+  Object result(PyTuple_New(lengths.size()));
   long start = 0, count = 0;
   for (long length : lengths) {
     Tensor piece = slice(x, [=](const Array& a) { return a.sliced(dim, start, length); });
-    Object arguments(Py_BuildValue("(ill)", dim, start, length));
-    PyTuple_SET_ITEM(result.get(), count++, call.view(piece, narrow, arguments).release());
+    PyTuple_SET_ITEM(result.get(), count++, call.view(piece).release());
     start += length;
   }
   return result;
@@ -271,7 +265,7 @@ template <bool kByCount>
 Object split(Call& call) {
   Tensor x = source(call);
   Dims given = call.integers(1);
-  int dim = call.dim_from(call.integer(2, 0), x.ndim());
+  int dim = call.dim_from(call.integer(2), x.ndim());
   for (int64_t amount : given) call.require(amount > 0 && amount < INT32_MAX);
   if (!call.require(call.is_number(1) || !kByCount)) return {};
   List<int64_t> lengths(given.begin(), given.end());
@@ -286,17 +280,17 @@ Object split(Call& call) {
 
 Object unbind(Call& call) {
   Tensor x = source(call);
-  int dim = call.dim_from(call.integer(1, 0), x.ndim());
+  int dim = call.dim_from(call.integer(1), x.ndim());
   if (call.declined()) return {};
-  Object result(PyTuple_New(x.shape[dim])), select = method_named(call, NAME("select"));
+  Object result(PyTuple_New(x.shape[dim]));
   for (long i = 0; i < x.shape[dim]; ++i) {
     Tensor piece = slice(x, [=](const Array& a) { return without(a.sliced(dim, i, 1), dim); });
-    PyTuple_SET_ITEM(result.get(), i, call.view(piece, select, Object(Py_BuildValue("(il)", dim, i))).release());
+    PyTuple_SET_ITEM(result.get(), i, call.view(piece).release());
   }
   return result;
 }
 
-Object expand_front(Call& call) {
+Object expand_entry(Call& call) {
   Tensor x = source(call);
   Dims shape = call.integers(1);
   int64_t count = 1;
@@ -350,7 +344,7 @@ bool apply_index(Array& a, PyObject* index) {
 Object getitem(Call& call) {
   Tensor x = source(call);
   PyObject* index = call.object(1);
-  if (!call.require(index)) return {};
+  if (call.declined()) return {};
   Array window = x;
   if (!apply_index(window, index)) return read_rows(call, x);
   if (!call.is_tracked()) return call.view(x.alias(window));
@@ -385,7 +379,7 @@ Object detach(Call& call) {
   Tensor x = call.tensor(0);
   if (call.declined()) return {};
   Object result = call.result(x.detached());
-  records::add_borrower(result, call.object(0));
+  core::add_alias(result, call.object(0), true);
   return result;
 }
 
@@ -409,9 +403,9 @@ Object flip(Call& call) {
   return call.require(call.has(1)) ? call.result(flipped(x, dims)) : Object();
 }
 
-Object clone_front(Call& call) {
+Object clone_entry(Call& call) {
   Tensor x = source(call);
-  return call.require(x.is_contiguous()) ? call.result(clone(x)) : Object();
+  return call.declined() ? Object() : call.result(copy_into(empty_like(x.shape, {&x}, x.dtype), x));
 }
 
 Object contiguous(Call& call) {
@@ -432,7 +426,7 @@ Object join(Call& call) {
   }
   if (call.declined()) return {};
   const Tensor& first = tensors[0];
-  int dim = call.dim_from(call.integer(1, 0), first.ndim() + kStacks);
+  int dim = call.dim_from(call.integer(1), first.ndim() + kStacks);
   if (!call.require(first.dtype == DType::kFloat32 || !call.is_tracked())) return {};
   Dims shape = kStacks ? with_unit(first, dim).shape : first.shape;
   shape[dim] = 0;
@@ -466,27 +460,27 @@ Object join(Call& call) {
   return call.result(y);
 }
 
-const Fronts fronts{
-    {"reshape", "input shape...", reshape_front<true>},
-    {"view", "input shape...", reshape_front<false>},
+const Entries entries{
+    {"reshape", "input sizes", reshape_entry<true>},
+    {"view", "input sizes", reshape_entry<false>},
     {"flatten", "input start_dim end_dim", flatten},
     {"unsqueeze", "input dim", unsqueeze},
     {"squeeze", "input dim", squeeze},
     {"t", "input", t},
-    {"transpose", "input dim0 dim1", transpose_front},
-    {"permute", "input dims...", permute_front},
+    {"transpose", "input dim0 dim1", transpose_entry},
+    {"permute", "input order", permute_entry},
     {"narrow", "input dim start length", narrow},
     {"select", "input dim index", select},
     {"chunk", "input chunks dim", split<true>},
-    {"split", "input split_size dim", split<false>},
-    {"getitem", "input index", getitem},
+    {"split", "tensor split_size_or_sections dim", split<false>},
+    {"__getitem__", "input index", getitem},
     {"item", "input", item},
-    {"setitem", "input index value", setitem},
+    {"__setitem__", "input index value", setitem},
     {"unbind", "input dim", unbind},
-    {"expand", "input size...", expand_front},
-    {"flip", "input dims...", flip},
+    {"expand", "input sizes", expand_entry},
+    {"flip", "input along", flip},
     {"detach", "input", detach},
-    {"clone", "input", clone_front},
+    {"clone", "input", clone_entry},
     {"contiguous", "input", contiguous},
     {"cat", "tensors dim", join<false>},
     {"stack", "tensors dim", join<true>},

@@ -1,8 +1,8 @@
 // In-place ops outside autograd, where the bytes are simply overwritten.
 #include <cmath>
 
+#include "core.h"
 #include "ops.h"
-#include "records.h"
 
 namespace flowshim {
 
@@ -13,7 +13,7 @@ bool can_write(Call& call, const Tensor& target) {
   for (int d = 0; d < target.ndim(); ++d) {
     if (target.strides[d] == 0 && target.shape[d] > 1) return false;
   }
-  return records::can_overwrite(call.object(0));
+  return core::prepare_overwrite(call.object(0));
 }
 
 bool fits(const Array& source, const Array& target, bool same_storage) {
@@ -42,9 +42,8 @@ template <Binary op>
 Object update(Call& call) {
   Tensor x = call.tensor(0);
   Source other(call, 1, x);
-  float alpha = call.real(2, 1);
-  if (!kernels::can_binary(op, x.dtype) || (call.object(2) && x.dtype != DType::kFloat32) || !can_write(call, x))
-    return {};
+  float alpha = !call.object(2) ? 1 : x.dtype == DType::kFloat32 ? call.real(2) : call.integer(2);
+  if (!kernels::can_binary(op, x.dtype) || (alpha != 1 && x.dtype != DType::kFloat32) || !can_write(call, x)) return {};
   if (alpha == 1) {
     kernels::binary(op, x, x, other);
   } else {
@@ -57,7 +56,7 @@ template <Binary op>
 Object add_combined(Call& call) {
   Tensor x = call.floats(0);
   Source first(call, 1, x), second(call, 2, x);
-  float value = call.real(3, 1);
+  float value = call.real(3);
   if (!first.tensor || !second.tensor || !can_write(call, x)) return {};
   ScratchArray term(DType::kFloat32, x.shape);
   kernels::binary(Binary::kMultiply, term, first, number(value));
@@ -102,17 +101,17 @@ Object zero(Call& call) {
 
 Object relu_in_place(Call& call) { return unary_in_place(call, kernels::Unary::kRelu); }
 
-const Fronts fronts{
-    {"add_", "input other * alpha", update<Binary::kAdd>},
-    {"sub_", "input other * alpha", update<Binary::kSubtract>},
+const Entries entries{
+    {"add_", "input other alpha", update<Binary::kAdd>},
+    {"sub_", "input other alpha", update<Binary::kSubtract>},
     {"mul_", "input other", update<Binary::kMultiply>},
     {"div_", "input other", update<Binary::kDivide>},
-    {"addcmul_", "input tensor1 tensor2 * value", add_combined<Binary::kMultiply>},
-    {"addcdiv_", "input tensor1 tensor2 * value", add_combined<Binary::kDivide>},
+    {"addcmul_", "input tensor1 tensor2 value", add_combined<Binary::kMultiply>},
+    {"addcdiv_", "input tensor1 tensor2 value", add_combined<Binary::kDivide>},
     {"lerp_", "input end weight", lerp},
     {"clamp_", "input min max", clamp_in_place},
     {"relu_", "input", relu_in_place},
-    {"copy_", "input src", overwrite<false>},
+    {"copy_", "self src", overwrite<false>},
     {"fill_", "input value", overwrite<true>},
     {"zero_", "input", zero},
 };

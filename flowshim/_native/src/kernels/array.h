@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <initializer_list>
+#include <utility>
 
 namespace flowshim {
 
@@ -126,6 +127,25 @@ struct Array {
     view.shape[a] = shape[b], view.shape[b] = shape[a];
     view.strides[a] = strides[b], view.strides[b] = strides[a];
     return view;
+  }
+  Array permuted(const Dims& order) const {
+    Array view = *this;
+    for (int d = 0; d < order.size(); ++d) view.shape[d] = shape[order[d]], view.strides[d] = strides[order[d]];
+    return view;
+  }
+  Array with_rank(int rank) const {
+    return Array(data, dtype, Dims::filled(rank - ndim(), 1) + shape, Dims::filled(rank - ndim(), 0) + strides);
+  }
+  // The dimensions by falling stride. Those of one element stay where they are.
+  Dims memory_order() const {
+    Dims order;
+    for (int d = 0; d < ndim(); ++d) order.push_back(d);
+    for (int i = 0; i < ndim(); ++i) {
+      for (int j = i + 1; j < ndim() && shape[i] > 1; ++j) {
+        if (shape[j] > 1 && strides[order[j]] > strides[order[i]]) std::swap(order[i], order[j]);
+      }
+    }
+    return order;
   }
   Array sliced(int dim, int64_t start, int64_t length, int64_t step = 1) const {
     Array view = *this;

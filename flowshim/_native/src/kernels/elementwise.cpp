@@ -37,6 +37,15 @@ void for_tiles(const Array** arrays, int count, int64_t cost, Callback<const Til
   }
   if (simple) return body(whole);
 
+  if (Dims order = arrays[0]->memory_order(); !std::is_sorted(order.begin(), order.end())) {
+    Array reordered[Walk::kMostOperands];
+    const Dims shape = arrays[0]->shape;
+    for (int k = 0; k < count; ++k) {
+      reordered[k] = arrays[k]->with_rank(shape.size()).permuted(order);
+      arrays[k] = &reordered[k];
+    }
+    return for_tiles(arrays, count, cost, body);
+  }
   Walk walk(arrays, count);
   for (int k = 0; k < count; ++k) {
     if (walk.column_step(k) == 1 || (k > 0 && walk.column_step(k) == 0)) continue;

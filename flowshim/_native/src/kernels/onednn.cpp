@@ -59,7 +59,9 @@ const_dnnl_primitive_attr_t attributes() {
 }
 
 Threads::Threads(int64_t multiplications)
-    : count(threads_for(multiplications / 16) > 1 ? threads_for(INT64_MAX) : 1), previous_(omp_get_max_threads()) {
+    : count(threads_for(multiplications / 16) > 1 ? threads_for(INT64_MAX) : 1),
+      previous_(omp_get_max_threads()),
+      work_(multiplications / 16) {
   omp_set_num_threads(count);
 }
 

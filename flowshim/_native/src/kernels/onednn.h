@@ -23,6 +23,7 @@ class Threads {
 
  private:
   int previous_;
+  LongWork work_;
 };
 
 using Layout = std::shared_ptr<dnnl_memory_desc>;

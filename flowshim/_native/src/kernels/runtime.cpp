@@ -61,30 +61,44 @@ class BlockCache {
     idle_.push_back({data, size});
     idle_bytes_ += size;
     live_bytes_ -= size;
-    shrink_to(kMostIdleBytes);
+    shrink_to(std::min(kMostIdleBytes, kAlwaysIdleBytes + 4 * live_bytes_));
   }
 
   std::mutex mutex;
 
  private:
-  static constexpr size_t kSlackBytes = 32 << 20, kMostIdleBytes = size_t{1} << 30, kMostIdleBlocks = 4096;
+  // A training step frees several times as much as its model holds, and wants it again at once.
+  static constexpr size_t kAlwaysIdleBytes = 192 << 20, kMostIdleBytes = size_t{1} << 30;
+  static constexpr size_t kSlackBytes = 32 << 20, kMostIdleBlocks = 4096;
   struct Block {
     void* data;
     size_t size;
   };
 
+  // malloc may hold on to a freed block of up to 32 MB, so large ones come straight from the system.
   static void* map(size_t size) {
     void* data = nullptr;
-    if (posix_memalign(&data, size >= 2 * kHugePage ? kHugePage : kAlignment, size) != 0) return nullptr;
-    if (size >= 2 * kHugePage) madvise(data, size, MADV_HUGEPAGE);
-    return data;
+    if (size < kHugePage) return posix_memalign(&data, kAlignment, size) == 0 ? data : nullptr;
+    data = mmap(nullptr, size + kHugePage, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (data == MAP_FAILED) return nullptr;
+    size_t before = -reinterpret_cast<uintptr_t>(data) % kHugePage;
+    char* aligned = static_cast<char*>(data) + before;
+    if (before) munmap(data, before);
+    munmap(aligned + size, kHugePage - before);
+    if (size >= 2 * kHugePage) madvise(aligned, size, MADV_HUGEPAGE);
+    return aligned;
+  }
+
+  static void unmap(const Block& block) {
+    if (block.size < kHugePage) return std::free(block.data);
+    munmap(block.data, block.size);
   }
 
   void shrink_to(size_t bytes) {
     auto oldest = idle_.begin();
     for (; idle_bytes_ > bytes || size_t(idle_.end() - oldest) > kMostIdleBlocks; ++oldest) {
       idle_bytes_ -= oldest->size;
-      std::free(oldest->data);
+      unmap(*oldest);
     }
     idle_.erase(idle_.begin(), oldest);
   }
@@ -103,6 +117,9 @@ BlockCache& cache = *new BlockCache;  // never destroyed: tensors outlive static
 
 }  // namespace
 
+void* (*LongWork::let_go)() = nullptr;
+void (*LongWork::take_back)(void*) = nullptr;
+
 void set_thread_count(int count) { thread_count = std::max(count, 1); }
 
 int threads_for(int64_t cost) {
@@ -112,6 +129,7 @@ int threads_for(int64_t cost) {
 
 void parallel_for(int64_t count, int64_t cost_each, Callback<int64_t, int64_t> body) {
   if (count <= 0) return;
+  LongWork work(count * cost_each);
   int64_t parts = std::min<int64_t>(threads_for(count * cost_each), count);
   if (parts == 1) return body(0, count);
   std::exception_ptr failure;

@@ -27,7 +27,25 @@ int threads_for(int64_t cost);
 // Calls body(begin, end) on ranges that cover [0, count). No result of a kernel may depend on where the ranges are cut.
 void parallel_for(int64_t count, int64_t cost_each, Callback<int64_t, int64_t> body);
 
-// 64-byte aligned memory. Large blocks are kept for reuse: fresh pages cost more than most kernels do.
+// While one exists, the program's other threads may run, if the work is long enough to be worth the change of hands.
+class LongWork {
+ public:
+  static bool is_long(int64_t cost) { return cost >= 1 << 20; }
+  explicit LongWork(int64_t cost) : token_(is_long(cost) && let_go ? let_go() : nullptr) {}
+  LongWork(const LongWork&) = delete;
+  ~LongWork() {
+    if (token_) take_back(token_);
+  }
+
+  // How the program's lock is given up and taken again. A null token says that it was not given up.
+  static void* (*let_go)();
+  static void (*take_back)(void*);
+
+ private:
+  void* token_;
+};
+
+// 64-byte aligned memory. Some large blocks are kept for reuse: fresh pages cost more than most kernels do.
 void* allocate(size_t bytes);
 void release(void* block, size_t bytes);
 

@@ -1,0 +1,182 @@
+"""Tensors that are kept for the backward pass, and what a write does to them.
+
+If PyTorch saves the tensor too, a write is an error in the backward pass, as there. But our ops may save more than
+PyTorch's, and programs rely on writing to the rest. For those, the graph takes a copy just before the first write.
+"""
+
+import enum
+from collections.abc import Callable, Sequence
+from typing import NoReturn, Protocol
+
+from ..._backend import engine, graph
+from ..errors import require
+from ..layouts import has_no_gaps
+from ..memory import memory_of, with_weak
+from ..raw import bare, duplicate, restrided, strides_of, views_are_copies, window
+from ..state import context
+from ..tensor import Memory, Tensor, state_of
+
+
+class Policy(enum.Enum):
+    STRICT = "PyTorch saves it: a write is an error, and one through `.data` is seen"
+    PRIVATE = "PyTorch does not: no write is seen"
+    UNDECLARED = "the op's record does not say: only a write through `.data` is seen"
+
+
+class SavedTensorHooks(Protocol):
+    def store(self, saved: "Saved", may_change: bool) -> Callable[[], Tensor] | None:
+        """Takes the values over, and says how to get them back. `may_change`: PyTorch allows writing to them."""
+
+
+class Rebinding:
+    """Filled in when a tensor gets other memory through `.data`, which PyTorch's graph then sees."""
+
+    __slots__ = ("old", "new", "next")
+
+    def __init__(self) -> None:
+        self.next: Rebinding | None = None
+
+    def fill(self, old: Tensor, new: Tensor) -> "Rebinding":
+        self.old, self.new, self.next = old, new, Rebinding()
+        return self.next
+
+    def moved(self, values: Tensor) -> Tensor:
+        """The part of the new memory that corresponds to a part of the old."""
+        old, new = self.old, self.new
+        require(
+            new.shape == old.shape and new.dtype is old.dtype and new.is_cuda == old.is_cuda,
+            "a tensor that was saved for the backward pass now has another size, dtype or device",
+        )
+        if views_are_copies(old) or not has_no_gaps(old):
+            return new if values.shape == new.shape else values
+        new = restrided(new, strides_of(old))
+        offset = values.storage_offset() - old.storage_offset() + new.storage_offset()
+        return window(new, values.shape, strides_of(values), offset)
+
+
+def raise_modified(op: str) -> NoReturn:
+    raise RuntimeError(
+        "one of the variables needed for gradient computation has been modified by an inplace operation: "
+        f"a tensor that {op} saved was written to after the forward pass. Clone it before writing."
+    )
+
+
+def raise_freed() -> NoReturn:
+    raise RuntimeError(
+        "Trying to backward through the graph a second time. Its saved values were freed by the first "
+        "pass: specify retain_graph=True there if you need to backward through the graph a second time."
+    )
+
+
+class Saved:
+    __slots__ = (
+        "op", "policy", "_values", "_counter", "_version", "_rebinding", "_unpack", "_edge", "_holder", "__weakref__",
+    )  # fmt: skip
+
+    def __init__(self, op: str, tensor: Tensor, holds_node: bool = False) -> None:
+        """A node keeps those of its inputs alive, and must not keep its own. Any other needs `holds_node`."""
+        self.op, self.policy = op, Policy.PRIVATE
+        self._edge = graph.edge_of(tensor) if tensor.requires_grad and graph.node_of(tensor) else None
+        self._holder = graph.stand_in(self._edge) if holds_node and self._edge else None
+        self._values: Tensor | None = bare(tensor)
+        own = state_of(tensor)
+        self._counter, self._version = own.counter, own.counter.version
+        self._rebinding: Rebinding | None = None
+        self._unpack: Callable[[], Tensor] | None = None
+        own.memory.readers = with_weak(own.memory.readers, self)
+
+    @property
+    def is_with_hooks(self) -> bool:
+        return self._unpack is not None
+
+    def make_strict(self, source: Tensor | None) -> None:
+        """`source` is the input that it is all or a part of."""
+        self.policy = Policy.STRICT
+        if source is not None:
+            own = state_of(source)
+            self._rebinding = own.rebinding = own.rebinding or Rebinding()
+
+    def before_write(self, counter: Memory | None) -> bool:
+        """Whether it need not be told again."""
+        if self._values is None or self.policy is Policy.STRICT:
+            return True
+        if self.policy is Policy.UNDECLARED and counter is not None and counter is not self._counter:
+            return False
+        self._values = duplicate(self._values)
+        return True
+
+    def hand_to(self, hooks: SavedTensorHooks | None, may_change: bool) -> None:
+        if hooks is not None and not engine.is_tracing():
+            self._unpack = hooks.store(self, may_change)
+        if self._unpack is not None:
+            self._values = self._rebinding = None
+        elif self._values is not None and memory_of(self._values).exported:
+            self.before_write(None)
+
+    def check(self) -> None:
+        if self.policy is Policy.STRICT and self._unpack is None and self._counter.version != self._version:
+            raise_modified(self.op)
+
+    def values(self) -> Tensor:
+        """Outside autograd."""
+        if self._unpack is not None:
+            return bare(self._unpack())
+        self.check()
+        values, rebinding = self._values, self._rebinding
+        assert values is not None
+        while rebinding is not None and rebinding.next is not None:
+            values, rebinding = rebinding.moved(values), rebinding.next
+        return values
+
+    def in_graph(self) -> Tensor:
+        return self.values() if self._edge is None else graph.put_at(bare(self.values()), self._edge)
+
+    def read(self) -> Tensor:
+        return self.in_graph() if engine.is_grad_enabled() else self.values()
+
+
+def save(op: str, tensor: Tensor, holds_node: bool = False) -> Saved:
+    """For a part of an op. How strict it is, is settled when the outermost op returns."""
+    saved = Saved(op, tensor, holds_node)
+    if context.saves is None:
+        saved.hand_to(context.saved_tensor_hooks, may_change=True)
+    else:
+        context.saves.append(saved)
+    return saved
+
+
+def save_strictly(op: str, tensor: Tensor, is_output: bool = False, holds_node: bool = False) -> Saved:
+    saved = Saved(op, tensor, holds_node)
+    saved.make_strict(None if is_output else tensor)
+    saved.hand_to(context.saved_tensor_hooks, may_change=False)
+    return saved
+
+
+def settle(
+    op: str, saves: list[Saved], declared: Sequence[Tensor] | None, inputs: Sequence[Tensor], results: Sequence[Tensor]
+) -> None:
+    """`declared` is what PyTorch saves of the inputs and results, if the op's record says."""
+    hooks = context.saved_tensor_hooks
+    strict = {id(memory_of(tensor)): tensor for tensor in declared or ()}
+    visible = {id(memory_of(tensor)) for tensor in (*inputs, *results)} if hooks else ()
+    for saved in saves:
+        assert saved._values is not None
+        saved.op, memory = op, id(memory_of(saved._values))
+        if declared is None:
+            saved.policy = Policy.UNDECLARED
+        elif memory in strict:
+            source = strict[memory]
+            saved.make_strict(None if any(source is result for result in results) else source)
+        saved.hand_to(hooks, may_change=memory in visible and memory not in strict)
+
+
+def save_for_kernel(op: str, values: Tensor, source: Tensor | None, is_declared: bool | None) -> Saved:
+    """What a kernel saves, unless all that it needs is the check for writes. `values` is in the source's memory."""
+    if source is not None:
+        own, theirs = state_of(values), state_of(source)
+        own.memory, own.counter = theirs.memory, theirs.counter
+    if context.saves is not None:
+        return save(op, values)
+    saved, sources = Saved(op, values), [] if source is None else [source]
+    settle(op, [saved], None if is_declared is None else sources * is_declared, sources, ())
+    return saved

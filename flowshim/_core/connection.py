@@ -1,0 +1,30 @@
+"""Hands the plugin the objects of the core that it works with. It imports none of them itself."""
+
+from .. import _native
+from . import dispatch, dtypes, memory, writes
+from .autograd import accumulation, derivatives, leaves, saved  # noqa: F401  (leaves adds methods)
+from .generator import default_generator
+from .state import context
+from .tensor import Memory, Parameter, Tensor, TensorState
+
+_DTYPES = "float32 float64 float16 bfloat16 int64 int32 int8 uint8 bool"  # in the order of DType, in array.h
+
+if _native.plugin is not None:
+    _native.plugin.connect(
+        {
+            **{kind.__name__: kind for kind in (Tensor, Parameter, TensorState, Memory)},
+            "dtypes": tuple(dtypes.SUPPORTED[name] for name in _DTYPES.split()),
+            "context": context,
+            "generator": default_generator,
+            "sequence": derivatives.sequence,
+            "accumulating": accumulation.accumulating,
+            "save_for_kernel": saved.save_for_kernel,
+            "raise_modified": saved.raise_modified,
+            "raise_freed": saved.raise_freed,
+            "add_untracked_view": memory.add_untracked_view,
+            "before_write": writes.before_write,
+            "catch_up": writes.catch_up,
+            "arranged": dispatch.arranged,
+            "replay": dispatch.replay,
+        }
+    )

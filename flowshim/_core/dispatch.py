@@ -1,0 +1,245 @@
+"""The one entry point of an op: overrides, `out=`, autocast, the body, and what is owed for its results.
+
+Where the op has a kernel in the plugin, that stands before this entry point, and goes by the same record.
+"""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .. import _native
+from . import dtypes, modes
+from .arguments import tensor_argument, tensors_in
+from .autograd import saved
+from .autograd.backward import differentiate
+from .errors import reject_real_torch
+from .layouts import Strides
+from .memory import leave_base, settle
+from .primitives import copy, is_dense, needs_grad, with_strides
+from .promotion import Body, beside, map_tensors
+from .raw import LARGE, check_fits, returned_when_dropped, strides_of, views_are_copies
+from .records import Declaration
+from .state import context
+from .tensor import Tensor
+from .writes import check_writable, write
+
+_NUMPY_KEYWORDS = {"axis": "dim", "keepdims": "keepdim", "x": "input", "a": "input", "x1": "input", "x2": "other"}
+_OPERANDS = (Tensor, int, float, complex, np.generic, np.ndarray)
+Arguments = tuple[Any, ...]
+Keywords = dict[str, Any]
+
+
+def _normalised(declaration: Declaration, args: Arguments, kwargs: Keywords) -> Arguments:
+    """Moves leading keyword arguments to their positions; changes `kwargs` to match."""
+    parameters = declaration.parameters
+    for key in [key for key in kwargs if key not in parameters]:
+        if _NUMPY_KEYWORDS.get(key) in parameters:
+            kwargs[_NUMPY_KEYWORDS[key]] = kwargs.pop(key)
+    while len(args) < declaration.positional and parameters[len(args)] in kwargs:
+        args += (kwargs.pop(parameters[len(args)]),)
+    return args
+
+
+def entry_point(declaration: Declaration) -> Body:
+    takes_tensor, view, name = declaration.takes_tensor, declaration.view, declaration.name
+    takes_data = declaration.parameters[:1] == ("data",)  # which may be long, and is only read
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        special = [] if takes_data else modes.overriding((*args, *kwargs.values()) if kwargs else args)
+        if special or context.function_modes:
+            return modes.dispatch(call, special, args, kwargs)
+        if kwargs:
+            if "out" in kwargs:
+                out = kwargs.pop("out")
+                return call(*args, **kwargs) if out is None else _into(out, call(*args, **kwargs), name)
+            args = _normalised(declaration, args, kwargs)
+        if context.autocast:
+            return modes.autocast(declaration.autocast, view, plain, args, kwargs)
+        return plain(args, kwargs)
+
+    def plain(args: Arguments, kwargs: Keywords) -> Any:
+        if takes_tensor and args and not isinstance(args[0], Tensor):
+            tensor_argument(args[0], name)
+        return declaration.run(*args, **kwargs) if view else _computed(declaration, args, kwargs)
+
+    return call
+
+
+def _computed(declaration: Declaration, args: Arguments, kwargs: Keywords) -> Any:
+    inputs = tensors_in((*args, *kwargs.values()) if kwargs else args)
+    if context.saves is not None:  # a part of another op, which will see to the rest
+        return _owned(declaration.run(*args, **kwargs), inputs)
+    if not _native.runs_host_ops_inline():
+        _check_room(inputs)
+    saves: list[saved.Saved] = []
+    context.saves = saves
+    try:
+        result = _owned(declaration.run(*args, **kwargs), inputs)
+    finally:
+        context.saves = None
+    if declaration.layout is not None and inputs:
+        result = arranged(declaration, result, inputs)
+    if saves:
+        results = tensors_in([result])
+        saved.settle(declaration.name, saves, declaration.saved(args, kwargs, results), inputs, results)
+    settle(inputs)
+    return returned_when_dropped(result) if type(result) is Tensor else result
+
+
+def _check_room(inputs: list[Tensor]) -> None:
+    """Most results are no larger than an input. The primitives check those that can be."""
+    for tensor in inputs:
+        if tensor.numel() > LARGE and tensor.is_local and not tensor.is_cuda:
+            check_fits(tensor.shape, tensor.dtype, {"device": tensor.device})
+
+
+def _owned(result: Any, inputs: list[Tensor]) -> Any:
+    """Results that are contiguous, share nothing with the inputs, and are no views of some temporary."""
+    if not isinstance(result, Tensor):
+        return map_tensors(result, lambda tensor: _owned(tensor, inputs))
+    if result.is_sparse:
+        return result
+    own = result._state
+    for tensor in inputs:
+        if tensor is result or (own is not None and tensor._state is not None and tensor._state.memory is own.memory):
+            return copy(result)
+    if not is_dense(result):
+        return copy(result)
+    if own is not None and own.memory.shared:
+        if own.base is not None and own.seen is not own.base._state.epoch:  # type: ignore[union-attr]
+            result.requires_grad  # noqa: B018  (it catches up)
+        leave_base(result)
+        own.memory.shared = own.memory.extent = None
+    if own is not None:
+        own.memory.exact_layout = None
+    return result
+
+
+def laid_out(tensor: Tensor, strides: Strides | None, name: str = "clone") -> Tensor:
+    """For a fresh, contiguous tensor."""
+    if strides is None or not tensor.numel() or views_are_copies(tensor) or strides == strides_of(tensor):
+        return tensor
+    return with_strides(tensor, strides, name)
+
+
+def arranged(declaration: Declaration, result: Any, inputs: Sequence[Tensor]) -> Any:
+    rule = declaration.layout
+    assert rule is not None
+    return map_tensors(result, lambda tensor: laid_out(tensor, rule(inputs, tensor.shape), declaration.name))
+
+
+def replay(declaration: Declaration, given: Keywords, wanted: list[str], gradients: list[Tensor]) -> list[Tensor]:
+    """The recorded gradients of a call that a kernel answered, from the op's body."""
+
+    def compute(*tensors: Tensor) -> Any:
+        kwargs = {**given, **dict(zip(wanted, tensors))}
+        args = _normalised(declaration, (), kwargs)
+        with context.changed(saves=[]):  # so that nothing is strict
+            return declaration.run(*args, **kwargs)
+
+    return differentiate(compute, [given[name] for name in wanted], gradients, record=True)
+
+
+def _fitted(value: Tensor, target: Tensor) -> Tensor:
+    if value.dtype is target.dtype:
+        return value
+    if not dtypes.can_cast(value.dtype, target.dtype):
+        raise RuntimeError(f"result type {value.dtype} can't be cast to the desired output type {target.dtype}")
+    return value.to(target.dtype)
+
+
+def _into(out: Any, result: Any, name: str) -> Any:
+    if not isinstance(result, Tensor):
+        filled = [_into(target, value, name) for target, value in zip(out, result, strict=True)]
+        return type(result)(*filled) if hasattr(result, "_fields") else tuple(filled)
+    if needs_grad(result, out):
+        raise RuntimeError(
+            f"{name}(): functions with out=... arguments don't support automatic differentiation, "
+            "but one of the arguments requires grad."
+        )
+    result = _fitted(result, tensor_argument(out, name))
+    if out.shape != result.shape:
+        out.resize_(result.shape)
+        if not is_dense(result):
+            out.as_strided_(result.shape, strides_of(result))
+    write(out, beside(result, out))
+    return out
+
+
+def update(target: Tensor, compute: Body, *args: Any, **kwargs: Any) -> Tensor:
+    """The in-place form of compute(target, ...)."""
+    check_writable(target)
+    outer = context.saves
+    saves = context.saves = [] if outer is None else outer
+    try:
+        result = compute(target, *args, **kwargs)
+        if result.shape != target.shape:
+            raise RuntimeError(
+                f"output with shape {list(target.shape)} doesn't match the broadcast shape {list(result.shape)}"
+            )
+        result = _fitted(result, target)
+    finally:
+        context.saves = outer
+    if outer is None and saves:
+        declaration: Declaration | None = getattr(compute, "_declaration", None)
+        declared = declaration and declaration.saved((target, *args), kwargs, [result])
+        # The op may read the old value of its own target.
+        memory = target._state and target._state.memory
+        strict = [x for x in declared or () if x._state is not None and x._state.memory is not memory]
+        saved.settle(compute.__name__, saves, strict, tensors_in((target, *args, *kwargs.values())), [result])
+    if result is not target:
+        write(target, result, fresh=True)
+    return target
+
+
+def overridable(function: Body) -> Body:
+    """Shows __torch_function__ a method that is no op."""
+
+    @functools.wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        special = modes.overriding((*args, *kwargs.values()) if kwargs else args)
+        if special or context.function_modes:
+            return modes.dispatch(call, special, args, kwargs)
+        return function(*args, **kwargs)
+
+    call.__name__ = function.__name__.removesuffix("_op")
+    return call
+
+
+def in_place_entry_point(call: Body) -> Body:
+    def call_in_place(*args: Any, **kwargs: Any) -> Tensor:
+        target = tensor_argument(args[0] if args else kwargs.pop("input"), call.__name__)
+        special = modes.overriding((*args, *kwargs.values()) if kwargs else args)
+        if context.function_modes or (special and not all(isinstance(x, Tensor) and x.is_sparse for x in special)):
+            return modes.dispatch(call_in_place, special, (target, *args[1:]), kwargs)
+        if target.is_sparse:
+            return target._become(call(target, *args[1:], **kwargs))
+        return update(target, call, *args[1:], **kwargs)
+
+    return call_in_place
+
+
+def operators(name: str, call: Body, in_place: Body | None) -> dict[str, Body]:
+    def accepts(other: Any) -> bool:
+        if isinstance(other, _OPERANDS):
+            return True
+        reject_real_torch(other)
+        return hasattr(type(other), "__torch_function__")
+
+    def forward(self: Tensor, other: Any) -> Any:
+        return call(self, other) if accepts(other) else NotImplemented
+
+    def reflected(self: Tensor, other: Any) -> Any:
+        return call(other, self) if accepts(other) else NotImplemented
+
+    def augmented(self: Tensor, other: Any) -> Any:
+        return in_place(self, other) if in_place and accepts(other) else NotImplemented
+
+    forms: dict[str, Body] = {f"__{name}__": forward}
+    if name not in ("eq", "ne", "lt", "le", "gt", "ge"):
+        forms |= {f"__r{name}__": reflected, f"__i{name}__": augmented}
+    for dunder, form in forms.items():
+        form.__name__ = form.__qualname__ = dunder
+    return forms

@@ -1,0 +1,176 @@
+"""OneFlow calls that autograd never sees, made safe for every dtype, for empty and global tensors."""
+
+import functools
+import math
+import os
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from .. import _native
+from .._backend import C, engine, flow, inline, internal
+from .._backend.objects import StockTensor
+from . import dtypes
+from .arguments import Shape
+from .devices import place_of
+from .dtypes import DType
+from .errors import OutOfMemoryError, refuse
+from .tensor import Tensor, TensorState, state_of
+
+is_dense = StockTensor.is_contiguous
+strides_of = StockTensor.stride
+MOST_DIMS = 6  # of OneFlow's kernels for slices
+MOST_REDUCED_DIMS = 5  # OneFlow's reductions abort on more, those in its own gradients too
+MOST_RANK = 20  # of any OneFlow tensor
+LARGE = 1 << 24  # elements
+
+
+def untracked(kernel: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    if not engine.is_grad_enabled():
+        return kernel(*args, **kwargs)
+    engine.set_grad_enabled(False)
+    try:
+        return kernel(*args, **kwargs)
+    finally:
+        engine.set_grad_enabled(True)
+
+
+def views_are_copies(tensor: Tensor) -> bool:
+    return not tensor.is_local or tensor.is_lazy or engine.is_tracing()
+
+
+def _sharing(alias: Tensor, source: Tensor) -> Tensor:
+    theirs, own = source._state or state_of(source), TensorState()
+    own.memory, own.counter = theirs.memory, theirs.counter
+    alias._state = own
+    return alias
+
+
+def window(tensor: Tensor, shape: Shape, strides: Sequence[int], offset: int) -> Tensor:
+    """Other elements of the same memory, outside autograd. The offset counts from the start of the memory."""
+    check_rank(shape)
+    return _sharing(C.as_strided(StockTensor.detach(tensor), shape, strides, offset), tensor)
+
+
+@_native.accelerated
+def bare(tensor: Tensor) -> Tensor:
+    """The same memory, outside autograd. It is for use inside an op: memory.alias() gives one that can be handed out."""
+    if tensor.is_local and not tensor.is_lazy and (offset := tensor.storage_offset()) and not engine.is_tracing():
+        # OneFlow's detach forgets the offset, so views of its result would read the wrong elements.
+        return window(tensor, tensor.shape, strides_of(tensor), offset)
+    return _sharing(StockTensor.detach(tensor), tensor)
+
+
+def duplicate(tensor: Tensor) -> Tensor:
+    """The same values in new, contiguous memory."""
+    return untracked(C.identity if is_dense(tensor) else C.contiguous, tensor)
+
+
+def restrided(tensor: Tensor, strides: Sequence[int]) -> Tensor:
+    """The same values under strides that leave no gaps. They are copied unless they already lie that way."""
+    order = sorted(range(len(strides)), key=lambda d: -strides[d])
+    stored = untracked(C.transpose, tensor, order) if order else tensor
+    source = tensor if is_dense(stored) else duplicate(stored)
+    return window(source, tensor.shape, strides, source.storage_offset())
+
+
+def check_rank(shape: Shape) -> None:
+    if len(shape) > MOST_RANK:
+        refuse(f"a tensor of {len(shape)} dimensions", f"OneFlow takes at most {MOST_RANK}")
+
+
+@functools.cache
+def _host_memory() -> int:
+    with open("/proc/meminfo") as lines:
+        swap = sum(int(line.split()[1]) * 1024 for line in lines if line.startswith("SwapTotal"))
+    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") + swap
+
+
+def check_fits(shape: Shape, dtype: DType, place: dict[str, Any]) -> None:
+    """OneFlow's scheduler aborts when an allocation fails."""
+    check_rank(shape)
+    count = math.prod(shape)
+    if count <= LARGE or "device" not in place:
+        return
+    where, size = place["device"], count * dtype.bytes
+    room = _host_memory() if where.type == "cpu" else flow.cuda.get_device_properties(where.index).total_memory
+    needs = f"a tensor of shape {list(shape)} needs {size / 2**30:.1f} GiB"
+    if size > room:
+        raise OutOfMemoryError(
+            f"{needs}, and {where} has {room / 2**30:.1f} GiB. "
+            "For an embedding table, use flowshim.embedding.LargeEmbedding."
+        )
+    if where.type == "cpu" and not _native.runs_host_ops_inline() and not engine.is_tracing():
+        inline.wait_for_ops()
+        try:
+            np.empty(size + size // 4, np.uint8)  # allocators round up
+        except MemoryError:
+            raise OutOfMemoryError(f"{needs}, which the system refuses") from None
+
+
+def _give_memory_back() -> None:
+    if inline.has_scheduler():
+        internal.eager.Sync()
+        flow.cuda.empty_cache()  # in spite of its name, for every device
+
+
+def returned_when_dropped(result: Tensor) -> Tensor:
+    """OneFlow's allocator keeps all that it ever had. The plugin has an allocator of its own."""
+    if _native.plugin is None and result.numel() > LARGE and result.is_local and not result.is_cuda:
+        weakref.finalize(result, _give_memory_back).atexit = False
+    return result
+
+
+def filled(shape: Shape, value: Any, dtype: DType, place: dict[str, Any]) -> Tensor:
+    check_fits(shape, dtype, place)
+    value = bool(value) if dtype is dtypes.bool_ else float(value) if dtypes.is_float(dtype) else int(value)
+    make = C.constant if "device" in place else C.global_constant
+    return returned_when_dropped(make(shape, value, dtype=dtype, **place))
+
+
+@_native.accelerated
+def constant(value: Any, like: Tensor, shape: Shape = (), dtype: DType = None) -> Tensor:
+    return filled(shape, value, like.dtype if dtype is None else dtype, place_of(like))
+
+
+def counting(count: int, like: Tensor, dtype: DType = dtypes.int64) -> Tensor:
+    """0, 1, ... count - 1, beside `like`."""
+    if count <= 0:
+        return constant(0, like, [0], dtype)
+    make = C.arange if like.is_local else C.global_arange
+    numbers = make(0, count, 1, dtype=dtypes.int64, **place_of(like))
+    return numbers if dtype is dtypes.int64 else C.cast(numbers, dtype)
+
+
+def store(target: Tensor, value: Tensor) -> None:
+    """Copies a value of the same shape and dtype into the target's memory. In nn.Graph, it is copied at each run."""
+    if engine.is_tracing():
+        C.assign_local_tensor(target, bare(value))
+        return
+    target, value = bare(target), StockTensor.contiguous(bare(value))
+    if not target.is_local:
+        if value.is_local:
+            value = value.to_global(**place_of(target))
+        target, value = target.to_local(), value.to_global(placement=target.placement, sbp=target.sbp).to_local()
+    if is_dense(target):
+        C.assign_local_tensor(target, value)
+    elif len(target.shape) > MOST_DIMS:
+        for i in range(target.shape[0]):
+            store(target[i], value[i])
+    else:
+        rank = len(target.shape)
+        C.slice_update(target, value, [0] * rank, list(target.shape), [1] * rank, inplace=True)
+
+
+def needs_grad(*tensors: Any) -> bool:
+    for tensor in tensors:
+        if isinstance(tensor, Tensor) and tensor.requires_grad:
+            return engine.is_grad_enabled()
+    return False
+
+
+def can_read(tensor: Tensor) -> bool:
+    """Inside nn.Graph's build there are no values yet."""
+    return not tensor.is_lazy and not engine.is_tracing()

@@ -1,0 +1,44 @@
+"""The record of an op: all that is known of it. declare.py makes them, and dispatch.py runs a call by one."""
+
+import inspect
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from .arguments import tensors_in
+from .layouts import Rule
+from .promotion import Body
+from .tensor import Tensor
+
+CROSSWISE = ("crosswise",)  # a product saves each of its two factors only if the other needs a gradient
+
+
+@dataclass
+class Declaration:
+    name: str
+    module: str
+    body: Body
+    parameters: tuple[str, ...]
+    run: Body  # the body, behind its casts and shortcuts
+    saves: tuple[str, ...] | None
+    layout: Rule | None
+    view: bool
+    host: bool
+    autocast: str | None
+    positional: int
+    takes_tensor: bool
+    returns: type | None
+    public_names: list[str] = field(default_factory=list)
+
+    @property
+    def signature(self) -> inspect.Signature:
+        return inspect.signature(self.body)
+
+    def saved(self, args: Sequence[object], kwargs: Mapping[str, object], results: list[Tensor]) -> list[Tensor] | None:
+        """What PyTorch saves in this call, if the record says."""
+        if self.saves is None:
+            return None
+        if self.saves is CROSSWISE:
+            pair = tensors_in(args[:2])
+            return [x for x, y in zip(pair, reversed(pair)) if y.requires_grad and len(pair) == 2]
+        named = {**dict(zip(self.parameters, args)), **kwargs, "result": results}
+        return tensors_in(map(named.get, self.saves))

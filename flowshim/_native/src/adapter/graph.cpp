@@ -1,0 +1,125 @@
+#include "graph.h"
+
+#include "../kernels/kernels.h"
+#include "convert.h"
+#include "oneflow/core/framework/tensor.h"
+
+namespace flowshim {
+namespace {
+
+using of::Maybe;
+using of::one::TensorTuple;
+
+// Tells our nodes from OneFlow's, and owns our part.
+struct Status {
+  std::shared_ptr<Derivative> derivative;
+  bool operator()() const { return derivative->is_dropped_after_use; }
+};
+
+Handle allocated(Handle gradient) {
+  auto zeros = std::dynamic_pointer_cast<of::one::StaticZerosTensor>(gradient);
+  return zeros ? zeros->AsLocalTensor().GetPtrOrThrow() : gradient;
+}
+
+}  // namespace
+
+void add_node(const char* name, std::unique_ptr<Derivative> derivative, const List<const Handle*>& inputs,
+              const List<const Handle*>& outputs) {
+  static const Handle& absent = *new Handle(Tensor::empty({}).handle);
+  TensorTuple sources, results;
+  for (const Handle* input : inputs) sources.push_back(*input ? *input : absent);
+  for (const Handle* output : outputs) {
+    auto meta = (*output)->mut_autograd_meta();
+    meta->set_requires_grad(true);
+    meta->set_is_leaf(false);
+    results.push_back(*output);
+  }
+  Derivative* ours = derivative.get();
+  auto function = std::make_shared<of::one::BackwardFunction>();
+  function->status = Status{std::move(derivative)};
+  Node* node = of::one::GetThreadLocalAutogradEngine()->AddNode(name, function, sources, &results).GetPtrOrThrow().get();
+  function->body = [ours, node](const TensorTuple& gradients, TensorTuple* results, bool create_graph) {
+    GradMode mode(create_graph);
+    Turn turn;
+    turn.node = node;
+    for (const Handle& gradient : gradients) turn.gradients.push_back(allocated(gradient));
+    for (const auto& input : node->inputs) turn.needed.push_back(input != nullptr);
+    turn.results.resize(node->inputs.size());
+    ours->run_for_oneflow(turn);
+    std::move(turn.results.begin(), turn.results.end(), results->begin());
+    return Maybe<void>::Ok();
+  };
+}
+
+Derivative* derivative_of(const Node& node) {
+  const Status* status = node.function ? node.function->status.target<Status>() : nullptr;
+  return status ? status->derivative.get() : nullptr;
+}
+
+void append_edges(const Node& node, List<Edge>* edges) {
+  auto next = node.next.begin();
+  for (const auto& input : node.inputs) {
+    Edge& edge = edges->emplace_back();
+    if (!input || !(edge.node = next++->get())) continue;
+    const auto& outputs = edge.node->outputs;
+    edge.output = (std::find(outputs.begin(), outputs.end(), input) - outputs.begin()) % outputs.size();
+  }
+}
+
+int output_count(const Node& node) { return node.outputs.size(); }
+const char* name_of(const Node& node) { return node.name.c_str(); }
+bool was_dropped(const Node& node) { return !node.function; }
+void drop_after_use(Node& node) { node.ReleaseData(); }
+
+bool has_hooks(const Node& node) {
+  return std::any_of(node.outputs.begin(), node.outputs.end(), [](const auto& output) {
+    return !output->hooks().empty() || !output->post_grad_accumulation_hooks().empty();
+  });
+}
+
+void run_stock_node(Turn& turn) {
+  const Node& node = *turn.node;
+  TensorTuple gradients(node.outputs.size()), results(node.inputs.size());
+  for (size_t i = 0; i < gradients.size(); ++i) {
+    gradients[i] = turn.gradients[i];
+    if (!gradients[i] && node.outputs[i]->requires_grad()) gradients[i] = node.output_infos[i].zeros().GetPtrOrThrow();
+  }
+  auto function = node.function;
+  function->body(gradients, &results, grad_enabled()).GetOrThrow();
+  for (size_t i = 0; i < std::min(results.size(), turn.results.size()); ++i) turn.results[i] = allocated(results[i]);
+}
+
+Tensor zeros_for_output(const Node& node, int output) {
+  return Tensor(node.output_infos[output].zeros().GetPtrOrThrow());
+}
+
+bool fits_output(const Node& node, int output, const Tensor& gradient) {
+  const auto& info = node.output_infos[output];
+  return gradient.dtype != DType::kOther && gradient.dtype == dtype_of(info.dtype_->data_type()) &&
+         std::equal(gradient.shape.begin(), gradient.shape.end(), info.shape_->begin(), info.shape_->end()) &&
+         info.device_.has_value() && info.device_.value_or(of::Symbol<of::Device>())->enum_type() == of::kCPU;
+}
+
+Handle* gradient_of_leaf(Node& node) { return node.inputs.empty() ? &node.outputs[0]->acc_grad_ : nullptr; }
+bool leaf_is_frozen(const Node& node) { return !node.outputs[0]->requires_grad(); }
+
+Place::Place(const Tensor& tensor) {
+  if (!tensor.requires_grad) return;
+  // A leaf gets its node when it is first used, which is about to happen.
+  if (!tensor.handle->grad_fn_node()) of::one::AddAccumulateFunctionNode(tensor.handle).GetOrThrow();
+  node_ = tensor.handle->mut_grad_fn_node();
+  output_ = tensor.handle->get_grad_fn_output_index();
+}
+
+Tensor Place::put(const Tensor& values) const {
+  Tensor tensor = values.detached();
+  if (auto node = node_.lock()) {
+    tensor.handle->set_autograd_meta(node->outputs[output_]);
+    tensor.handle->set_grad_fn_node(node);
+    tensor.handle->set_grad_fn_output_index(output_);
+    tensor.requires_grad = node->outputs[output_]->requires_grad();
+  }
+  return tensor;
+}
+
+}  // namespace flowshim

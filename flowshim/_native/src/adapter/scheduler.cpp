@@ -1,0 +1,193 @@
+// Runs OneFlow's CPU ops on the thread that issues them. All else (GPUs, ranks, nn.Graph) goes to its scheduler as
+// ever. The two meet only in memory that both touch, and there the issuing thread waits.
+#include <dlfcn.h>
+#include <pthread.h>
+
+#include <atomic>
+#include <cstring>
+#include <mutex>
+#include <optional>
+#include <unordered_map>
+
+#include "../kernels/runtime.h"
+#include "adapter.h"
+#include "convert.h"
+#include "oneflow/core/vm/vm_sync.h"
+#include "oneflow/core/vm_layout.h"
+#include "tensor.h"
+
+#define RECEIVE                                                                                                       \
+  "_ZN7oneflow14VirtualMachine7ReceiveEPNS_9intrusive4ListINS1_14PtrStructFieldINS_2vm11InstructionENS1_8ListHookEXa" \
+  "dL_ZNS5_22main_instruction_hook_EEEEEEE"
+#define IS_FORKED "_ZN7oneflow12pthread_fork18IsForkedSubProcessEv"
+#define ALLOCATE_BLOB "_ZN7oneflow2vm15EagerBlobObject25TryAllocateBlobBodyMemoryEPNS0_9AllocatorE"
+
+namespace flowshim {
+
+using of::Maybe;
+Maybe<void> stock_receive(of::VirtualMachine*, of::vm::Link*) asm(RECEIVE);
+bool is_forked() asm(IS_FORKED);
+Maybe<bool> stock_allocate_blob(of::vm::EagerBlobObject*, of::vm::Allocator*) asm(ALLOCATE_BLOB);
+extern "C" int PyGILState_Check();
+extern of::VirtualMachine* machine asm("_ZZN7oneflow9SingletonINS_14VirtualMachineEvE7GetPPtrEvE3ptr");
+
+namespace {
+
+using of::vm::Instruction;
+using of::vm::Link;
+
+// The memory that instructions on the scheduler may still touch from the host.
+class InFlight {
+ public:
+  bool has(const void* dependence) {
+    if (count_ == 0) return false;
+    std::lock_guard<std::mutex> lock(mutex);
+    return tickets_.count(dependence);
+  }
+  void add(const List<const void*>& dependences) {
+    std::lock_guard<std::mutex> lock(mutex);
+    for (const void* dependence : dependences) tickets_[dependence] = ++last_ticket_;
+    count_ = tickets_.size();
+  }
+  void remove(const void* dependence) {
+    if (count_ == 0) return;
+    std::lock_guard<std::mutex> lock(mutex);
+    tickets_.erase(dependence);
+    count_ = tickets_.size();
+  }
+  // Other threads may add more during the wait.
+  void drain() {
+    uint64_t covered = last_ticket_;
+    of::vm::CurrentRankSync().GetOrThrow();
+    std::lock_guard<std::mutex> lock(mutex);
+    for (auto entry = tickets_.begin(); entry != tickets_.end();)
+      entry = entry->second <= covered ? tickets_.erase(entry) : std::next(entry);
+    count_ = tickets_.size();
+  }
+
+  std::mutex mutex;
+
+ private:
+  std::unordered_map<const void*, uint64_t> tickets_;
+  std::atomic<uint64_t> last_ticket_{0};
+  std::atomic<size_t> count_{0};
+};
+
+InFlight& in_flight = *new InFlight;  // never destroyed: tensors outlive static destructors
+auto& host_turn = *new std::recursive_mutex;  // OneFlow's CPU stream expects one kernel at a time
+const of::vm::Stream* host_stream;
+of::vm::Allocator* stock_host_allocator;
+bool runs_inline;
+thread_local bool asks_for_inline = false;
+thread_local std::optional<LongWork>* inline_work = nullptr;
+
+template <class F>
+void for_dependences(const Instruction& instruction, F&& f) {
+  for (const void* dependence : instruction.policy->reads()) f(dependence);
+  for (const void* dependence : instruction.policy->writes()) f(dependence);
+}
+
+template <class F>
+void for_instructions(Link* list, F&& f) {
+  for (Link* link = list->next; link != list; link = link->next) f(*static_cast<Instruction*>(link));
+}
+
+bool is_release(const Instruction& instruction) {
+  return std::strstr(typeid(*instruction.policy).name(), "ReleaseTensor");
+}
+
+Maybe<void> hand_over(of::VirtualMachine* vm, Link* list) {
+  List<const void*> touched;
+  for_instructions(list, [&](const Instruction& instruction) {
+    const of::vm::Stream& stream = *instruction.stream;
+    if (is_release(instruction)) {
+      for_dependences(instruction, [](const void* dependence) { in_flight.remove(dependence); });
+    } else if (stream.device->enum_type() == of::kCPU || stream.type != of::StreamType::kCompute) {
+      for_dependences(instruction, [&](const void* dependence) { touched.push_back(dependence); });
+    }
+  });
+  if (touched.empty()) return stock_receive(vm, list);
+  // Twice, because a full queue lets another thread drain the scheduler before these instructions are on it.
+  in_flight.add(touched);
+  Maybe<void> outcome = stock_receive(vm, list);
+  in_flight.add(touched);
+  return outcome;
+}
+
+Maybe<void> run_here(of::VirtualMachine* vm, Link* list) {
+  std::unique_lock<std::recursive_mutex> turn(host_turn, std::try_to_lock);
+  if (!turn) {
+    LongWork waiting(INT64_MAX);
+    turn.lock();
+  }
+  struct Work {
+    std::optional<LongWork> unlocked;
+    std::optional<LongWork>* outer = std::exchange(inline_work, &unlocked);
+    ~Work() { inline_work = outer; }
+  } work;
+  asks_for_inline = true;
+  return stock_receive(vm, list);
+}
+
+Maybe<void> receive(of::VirtualMachine* vm, Link* list) {
+  if (is_forked()) return stock_receive(vm, list);
+  bool is_for_host = runs_inline && (inline_work || PyGILState_Check()), must_wait = false;
+  for_instructions(list, [&](const Instruction& instruction) {
+    is_for_host &= instruction.stream == host_stream;
+    if (!is_for_host) return;
+    for_dependences(instruction, [&](const void* dependence) {
+      if (!in_flight.has(dependence)) return;
+      if (is_release(instruction)) is_for_host = false;  // nobody will look at that memory again
+      must_wait = true;
+    });
+  });
+  if (!is_for_host) return hand_over(vm, list);
+  if (must_wait) in_flight.drain();
+  return run_here(vm, list);
+}
+
+// OneFlow runs a list on the spot if this says that the process was forked. It says so once, to one thread.
+bool claims_to_be_forked() { return std::exchange(asks_for_inline, false) || is_forked(); }
+
+// OneFlow's own never gives memory back.
+struct HostAllocator final : of::vm::Allocator {
+  Maybe<void> Allocate(char** memory, size_t bytes) override {
+    try {
+      *memory = static_cast<char*>(allocate(bytes));
+    } catch (const std::bad_alloc&) {
+      return of::Error::OutOfMemoryError() << "not enough memory for " << bytes << " bytes";
+    }
+    // The size of its result is all that is known here of how long a kernel will take.
+    if (inline_work && !*inline_work && LongWork::is_long(bytes)) inline_work->emplace(bytes);
+    return Maybe<void>::Ok();
+  }
+  void Deallocate(char* memory, size_t bytes) override { release(memory, bytes); }
+  void DeviceReset() override {}
+};
+
+Maybe<bool> allocate_blob(of::vm::EagerBlobObject* blob, of::vm::Allocator* allocator) {
+  static auto* ours = new HostAllocator;
+  return stock_allocate_blob(blob, allocator == stock_host_allocator ? ours : allocator);
+}
+
+}  // namespace
+
+void wait_for_scheduler(const void* dependence) {
+  if (in_flight.has(dependence) && !is_forked()) in_flight.drain();
+}
+
+void forget_dependence(const void* dependence) { in_flight.remove(dependence); }
+
+void take_over_host_stream(bool inline_wanted) {
+  auto cpu = of::Device::New("cpu").GetOrThrow();
+  host_stream = machine->GetVmStream(of::GetDefaultStreamByDevice(cpu).GetOrThrow()).GetOrThrow();
+  stock_host_allocator = host_stream->policy->allocator();
+  runs_inline = inline_wanted;
+  // OneFlow's own handler, which waits for the scheduler, was registered earlier and so runs later: no lock is taken.
+  pthread_atfork(nullptr, nullptr, [] { new (&in_flight) InFlight; });
+  intercept(IS_FORKED, reinterpret_cast<void*>(claims_to_be_forked));
+  intercept(ALLOCATE_BLOB, reinterpret_cast<void*>(allocate_blob));
+  intercept(RECEIVE, reinterpret_cast<void*>(receive));
+}
+
+}  // namespace flowshim

@@ -1,0 +1,147 @@
+#include "core.h"
+
+#include <structmember.h>
+
+#include <algorithm>
+
+namespace flowshim::core {
+
+Objects objects;
+
+namespace {
+
+// One of a Python class's __slots__. Unset and None both read as null.
+class Slot {
+ public:
+  Slot() {}
+  Slot(PyObject* owner, const char* name)
+      : offset_(reinterpret_cast<PyMemberDescrObject*>(Object(PyObject_GetAttrString(owner, name)).get())
+                    ->d_member->offset) {}
+  PyObject* operator()(PyObject* object) const {
+    PyObject* value = object ? place(object) : nullptr;
+    return value == Py_None ? nullptr : value;
+  }
+  void set(PyObject* object, PyObject* value) const { Py_XSETREF(place(object), Py_XNewRef(value)); }
+
+ private:
+  PyObject*& place(PyObject* object) const {
+    return *reinterpret_cast<PyObject**>(reinterpret_cast<char*>(object) + offset_);
+  }
+  Py_ssize_t offset_ = 0;
+};
+
+PyObject *tensor_class, *parameter_class, *state_class, *memory_class, *dtypes, *context;
+PyObject *python_catch_up, *python_before_write, *python_add_untracked_view;
+Slot state, memory, counter, base, epoch, seen, sealed;  // of a tensor, and of its state
+Slot version, readers, shared, extent, read_only;                // of a memory
+
+Object blank(PyObject* kind) {
+  auto* type = reinterpret_cast<PyTypeObject*>(kind);
+  return Object(type->tp_alloc(type, 0));
+}
+
+PyObject* new_state(PyObject* tensor, PyObject* its_memory, PyObject* its_counter) {
+  Object made = blank(state_class);
+  memory.set(made, its_memory), counter.set(made, its_counter);
+  state.set(tensor, made);
+  return made;
+}
+
+PyObject* state_of(PyObject* tensor) {
+  if (PyObject* found = state(tensor)) return found;
+  Object fresh = blank(memory_class);
+  return new_state(tensor, fresh, fresh);
+}
+
+PyObject* base_of(PyObject* tensor) {
+  PyObject* found = base(state(tensor));
+  return found && memory(state(found)) == memory(state(tensor)) ? found : tensor;
+}
+
+PyObject* setting(PyObject* name) {
+  thread_local Held settings;
+  if (!settings) settings = Object(PyObject_GetAttrString(context, "__dict__"));
+  return PyDict_GetItem(settings, name);
+}
+
+}  // namespace
+
+void connect(PyObject* named) {
+  auto get = [named](const char* name) { return Object(PyMapping_GetItemString(named, name)).release(); };
+  objects = {get("generator"),      get("sequence"),    get("accumulating"), get("save_for_kernel"),
+             get("raise_modified"), get("raise_freed"), get("replay"),       get("arranged")};
+  tensor_class = get("Tensor"), parameter_class = get("Parameter");
+  state_class = get("TensorState"), memory_class = get("Memory");
+  dtypes = get("dtypes"), context = get("context");
+  python_catch_up = get("catch_up"), python_before_write = get("before_write");
+  python_add_untracked_view = get("add_untracked_view");
+  state = {tensor_class, "_state"};
+  memory = {state_class, "memory"}, counter = {state_class, "counter"}, base = {state_class, "base"};
+  epoch = {state_class, "epoch"}, seen = {state_class, "seen"}, sealed = {state_class, "sealed"};
+  version = {memory_class, "version"}, readers = {memory_class, "readers"};
+  shared = {memory_class, "shared"}, extent = {memory_class, "extent"}, read_only = {memory_class, "read_only"};
+}
+
+bool is_plain_tensor(PyObject* object) {
+  auto* type = reinterpret_cast<PyObject*>(Py_TYPE(object));
+  return type == tensor_class || type == parameter_class;
+}
+
+DType dtype_named(PyObject* dtype) {
+  PyObject** known = PySequence_Fast_ITEMS(dtypes);  // in the order of DType
+  return static_cast<DType>(std::find(known, known + static_cast<int>(DType::kOther), dtype) - known);
+}
+
+bool has_modes() {
+  return PyDict_GET_SIZE(setting(NAME("autocast"))) > 0 || PyTuple_GET_SIZE(setting(NAME("function_modes"))) > 0;
+}
+
+bool is_inside_op() { return setting(NAME("saves")) != Py_None; }
+bool has_saved_tensor_hooks() { return setting(NAME("saved_tensor_hooks")) != Py_None; }
+
+Sharing sharing_of(PyObject* tensor) {
+  PyObject* own = state_of(tensor);
+  return {Object::borrow(memory(own)), Object::borrow(counter(own))};
+}
+
+int64_t version_of(PyObject* its_counter) { return version(its_counter) ? PyLong_AsLongLong(version(its_counter)) : 0; }
+
+void share(PyObject* fresh, const Sharing& sharing) { new_state(fresh, sharing.memory, sharing.counter); }
+
+void add_alias(PyObject* alias, PyObject* source, bool is_visible) {
+  PyObject* theirs = state_of(source);
+  new_state(alias, memory(theirs), counter(theirs));
+  if (!is_visible || shared(memory(theirs))) return;
+  shared.set(memory(theirs), Py_True);
+  extent.set(memory(theirs), Object(PyLong_FromLongLong(Tensor::from_python(source).end_in_storage())));
+}
+
+void add_view(PyObject* view, PyObject* source) {
+  if (requires_grad(handle_of(source)) && !requires_grad(handle_of(view))) {
+    invoke(python_add_untracked_view, view, source);
+    return;
+  }
+  add_alias(view, source, true);
+  PyObject *own = state(view), *its_base = base_of(source);
+  base.set(own, its_base), seen.set(own, epoch(state(its_base))), sealed.set(own, sealed(state(source)));
+}
+
+void catch_up(PyObject* tensor) {
+  PyObject* own = state(tensor);
+  if (PyObject* its_base = base(own); its_base && seen(own) != epoch(state(its_base))) invoke(python_catch_up, tensor);
+}
+
+bool prepare_overwrite(PyObject* tensor) {
+  if (grad_enabled() && (sealed(state(tensor)) || requires_grad(handle_of(base_of(tensor))))) return false;
+  PyObject* own = memory(state(tensor));
+  if (read_only(own)) return false;
+  if (readers(own)) invoke(python_before_write, tensor);
+  return true;
+}
+
+void note_write(PyObject* tensor) {
+  PyObject* own = counter(state_of(tensor));
+  version.set(own, Object(PyLong_FromLongLong(version_of(own) + 1)));
+}
+
+}  // namespace flowshim::core

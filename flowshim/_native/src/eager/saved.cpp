@@ -1,0 +1,184 @@
+#include "saved.h"
+
+#include <algorithm>
+
+#include "core.h"
+#include "ops.h"
+
+namespace flowshim {
+
+// The tensor is in `twin`, or else Python keeps it: with hooks, and where it has to outlast a write.
+struct Saved::Slot {
+  Identity identity;
+  Place place;
+  Handle twin;
+  Dims shape;
+  DType dtype;
+  bool was_contiguous;
+  const char* op = nullptr;
+  core::Sharing sharing;
+  int64_t version = 0;
+  Held in_python;
+};
+
+namespace {
+
+thread_local List<std::weak_ptr<Saved::Slot>> unsettled;
+thread_local size_t first_unsettled = 0;  // of the innermost Saves
+
+// What the running node has read through Python. Kernels point into these.
+struct Reads {
+  List<std::pair<const Saved::Slot*, Object>> tensors;
+  Reads* outer;
+  static thread_local Reads* current;
+  Reads() : outer(std::exchange(current, this)) {}
+  ~Reads() { current = outer; }
+};
+thread_local Reads* Reads::current = nullptr;
+
+Tensor checked(const Saved::Slot& slot, const Tensor& values) {
+  if (values.dtype != slot.dtype || values.shape != slot.shape)
+    throw std::runtime_error("a tensor that was saved for the backward pass now has another size, dtype or device");
+  return slot.was_contiguous ? dense(values) : values;
+}
+
+PyObject* source_of(const Saved::Slot& slot, const List<PyObject*>& tensors) {
+  PyObject* found = nullptr;
+  for (PyObject* tensor : tensors) {
+    Identity identity = identity_of(handle_of(tensor));
+    if (identity.tensor == slot.identity.tensor) return tensor;
+    if (!found && identity.storage == slot.identity.storage) found = tensor;
+  }
+  return found;
+}
+
+struct Kernel final : Derivative {
+  std::function<void(Backward&)> backward;
+  Saved output;
+
+  void run(Turn& turn) override {
+    Reads reads;
+    Saves saves;
+    Backward pass(turn, output);
+    backward(pass);
+    if (saves.empty()) return;
+    List<PyObject*> visible;
+    for (const auto& [slot, tensor] : reads.tensors) visible.push_back(tensor);
+    saves.settle("a backward pass", visible, nullptr);
+  }
+
+  void run_for_oneflow(Turn& turn) override try { run(turn); } catch (const PythonError&) {
+    throw taken_python_error();
+  }
+};
+
+}  // namespace
+
+Saved::Saved(const Tensor& tensor, bool is_output) {
+  if (!tensor) return;
+  Identity identity = identity_of(tensor.handle);
+  for (size_t i = first_unsettled; i < unsettled.size(); ++i) {
+    if (!is_output && (slot_ = unsettled[i].lock()) && slot_->identity.tensor == identity.tensor) return;
+  }
+  // PyTorch's graph follows an input when its `.data` is assigned, but not an output.
+  if (is_output) identity.tensor = nullptr;  // its address may be used again
+  Handle twin = is_output ? tensor.detached().handle : tensor.twin();
+  slot_ = std::make_shared<Slot>(
+      Slot{identity, Place(tensor), twin, tensor.shape, tensor.dtype, tensor.is_contiguous()});
+  unsettled.push_back(slot_);
+}
+
+Tensor Saved::get() const {
+  if (!slot_) return Tensor();
+  const Slot& slot = *slot_;
+  if (slot.sharing.counter && core::version_of(slot.sharing.counter) != slot.version)
+    invoke(core::objects.raise_modified, Object(PyUnicode_FromString(slot.op)));
+  Reads* reads = Reads::current;
+  bool is_recorded = reads && grad_enabled();
+  if (slot.twin && !is_recorded) {
+    Tensor tensor(slot.twin);
+    if (!reads || (tensor.is_contiguous() || !slot.was_contiguous)) return checked(slot, tensor);
+  }
+  for (const auto& [earlier, tensor] : reads->tensors) {
+    if (earlier == &slot) return Tensor::from_python(tensor);
+  }
+  Object source = slot.twin ? Object() : Object(PyObject_CallMethodNoArgs(slot.in_python, NAME("values")));
+  Tensor values = slot.twin ? Tensor(slot.twin) : Tensor::from_python(source), usable = checked(slot, values);
+  Tensor tensor = is_recorded ? slot.place.put(usable) : usable.detached();
+  Object object(tensor.to_python());
+  if (usable.data == values.data && source) core::add_alias(object, source, false);
+  if (usable.data == values.data && slot.sharing.memory) core::share(object, slot.sharing);
+  reads->tensors.emplace_back(&slot, object);
+  return tensor;
+}
+
+Saves::Saves() : first_(unsettled.size()), outer_first_(std::exchange(first_unsettled, first_)) {}
+
+Saves::~Saves() {
+  unsettled.resize(first_);
+  first_unsettled = outer_first_;
+}
+
+bool Saves::empty() const { return unsettled.size() == first_; }
+
+void Saves::settle(const char* op, const List<PyObject*>& visible, const List<PyObject*>* declared) {
+  bool has_hooks = core::has_saved_tensor_hooks(), is_plain = !has_hooks && !core::is_inside_op();
+  for (size_t i = first_; i < unsettled.size(); ++i) {
+    std::shared_ptr<Saved::Slot> slot = unsettled[i].lock();
+    if (!slot) continue;
+    PyObject* source = source_of(*slot, visible);
+    bool is_declared = source && declared && source_of(*slot, *declared);
+    if (is_declared && is_plain) {
+      slot->op = op;
+      slot->sharing = core::sharing_of(source);
+      slot->version = core::version_of(slot->sharing.counter);
+    } else if (source || has_hooks) {
+      Object values(Tensor(slot->twin).detached().to_python());
+      slot->in_python = invoke(core::objects.save_for_kernel, Object(PyUnicode_FromString(op)), values,
+                               source ? source : Py_None, !declared ? Py_None : is_declared ? Py_True : Py_False);
+      slot->twin.reset();
+    }
+  }
+}
+
+Tensor Backward::grad(int output) const {
+  if (!turn_.gradients[output]) return zeros_for_output(*turn_.node, output);
+  Tensor grad(turn_.gradients[output]);
+  if (fits_output(*turn_.node, output, grad)) return grad;
+  throw std::runtime_error(std::string(name_of(*turn_.node)) +
+                           " was given a gradient whose device, dtype or shape is not its output's");
+}
+
+void Backward::set(int input, const Tensor& grad) {
+  if (needs(input)) turn_.results[input] = grad.handle;
+}
+
+Tensor Backward::accumulator(int input, const Dims& shape) {
+  if (Tensor earlier = turn_.take_partial_sum(input)) return earlier;
+  Tensor zeros = Tensor::empty(shape);
+  kernels::zero(zeros.data, zeros.numel() * sizeof(float));
+  return zeros;
+}
+
+bool is_in_backward() { return Reads::current; }
+
+OutsideBackward::OutsideBackward() : outer_(std::exchange(Reads::current, nullptr)) {}
+OutsideBackward::~OutsideBackward() { Reads::current = static_cast<Reads*>(outer_); }
+
+int64_t next_sequence_number() { return PyLong_AsLongLong(Object(PyIter_Next(core::objects.sequence))); }
+
+void record(const char* name, Keeps keeps, const List<const Tensor*>& inputs, const List<Tensor*>& outputs,
+            std::function<void(Backward&)> backward) {
+  auto owned = std::make_unique<Kernel>();
+  Kernel& kernel = *owned;
+  kernel.backward = std::move(backward);
+  kernel.sequence = next_sequence_number();
+  kernel.is_dropped_after_use = keeps != Keeps::kNothing;
+  List<const Handle*> sources, results;
+  for (const Tensor* input : inputs) sources.push_back(&input->handle);
+  for (Tensor* output : outputs) results.push_back(&output->handle), output->requires_grad = true;
+  add_node(name, std::move(owned), sources, results);
+  if (keeps == Keeps::kOutput) kernel.output = Saved(*outputs[0], true);
+}
+
+}  // namespace flowshim

@@ -1,0 +1,43 @@
+"""Convolution, pooling and sampling, of batches that are not empty. There is one setting for each spatial dimension."""
+
+from collections.abc import Sequence
+
+from .._backend import C
+from .._core.tensor import Tensor
+from .define import by_oneflow
+
+Ints = Sequence[int]
+
+
+def conv(input: Tensor, weight: Tensor, stride: Ints, padding: Ints, dilation: Ints, groups: int) -> Tensor:
+    kernel = getattr(C, f"conv{len(stride)}d")
+    return by_oneflow("convolution", lambda x, w: kernel(x, w, None, stride, padding, dilation, groups), input, weight)
+
+
+def deconv(
+    input: Tensor, weight: Tensor, stride: Ints, padding: Ints, extra: Ints, dilation: Ints, groups: int
+) -> Tensor:
+    kernel = getattr(C, f"deconv{len(stride)}d")
+    return by_oneflow(
+        "convolution", lambda x, w: kernel(x, w, None, stride, padding, extra, groups, dilation), input, weight
+    )
+
+
+def max_pool(
+    input: Tensor, size: Ints, stride: Ints, padding: Ints, dilation: Ints, ceil_mode: bool
+) -> tuple[Tensor, ...]:
+    kernel = getattr(C, f"max_pool{len(size)}d")
+    return tuple(by_oneflow("max_pool", lambda x: kernel(x, size, stride, padding, dilation, True, ceil_mode), input))
+
+
+def avg_pool(
+    input: Tensor, size: Ints, stride: Ints, padding: Ints, ceil_mode: bool, counts_padding: bool, divisor: int
+) -> Tensor:
+    kernel = getattr(C, f"avg_pool{len(size)}d")
+    return by_oneflow("avg_pool", lambda x: kernel(x, size, stride, padding, ceil_mode, counts_padding, divisor), input)
+
+
+def grid_sample(input: Tensor, grid: Tensor, mode: str, padding_mode: str, align_corners: bool) -> Tensor:
+    """OneFlow has no second derivative for it."""
+    options = {"interpolation_mode": mode, "padding_mode": padding_mode, "align_corners": align_corners}
+    return by_oneflow("grid_sampler", lambda x, at: C.grid_sample(x, at, **options), input, grid)
