@@ -6,13 +6,13 @@ from typing import Any
 
 import flowshim as fs
 from flowshim._core.errors import refuse
-from flowshim._core.tensor import BOOKKEEPING, Parameter, Tensor
+from flowshim._core.tensor import Parameter, Tensor
 from flowshim.serialization._storages import span
 
 
 def _with_attributes(tensor: Any, state: Any) -> Tensor:
     for part in state if isinstance(state, tuple) else (state,):
-        tensor.__dict__.update({name: value for name, value in (part or {}).items() if name not in BOOKKEEPING})
+        tensor.__dict__.update(part or {})
     return tensor
 
 
