@@ -46,10 +46,28 @@ def has_no_gaps(tensor: Tensor) -> bool:
 
 def is_channels_last(tensor: Tensor) -> bool:
     """Whether PyTorch takes its strides for that format. There may be gaps."""
-    shape = tensor.shape
-    if len(shape) not in (4, 5) or not tensor.numel() or views_are_copies(tensor):
+    if len(tensor.shape) not in (4, 5) or not tensor.numel() or views_are_copies(tensor):
         return False
-    strides = strides_of(tensor)
+    return _suggests_channels_last(tensor.shape, strides_of(tensor))
+
+
+def is_channels_last_with(tensor: Tensor, dim: int) -> bool:
+    """The same, after unsqueeze(dim)."""
+    if len(tensor.shape) not in (3, 4) or not tensor.numel() or views_are_copies(tensor):
+        return False
+    shape, strides = list(tensor.shape), list(strides_of(tensor))
+    strides.insert(dim, shape[dim] * strides[dim] if dim < len(shape) else 1)
+    shape.insert(dim, 1)
+    return _suggests_channels_last(shape, strides)
+
+
+def channels_last_strides_without(shape: Shape, dim: int) -> Strides:
+    """For a result that was computed with one more dimension, at `dim`."""
+    strides = channels_last_strides([*shape[:dim], 1, *shape[dim:]])
+    return strides[:dim] + strides[dim + 1 :]
+
+
+def _suggests_channels_last(shape: Shape, strides: Sequence[int]) -> bool:
     least = strides[1]
     for d in (1, *range(len(shape) - 1, 1, -1), 0):
         if not least or strides[d] < least or (d == 0 and least == strides[1]):
@@ -67,6 +85,12 @@ def pointwise(inputs: Sequence[Tensor], shape: Shape) -> Strides | None:
         if tensor.is_local and (missing := rank - len(tensor.shape)) >= 0:
             own = zip(strides_of(tensor), tensor.shape, tuple(shape)[missing:])
             operands.append([0] * missing + [step if size == full else 0 for step, size, full in own])
+    return ordered_by(operands, shape)
+
+
+def ordered_by(operands: Sequence[Sequence[int]], shape: Shape) -> Strides:
+    """As `pointwise`, from each operand's strides, which are 0 where it broadcasts."""
+    rank = len(shape)
 
     def compare(inner: int, outer: int) -> int:
         for steps in operands:
@@ -89,6 +113,19 @@ def pointwise(inputs: Sequence[Tensor], shape: Shape) -> Strides | None:
     return strides_in_order(shape, order)
 
 
+def pointwise_in(*positions: int) -> Rule:
+    """For an op that takes its inputs up in another order than that of its parameters."""
+    return lambda inputs, shape: pointwise([inputs[i] for i in positions if i < len(inputs)], shape)
+
+
+def order_of_input(inputs: Sequence[Tensor], shape: Shape) -> Strides | None:
+    """For a pointwise function of slices of the first input."""
+    first = inputs[0]
+    if is_dense(first) or len(first.shape) != len(shape) or views_are_copies(first):
+        return None
+    return ordered_by([strides_of(first)], shape)
+
+
 def like_input(inputs: Sequence[Tensor], shape: Shape) -> Strides | None:
     """preserve_format, for a result of the first input's shape."""
     first = inputs[0]
@@ -107,6 +144,14 @@ def _format_by(choose: Callable[[Sequence[Tensor]], bool]) -> Rule:
 format_of_input = _format_by(lambda inputs: is_channels_last(inputs[0]))
 format_of_input_or_weight = _format_by(lambda inputs: any(map(is_channels_last, inputs[:2])))
 format_of_all = _format_by(lambda inputs: all(map(is_channels_last, inputs)))
+
+
+def column_major(inputs: Sequence[Tensor], shape: Shape) -> Strides | None:
+    """As LAPACK leaves a matrix. A result with fewer dimensions than an input holds vectors or numbers."""
+    rank = len(shape)
+    if rank < 2 or any(len(tensor.shape) > rank for tensor in inputs):
+        return None
+    return strides_in_order(shape, [rank - 2, rank - 1, *range(rank - 3, -1, -1)])
 
 
 def contiguous(inputs: Sequence[Tensor], shape: Shape) -> Strides | None:

@@ -125,7 +125,7 @@ def threshold(input: Tensor, threshold: float, value: float) -> Tensor:
     return input.masked_fill(input <= (threshold if dtypes.is_float(input.dtype) else int(threshold)), value)
 
 
-@_activation(3, in_torch=True, underscore=True)
+@_activation(3, in_torch=True, underscore=True, layout=layouts.contiguous)
 def rrelu(
     input: Tensor, lower: float = 1 / 8, upper: float = 1 / 3, training: bool = False, generator: Any = None
 ) -> Tensor:
@@ -152,7 +152,7 @@ def softplus(input: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tenso
     return ops.where(linear, input, scaled.masked_fill(linear, 0).exp().log1p() / beta)
 
 
-@op(module=FUNCTIONAL, cast=FLOATS_ONLY, saves=("input",))
+@op(module=FUNCTIONAL, cast=FLOATS_ONLY, saves=("input",), layout=layouts.contiguous)
 def logsigmoid(input: Tensor) -> Tensor:
     plain = bare(input)
     return with_slopes(
@@ -190,7 +190,7 @@ def prelu(input: Tensor, weight: Tensor) -> Tensor:
     return ops.where(input > 0, input, input * slopes)
 
 
-@op(module=FUNCTIONAL, cast=widen_halves)
+@op(module=FUNCTIONAL, cast=widen_halves, layout=layouts.order_of_input)
 def glu(input: Tensor, dim: int = -1) -> Tensor:
     require(input.shape, "glu does not support scalars because halving size must be even")
     require(input.size(dim) % 2 == 0, f"Halving dimension must be even, but dimension {dim} is size {input.size(dim)}")

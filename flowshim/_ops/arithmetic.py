@@ -64,7 +64,7 @@ def sub(input: Operand, other: Operand, *, alpha: Number = 1) -> Tensor:
     return prims.sub(input, _scaled(other, alpha, dtype))
 
 
-@op(saves=())
+@op(saves=(), layout=layouts.pointwise_in(1, 0))
 def rsub(input: Tensor, other: Operand, *, alpha: Number = 1) -> Tensor:
     return sub(other, input, alpha=alpha)
 
@@ -137,7 +137,7 @@ def div(input: Operand, other: Operand, *, rounding_mode: str | None = None) -> 
 Tensor.__div__, Tensor.__rdiv__, Tensor.__idiv__ = Tensor.__truediv__, Tensor.__rtruediv__, Tensor.__itruediv__
 
 
-@op(method=True, inplace=True, operator="floordiv", saves=())
+@op(method=True, inplace=True, operator="floordiv", saves=(), layout=layouts.pointwise)
 def floor_divide(input: Operand, other: Operand) -> Tensor:
     return div(input, other, rounding_mode="floor")
 
@@ -193,7 +193,7 @@ def pow_op(input: Operand, exponent: Operand) -> Tensor:
     )
 
 
-@op(method=True, inplace=True)
+@op(method=True, inplace=True, layout=layouts.pointwise)
 def float_power(input: Operand, exponent: Operand) -> Tensor:
     return pow_op(*(x.double() if isinstance(x, Tensor) else float(x) for x in (input, exponent)))
 
@@ -212,7 +212,7 @@ def abs_op(input: Tensor) -> Tensor:
 Tensor.__neg__, Tensor.__abs__, Tensor.__pos__ = neg, abs_op, lambda self: self
 
 
-@op(method=True, inplace=True, saves=("input",))
+@op(method=True, inplace=True, saves=("input",), layout=layouts.pointwise)
 def square(input: Tensor) -> Tensor:
     return pow_op(input, 2)
 
@@ -293,12 +293,12 @@ def clamp(input: Operand, min: Operand = None, max: Operand = None) -> Tensor:
     return gated("clamp", value, input, lambda x: (x > min) & (x < max))
 
 
-@op(method=True, inplace=True, saves=("input",))
+@op(method=True, inplace=True, saves=("input",), layout=layouts.pointwise)
 def clamp_min(input: Tensor, min: Operand) -> Tensor:
     return clamp(input, min, None)
 
 
-@op(method=True, inplace=True, saves=("input",))
+@op(method=True, inplace=True, saves=("input",), layout=layouts.pointwise)
 def clamp_max(input: Tensor, max: Operand) -> Tensor:
     return clamp(input, None, max)
 
@@ -331,7 +331,7 @@ def atan2(input: Operand, other: Tensor) -> Tensor:
     )
 
 
-@op(method=True, inplace=True)
+@op(method=True, inplace=True, layout=layouts.pointwise)
 def ldexp(input: Tensor, other: Tensor) -> Tensor:
     dtype = dtypes.result_type(input, other)
     dtype = dtype if is_float(dtype) else state.default_dtype
@@ -378,7 +378,7 @@ def heaviside(input: Operand, values: Tensor) -> Tensor:
     return ops.where(input == 0, bare(values), cast(input > 0, input.dtype))
 
 
-@op(method=True, inplace=True, host=True)
+@op(method=True, inplace=True, host=True, layout=layouts.pointwise)
 def nextafter(input: Tensor, other: Tensor) -> Tensor:
 
     dtype = dtypes.result_type(input, other)

@@ -2,16 +2,34 @@
 
 import math
 
-from .._core import dtypes
+from .._core import dtypes, layouts
 from .._core.declare import FUNCTIONAL, F, op, ops
 from .._core.errors import require
-from .._core.primitives import counting
+from .._core.primitives import counting, is_dense
 from .._core.promotion import widen_halves
 from .._core.tensor import Tensor
-from .common import INF
+from .common import INF, arranged_by
+
+_SAVES = ("query", "key", "value")
 
 
-@op(module=FUNCTIONAL, cast=widen_halves, autocast="lower", saves=("query", "key", "value"))
+def _has_fused_kernel(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, enable_gqa: bool) -> bool:
+    """Whether PyTorch would run it. Only that kernel lays the result out as the query is."""
+    rank = len(query.shape)
+    return (
+        rank in (3, 4)
+        and (mask is None or (not mask.requires_grad and len(mask.shape) in (2, rank)))
+        and all(
+            len(x.shape) == rank
+            and x.stride(-1) == 1
+            and (x.shape[:-3], x.shape[-1]) == (query.shape[:-3], query.shape[-1])
+            and (enable_gqa or x.shape[-3] == query.shape[-3])
+            for x in (query, key, value)
+        )
+    )
+
+
+@op(module=FUNCTIONAL, view=True, autocast="lower", saves=_SAVES)
 def scaled_dot_product_attention(
     query: Tensor,
     key: Tensor,
@@ -26,6 +44,23 @@ def scaled_dot_product_attention(
         min(len(x.shape) for x in (query, key, value)) >= 2,
         "Expected query, key, and value to all be at least 2 dimensional",
     )
+    result = _attended(query, key, value, attn_mask, dropout_p, is_causal, scale, enable_gqa)
+    if is_dense(query) or dropout_p or not _has_fused_kernel(query, key, value, attn_mask, enable_gqa):
+        return result
+    return arranged_by(layouts.like_input, [query], result)
+
+
+@op(hidden=True, cast=widen_halves, saves=_SAVES)
+def _attended(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attn_mask: Tensor | None,
+    dropout_p: float,
+    is_causal: bool,
+    scale: float | None,
+    enable_gqa: bool,
+) -> Tensor:
     if enable_gqa:
         require(
             all(query.shape[-3] % x.shape[-3] == 0 for x in (key, value)),

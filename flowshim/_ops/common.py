@@ -12,11 +12,19 @@ from .. import _prims as prims
 from .._core import dtypes
 from .._core.arrays import array_beside, to_array
 from .._core.declare import ops
+from .._core.dispatch import laid_out
+from .._core.layouts import Rule
 from .._core.primitives import bare, can_read, with_gradient
+from .._core.state import context
 from .._core.tensor import Tensor
 
 INF, NAN = math.inf, math.nan
 RETURN_TYPES: dict[str, type] = {}
+
+
+def arranged_by(rule: Rule, inputs: Sequence[Tensor], result: Tensor) -> Tensor:
+    """For an op with view=True whose rule depends on a setting, which a record's rule cannot see."""
+    return result if context.saves is not None else laid_out(result, rule(inputs, result.shape))
 
 
 def _show(self: Any) -> str:

@@ -102,7 +102,7 @@ def signbit(input: Tensor) -> Tensor:
     return (input < 0) | (1 / bare(input) == -INF) if is_float(input.dtype) else input < 0
 
 
-@op(method=True, saves=())
+@op(method=True, saves=(), layout=layouts.pointwise)
 def isclose(input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> Tensor:
     require(input.dtype is tensor_argument(other, "isclose").dtype, f"{input.dtype} did not match {other.dtype}")
     require(rtol >= 0 and atol >= 0, "rtol and atol must be greater than or equal to zero")
@@ -150,7 +150,15 @@ def where(condition: Tensor, input: Operand = None, other: Operand = None) -> An
     return cast(prims.where(spread(condition, bool_), *(spread(x, carrier(dtype)) for x in choices)), dtype)
 
 
-@op("where", function=False, method=True, hidden=True, module="torch.Tensor", saves=("condition",))
+@op(
+    "where",
+    function=False,
+    method=True,
+    hidden=True,
+    module="torch.Tensor",
+    saves=("condition",),
+    layout=layouts.pointwise_in(1, 0, 2),
+)
 def where_method(self: Tensor, condition: Tensor, other: Operand) -> Tensor:
     return where(condition, self, other)
 

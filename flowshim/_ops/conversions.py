@@ -169,7 +169,7 @@ def positive(input: Tensor) -> Tensor:
     return input
 
 
-@op(method=True, inplace=True, saves=())
+@op(method=True, inplace=True, saves=(), layout=layouts.like_input)
 def conj_physical(input: Tensor) -> Tensor:
     return input
 

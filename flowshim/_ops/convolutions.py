@@ -1,10 +1,11 @@
 """Convolutions. Each is checked and brought to one form, which `convolve` or `deconvolve` computes."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from .. import _prims as prims
 from .._core import dtypes, layouts
-from .._core.arguments import integer, repeated, tensor_argument
+from .._core.arguments import Shape, integer, repeated, tensor_argument
 from .._core.declare import op, ops
 from .._core.errors import require
 from .._core.primitives import hollow
@@ -16,7 +17,6 @@ CONVOLUTION: dict[str, Any] = {
     "cast": widen_halves_on_cpu,
     "autocast": "lower",
     "saves": ("input", "weight"),
-    "layout": layouts.format_of_input_or_weight,
 }
 Ints = list[int]
 
@@ -101,8 +101,25 @@ def _run(
     return (result if batch and rank > 1 else result.reshape(batch + shape)).to(dtype)
 
 
+def _layout(rank: int) -> layouts.Rule:
+    """PyTorch convolves a batch, and a sequence as a contiguous image of one row."""
+
+    def rule(inputs: Sequence[Tensor], shape: Shape) -> layouts.Strides | None:
+        input, weight = inputs[:2]
+        if rank == 1:
+            if not layouts.is_channels_last_with(weight, 2):
+                return None
+            return layouts.channels_last_strides_without([1, *shape][-3:], 2)[-len(shape) :]
+        if len(shape) == rank + 2:
+            return layouts.format_of_input_or_weight(inputs, shape)
+        is_last = layouts.is_channels_last_with(input, 0) or layouts.is_channels_last(weight)
+        return layouts.channels_last_strides_without(shape, 0) if is_last else None
+
+    return rule
+
+
 def _declare(rank: int) -> None:
-    @op(f"conv{rank}d", also=[f"F.conv{rank}d"], **CONVOLUTION)
+    @op(f"conv{rank}d", also=[f"F.conv{rank}d"], layout=_layout(rank), **CONVOLUTION)
     def conv(
         input: Tensor,
         weight: Tensor,
@@ -132,7 +149,7 @@ def _declare(rank: int) -> None:
             convolve, input, weight, bias, [channels, *size], [(stride, 1), (padding, 0), (dilation, 1)], groups
         )
 
-    @op(f"conv_transpose{rank}d", also=[f"F.conv_transpose{rank}d"], **CONVOLUTION)
+    @op(f"conv_transpose{rank}d", also=[f"F.conv_transpose{rank}d"], layout=_layout(rank), **CONVOLUTION)
     def conv_transpose(
         input: Tensor,
         weight: Tensor,

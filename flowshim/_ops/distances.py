@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .._core import dtypes
+from .._core import dtypes, layouts
 from .._core.arguments import Dims, axes, axis, integers, reduced_axes, tensor_argument
 from .._core.declare import FUNCTIONAL, LINALG, linalg, op, ops
 from .._core.errors import require
@@ -81,7 +81,7 @@ def dist(input: Any, other: Tensor, p: float = 2) -> Tensor:
     return vector_norm(input - other, p)
 
 
-@op(module=FUNCTIONAL, saves=("input",))
+@op(module=FUNCTIONAL, saves=("input",), layout=layouts.pointwise_in(0))
 def normalize(input: Tensor, p: float = 2.0, dim: Dims = 1, eps: float = 1e-12) -> Tensor:
     return input / norm(input, p, dim, True).clamp_min(eps)
 

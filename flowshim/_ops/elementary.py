@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .. import _prims as prims
-from .._core import dtypes
+from .._core import dtypes, layouts
 from .._core.declare import op, ops
 from .._core.dtypes import is_float
 from .._core.primitives import bare, cast, flat_result, with_gradient
@@ -109,7 +109,7 @@ def logit(input: Tensor, eps: float | None = None) -> Tensor:
     )  # fmt: skip
 
 
-@op(method=True, inplace=True)
+@op(method=True, inplace=True, layout=layouts.pointwise)
 def nan_to_num(
     input: Tensor, nan: float | None = 0.0, posinf: float | None = None, neginf: float | None = None
 ) -> Tensor:
@@ -124,7 +124,7 @@ def nan_to_num(
 _Frexp = named("frexp", "mantissa exponent")
 
 
-@op(method=True, host=True)
+@op(method=True, host=True, layout=layouts.pointwise)
 def frexp(input: Tensor) -> Any:
     mantissa, exponent = on_host(np.frexp, input)
     return _Frexp(

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._core import dtypes
+from .._core import dtypes, layouts
 from .._core.arrays import Array
 from .._core.declare import LINALG, linalg, op, ops
 from .._core.errors import LinAlgError, require
@@ -93,7 +93,7 @@ _Ldl, _LdlEx = named("linalg_ldl_factor", "LD pivots"), named("linalg_ldl_factor
 SINGULAR = "The diagonal element {} is zero, so the input matrix is singular."
 
 
-@op(**HOST)
+@op(layout=layouts.column_major, **HOST)
 def cholesky_ex(input: Tensor, *, upper: bool = False, check_errors: bool = False) -> Any:
     check_matrix(input, "linalg.cholesky", square=True)
     A = input.mT if upper else input
@@ -114,12 +114,12 @@ def cholesky_ex(input: Tensor, *, upper: bool = False, check_errors: bool = Fals
     return _Cholesky(L.mT if upper else L, info)
 
 
-@op(**HOST)
+@op(layout=layouts.column_major, **HOST)
 def cholesky(input: Tensor, *, upper: bool = False) -> Tensor:
     return cholesky_ex(input, upper=upper, check_errors=True).L
 
 
-@op("cholesky", method=True, host=True)
+@op("cholesky", method=True, host=True, layout=layouts.column_major)
 def old_cholesky(input: Tensor, upper: bool = False) -> Tensor:
     return cholesky(input, upper=upper)
 
@@ -130,7 +130,7 @@ def _over_gaps(top: Tensor, values: Tensor) -> Tensor:
     return top / gaps.masked_fill((identity_like(gaps) > 0) | ((top == 0) & (gaps == 0)), INF)
 
 
-@op(**HOST)
+@op(layout=layouts.column_major, **HOST)
 def eigh(input: Tensor, UPLO: str = "L") -> Any:
     check_matrix(input, "linalg.eigh", square=True)
     require(UPLO.upper() in ("L", "U"), f"Expected UPLO argument to be 'L' or 'U', but got {UPLO}")
@@ -187,7 +187,7 @@ def _svd_backward(of_u: Tensor, of_s: Tensor, of_vh: Tensor, U: Tensor, S: Tenso
     return gradient
 
 
-@op(**HOST)
+@op(layout=layouts.column_major, **HOST)
 def svd(A: Tensor, full_matrices: bool = True, *, driver: Any = None) -> Any:
     check_matrix(A, "linalg.svd")
     _require_finite(A, "linalg.svd")
@@ -200,7 +200,7 @@ def svdvals(A: Tensor, *, driver: Any = None) -> Tensor:
     return svd(A, False).S
 
 
-@op("svd", method=True, host=True)
+@op("svd", method=True, view=True, host=True)
 def old_svd(input: Tensor, some: bool = True, compute_uv: bool = True) -> Any:
     U, S, Vh = svd(input, not (some and compute_uv))
     return _OldSvd(U, S, Vh.mT) if compute_uv else _OldSvd(ops.zeros_like(U), S, ops.zeros_like(Vh))
@@ -261,7 +261,7 @@ def _qr_backward(of_q: Tensor, of_r: Tensor, Q: Tensor, R: Tensor) -> Tensor:
     return linalg.solve_triangular(R.mT, of_q + Q @ (inner + inner.tril(-1).mT), upper=False, left=False)
 
 
-@op(**HOST)
+@op(layout=layouts.column_major, **HOST)
 def qr(A: Tensor, mode: str = "reduced") -> Any:
     check_matrix(A, "linalg.qr")
     require(mode in ("reduced", "complete", "r"), f"qr received unrecognized mode '{mode}'")
@@ -270,12 +270,12 @@ def qr(A: Tensor, mode: str = "reduced") -> Any:
     return _Qr(A.new_empty(0) if mode == "r" else Q, R)
 
 
-@op("qr", method=True, host=True)
+@op("qr", method=True, host=True, layout=layouts.column_major)
 def old_qr(input: Tensor, some: bool = True) -> Any:
     return qr(input, "reduced" if some else "complete")
 
 
-@op(method=True, host=True)
+@op(method=True, host=True, layout=layouts.column_major)
 def geqrf(input: Tensor) -> Any:
     check_matrix(input, "geqrf")
     shape = input.shape[-2:]
@@ -291,7 +291,7 @@ def _reflected(reflectors: Tensor, tau: Tensor, other: Tensor, transpose: bool) 
     return other
 
 
-@op(module=LINALG, also=["torch.orgqr"], method=True)
+@op(module=LINALG, also=["torch.orgqr"], method=True, layout=layouts.column_major)
 def householder_product(input: Tensor, tau: Tensor) -> Tensor:
     check_matrix(input, "linalg.householder_product")
     require(
@@ -303,7 +303,7 @@ def householder_product(input: Tensor, tau: Tensor) -> Tensor:
     return product + hollow([], input, tau)  # joined to both, even with no reflector
 
 
-@op(method=True)
+@op(method=True, layout=layouts.column_major)
 def ormqr(input: Tensor, input2: Tensor, input3: Tensor, left: bool = True, transpose: bool = False) -> Tensor:
     return (
         _reflected(input, input2, input3, transpose) if left else _reflected(input, input2, input3.mT, not transpose).mT
@@ -329,7 +329,7 @@ def _lu_backward(gradient: Tensor, P: Tensor, L: Tensor, U: Tensor) -> Tensor:
     return P @ (ops.cat([of_square, of_below], -2) if below.numel() else ops.cat([of_square, of_beside], -1))
 
 
-@op(**HOST)
+@op(layout=layouts.column_major, **HOST)
 def lu_factor_ex(A: Tensor, *, pivot: bool = True, check_errors: bool = False) -> Any:
     check_matrix(A, "linalg.lu_factor")
     require(pivot, "linalg.lu_factor: LU without pivoting is not implemented on the CPU")
@@ -348,7 +348,7 @@ def lu_factor_ex(A: Tensor, *, pivot: bool = True, check_errors: bool = False) -
     return _LuFactorEx(packed, pivots, info)
 
 
-@op(**HOST)
+@op(layout=layouts.column_major, **HOST)
 def lu_factor(A: Tensor, *, pivot: bool = True) -> Any:
     return _LuFactor(*lu_factor_ex(A, pivot=pivot, check_errors=True)[:2])
 
@@ -380,12 +380,12 @@ def lu(A: Tensor, *, pivot: bool = True) -> Any:
     return lu_unpack(*lu_factor_ex(A, pivot=pivot)[:2])
 
 
-@op("lu", method=True, host=True)
+@op("lu", method=True, host=True, layout=layouts.column_major)
 def old_lu(A: Tensor, pivot: bool = True, get_infos: bool = False) -> Any:
     return tuple(lu_factor_ex(A, pivot=pivot, check_errors=False))[: 2 + get_infos]
 
 
-@op(**HOST)
+@op(layout=layouts.column_major, **HOST)
 def ldl_factor_ex(A: Tensor, *, hermitian: bool = False, check_errors: bool = False) -> Any:
     check_matrix(A, "linalg.ldl_factor", square=True)
     size = A.shape[-1]
@@ -397,6 +397,6 @@ def ldl_factor_ex(A: Tensor, *, hermitian: bool = False, check_errors: bool = Fa
     return _LdlEx(packed.tril(), pivots, info)
 
 
-@op(**HOST)
+@op(layout=layouts.column_major, **HOST)
 def ldl_factor(A: Tensor, *, hermitian: bool = False) -> Any:
     return _Ldl(*ldl_factor_ex(A, check_errors=True)[:2])

@@ -1,13 +1,14 @@
 """Reading and writing at positions that tensors of indices give."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from .. import _prims as prims
-from .._core import dtypes
-from .._core.arguments import Number, Operand, axis, integers, number, replaced, tensor_argument
+from .._core import dtypes, layouts
+from .._core.arguments import Number, Operand, Shape, axis, integers, number, replaced, tensor_argument
 from .._core.arrays import array_beside, to_array
 from .._core.declare import method, op, ops, update
 from .._core.errors import require
@@ -172,7 +173,7 @@ def index_copy_(self: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor
     )
 
 
-@op(method=True, inplace=True, saves=("index",))
+@op(method=True, inplace=True, saves=("index",), layout=layouts.like_input)
 def index_fill(input: Tensor, dim: int, index: Tensor, value: Operand) -> Tensor:
     rows, dim, index = _vector_index(input, dim, index, wraps=True)
     chosen = _put_rows(constant(0, index, [rows.shape[dim]]), index, ops.ones_like(index)) > 0
@@ -313,7 +314,7 @@ def take(input: Tensor, index: Tensor) -> Tensor:
     return take_rows(input.reshape(input.numel()), positions).reshape(index.shape)
 
 
-@op(method=True, inplace=True, saves=("index",))
+@op(method=True, inplace=True, saves=("index",), layout=layouts.like_input)
 def put(input: Tensor, index: Tensor, source: Tensor, accumulate: bool = False) -> Tensor:
     require(
         index.numel() == source.numel(),
@@ -356,7 +357,11 @@ def unravel_index(indices: Tensor, shape: Any) -> tuple[Any, ...]:
     return tuple(indices // max(math.prod(shape[d + 1 :]), 1) % max(shape[d], 1) for d in range(len(shape)))
 
 
-@op(method=True, saves=())
+def _by_coordinate(inputs: Sequence[Tensor], shape: Shape) -> layouts.Strides | None:
+    return layouts.strides_in_order(shape, [0, 1]) if len(shape) == 2 else None
+
+
+@op(method=True, saves=(), layout=_by_coordinate)
 def nonzero(input: Tensor, *, as_tuple: bool = False) -> Any:
     flat = true_positions(input)
     columns = (flat,) if len(input.shape) <= 1 else unravel_index(flat, input.shape)
@@ -365,7 +370,7 @@ def nonzero(input: Tensor, *, as_tuple: bool = False) -> Any:
     return ops.stack(columns, 1) if input.shape else constant(0, flat, [flat.numel(), 0])
 
 
-@op(method=True, saves=())
+@op(method=True, saves=(), layout=_by_coordinate)
 def argwhere(input: Tensor) -> Tensor:
     return nonzero(input)
 

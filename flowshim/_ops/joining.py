@@ -8,13 +8,14 @@ import numpy as np
 
 from .. import _prims as prims
 from .._core import dtypes, layouts
-from .._core.arguments import Dims, axes, axis, integers, replaced, sizes, tensor_argument
+from .._core.arguments import Dims, Shape, axes, axis, integers, replaced, sizes, tensor_argument
 from .._core.arrays import array_beside, to_array
 from .._core.declare import op, ops
 from .._core.errors import require
 from .._core.primitives import carried, cast, counting, hollow
 from .._core.tensor import Tensor
-from .common import common_dtype
+from .common import arranged_by, common_dtype
+from .conversions import FORMATS
 
 
 def _listed(tensors: Any, name: str) -> list[Tensor]:
@@ -49,7 +50,20 @@ def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     return result + hollow([], *left_out, dtype=dtype) if left_out else result
 
 
-@op(saves=())
+def _layout_of_stack(inputs: Sequence[Tensor], shape: Shape) -> layouts.Strides | None:
+    """A view of the parts, joined along an old dimension. If the shapes fit several, the first is taken."""
+    part = tuple(inputs[0].shape)
+    if len(part) not in (3, 4, 5):
+        return None
+    dim = next(d for d in range(len(shape)) if tuple(shape) == (*part[:d], len(inputs), *part[d:]))
+    if dim == len(part):
+        is_last = all(layouts.is_channels_last_with(tensor, dim) for tensor in inputs)
+        return layouts.channels_last_strides(shape) if is_last else None
+    joined = layouts.format_of_all(inputs, replaced(part, dim, len(inputs) * part[dim]))
+    return joined and (*joined[:dim], joined[dim] * part[dim], *joined[dim:])
+
+
+@op(saves=(), layout=_layout_of_stack)
 def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     tensors = _listed(tensors, "stack")
     for i, tensor in enumerate(tensors):
@@ -68,23 +82,23 @@ def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     return cat([tensor.unsqueeze(dim) for tensor in tensors], dim)
 
 
-@op(saves=())
+@op(saves=(), layout=layouts.format_of_all)
 def hstack(tensors: Sequence[Tensor]) -> Tensor:
     parts = ops.atleast_1d(_listed(tensors, "hstack"))
     return cat(parts, 0 if len(parts[0].shape) == 1 else 1)
 
 
-@op(also=["row_stack"], saves=())
+@op(also=["row_stack"], saves=(), layout=layouts.format_of_all)
 def vstack(tensors: Sequence[Tensor]) -> Tensor:
     return cat(ops.atleast_2d(_listed(tensors, "vstack")), 0)
 
 
-@op(saves=())
+@op(saves=(), layout=layouts.format_of_all)
 def dstack(tensors: Sequence[Tensor]) -> Tensor:
     return cat(ops.atleast_3d(_listed(tensors, "dstack")), 2)
 
 
-@op(saves=())
+@op(saves=(), layout=layouts.format_of_all)
 def column_stack(tensors: Sequence[Tensor]) -> Tensor:
     return cat([t.reshape(t.numel(), 1) if len(t.shape) < 2 else t for t in _listed(tensors, "column_stack")], 1)
 
@@ -149,25 +163,34 @@ def flip(input: Tensor, *along: Any, dims: Dims = None) -> Tensor:
     return cast(prims.flip(carried(input), dims), input.dtype)
 
 
-@op(method=True, saves=())
+@op(method=True, saves=(), layout=layouts.like_input)
 def fliplr(input: Tensor) -> Tensor:
     require(len(input.shape) >= 2, "Input must be >= 2-d.")
     return flip(input, 1)
 
 
-@op(method=True, saves=())
+@op(method=True, saves=(), layout=layouts.like_input)
 def flipud(input: Tensor) -> Tensor:
     require(input.shape, "Input must be >= 1-d.")
     return flip(input, 0)
 
 
-@op(method=True, saves=())
+@op(method=True, view=True, saves=())
 def roll(input: Tensor, shifts: Any, dims: Dims = None) -> Tensor:
     shifts, dims = integers(shifts, "shifts"), [] if dims is None else integers(dims, "dims")
     if not dims:
         require(len(shifts) == 1, "shifts and dimensions must align")
-        return roll(input.reshape(input.numel()), shifts, 0).reshape(input.shape)
+        return _rolled(input, shifts, dims)
     require(len(shifts) == len(dims), f"shifts and dimensions must align. shifts: {len(shifts)}, dims:{len(dims)}")
+    result = _rolled(input, shifts, dims)
+    moves = input.numel() and all(shift % input.size(dim) for shift, dim in zip(shifts, dims))
+    return arranged_by(layouts.format_of_input, [input], result) if moves else result
+
+
+@op(hidden=True, saves=())
+def _rolled(input: Tensor, shifts: list[int], dims: list[int]) -> Tensor:
+    if not dims:
+        return _rolled(input.reshape(input.numel()), shifts, [0]).reshape(input.shape)
     for shift, dim in zip(shifts, dims):
         size = input.size(dim)
         if input.numel() and shift % size:
@@ -175,13 +198,13 @@ def roll(input: Tensor, shifts: Any, dims: Dims = None) -> Tensor:
     return input
 
 
-@op(method=True, saves=())
+@op(method=True, view=True, saves=())
 def rot90(input: Tensor, k: int = 1, dims: Dims = (0, 1)) -> Tensor:
     require(len(dims) == 2 and len(input.shape) >= 2, "rot90 needs two rotation dims, and a tensor of two or more")
     first, second = axes(dims, len(input.shape))
-    for _ in range(k % 4):
-        input = flip(input, second).transpose(first, second)
-    return input
+    if k % 2:
+        return flip(input, second if k % 4 == 1 else first).transpose(first, second)
+    return flip(input, first, second) if k % 4 else input.clone(memory_format=FORMATS["contiguous_format"])
 
 
 def _diagonal_numbers(input: Tensor, name: str) -> Tensor:
@@ -251,7 +274,7 @@ def combinations(input: Tensor, r: int = 2, with_replacement: bool = False) -> T
     return input[array_beside(picks, input, dtypes.int64)]
 
 
-@op(function=False, method=True, saves=())
+@op(function=False, method=True, saves=(), layout=layouts.like_input)
 def sum_to_size(input: Tensor, *size: Any) -> Tensor:
     shape = integers(size)
     padded = [1] * (len(input.shape) - len(shape)) + shape

@@ -2,9 +2,10 @@
 
 import math
 import warnings
+from functools import partial
 from typing import Any
 
-from .._core import dtypes
+from .._core import dtypes, layouts
 from .._core.arguments import tensor_argument
 from .._core.declare import FUNCTIONAL, F, op, ops
 from .._core.errors import require
@@ -13,8 +14,10 @@ from .._core.promotion import widen_halves
 from .._core.tensor import Tensor
 from .common import along, holds_anywhere, reduce_loss, reduction_name, value_range, with_slopes
 
-loss = op(module=FUNCTIONAL, cast=widen_halves, autocast="float32")
-composite_loss = op(module=FUNCTIONAL, autocast="float32")  # rounds at each step in half precision, as PyTorch does
+loss = partial(op, module=FUNCTIONAL, cast=widen_halves, autocast="float32")
+composite_loss = partial(loss, cast=None)  # rounds at each step in half precision, as PyTorch does
+_TARGET_FIRST = layouts.pointwise_in(1, 0)
+_THIRD_FIRST = layouts.pointwise_in(2, 0, 1)
 
 
 def _difference(input: Tensor, target: Tensor, name: str) -> Tensor:
@@ -34,7 +37,7 @@ def _weighted(errors: Tensor, weight: Tensor | None, reduction: str) -> Tensor:
     return (errors * weight).sum() / weight.sum() if reduction == "mean" else reduce_loss(errors * weight, reduction)
 
 
-@loss
+@loss(layout=layouts.pointwise)
 def mse_loss(
     input: Tensor,
     target: Tensor,
@@ -48,7 +51,7 @@ def mse_loss(
     )
 
 
-@loss
+@loss(layout=layouts.pointwise)
 def l1_loss(
     input: Tensor,
     target: Tensor,
@@ -62,7 +65,7 @@ def l1_loss(
     )
 
 
-@loss
+@loss(layout=layouts.pointwise)
 def smooth_l1_loss(
     input: Tensor,
     target: Tensor,
@@ -77,7 +80,7 @@ def smooth_l1_loss(
     return reduce_loss(errors, reduction, size_average, reduce)
 
 
-@loss
+@loss(layout=layouts.pointwise)
 def huber_loss(
     input: Tensor, target: Tensor, reduction: str = "mean", delta: float = 1.0, weight: Any = None
 ) -> Tensor:
@@ -200,7 +203,7 @@ def _require_same_size(input: Tensor, target: Tensor) -> None:
         raise ValueError(f"Target size ({target.shape}) must be the same as input size ({input.shape})")
 
 
-@loss
+@loss(layout=layouts.like_input)
 def binary_cross_entropy(
     input: Tensor,
     target: Tensor,
@@ -222,7 +225,7 @@ def binary_cross_entropy(
     return reduce_loss(errors if weight is None else errors * weight, reduction, size_average, reduce)
 
 
-@composite_loss
+@composite_loss(layout=_TARGET_FIRST)
 def binary_cross_entropy_with_logits(
     input: Tensor,
     target: Tensor,
@@ -238,7 +241,7 @@ def binary_cross_entropy_with_logits(
     return reduce_loss(errors if weight is None else errors * weight, reduction, size_average, reduce)
 
 
-@composite_loss
+@composite_loss(layout=_TARGET_FIRST)
 def kl_div(
     input: Tensor,
     target: Tensor,
@@ -253,7 +256,7 @@ def kl_div(
     return reduce_loss(errors, reduction, size_average, reduce)
 
 
-@composite_loss
+@composite_loss(layout=layouts.pointwise)
 def poisson_nll_loss(
     input: Tensor,
     target: Tensor,
@@ -271,7 +274,7 @@ def poisson_nll_loss(
     return reduce_loss(errors, reduction, size_average, reduce)
 
 
-@composite_loss
+@composite_loss(layout=_THIRD_FIRST)
 def gaussian_nll_loss(
     input: Tensor, target: Tensor, var: Any, full: bool = False, eps: float = 1e-6, reduction: str = "mean"
 ) -> Tensor:
@@ -284,7 +287,7 @@ def gaussian_nll_loss(
     return reduce_loss(errors + 0.5 * math.log(2 * math.pi) if full else errors, reduction)
 
 
-@composite_loss
+@composite_loss(layout=_THIRD_FIRST)
 def margin_ranking_loss(
     input1: Tensor,
     input2: Tensor,
@@ -302,7 +305,7 @@ def margin_ranking_loss(
     return reduce_loss((float(margin) - target * (input1 - input2)).clamp_min(0), reduction, size_average, reduce)
 
 
-@composite_loss
+@composite_loss(layout=_TARGET_FIRST)
 def hinge_embedding_loss(
     input: Tensor,
     target: Tensor,
@@ -315,7 +318,7 @@ def hinge_embedding_loss(
     return reduce_loss(errors, reduction, size_average, reduce)
 
 
-@composite_loss
+@composite_loss()
 def cosine_embedding_loss(
     input1: Tensor,
     input2: Tensor,
@@ -382,14 +385,14 @@ def triplet_margin_loss(
     )
 
 
-@loss
+@loss(layout=layouts.like_input)
 def soft_margin_loss(
     input: Tensor, target: Tensor, size_average: Any = None, reduce: Any = None, reduction: str = "mean"
 ) -> Tensor:
     return reduce_loss(-F.logsigmoid(input * target.detach()), reduction, size_average, reduce)
 
 
-@composite_loss
+@composite_loss()
 def multilabel_soft_margin_loss(
     input: Tensor,
     target: Tensor,
@@ -402,7 +405,7 @@ def multilabel_soft_margin_loss(
     return reduce_loss((errors if weight is None else errors * weight).mean(-1), reduction, size_average, reduce)
 
 
-@loss
+@loss()
 def multi_margin_loss(
     input: Tensor,
     target: Tensor,
@@ -427,7 +430,7 @@ def multi_margin_loss(
     return reduce_loss(errors.reshape(target.shape), reduction, size_average, reduce)
 
 
-@loss
+@loss()
 def multilabel_margin_loss(
     input: Tensor, target: Tensor, size_average: Any = None, reduce: Any = None, reduction: str = "mean"
 ) -> Tensor:

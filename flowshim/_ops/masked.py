@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .._core import dtypes
+from .._core import dtypes, layouts
 from .._core.arguments import Dims
 from .._core.declare import linalg, op, ops
 from .._core.promotion import widen_halves
@@ -95,14 +95,14 @@ def norm(
     return linalg.vector_norm(_filled(input, mask, INF if ord == -INF else 0, dtype), ord, dim, bool(keepdim))
 
 
-@op(module=_MASKED, cast=widen_halves)
+@op(module=_MASKED, cast=widen_halves, layout=layouts.pointwise_in(0))
 def normalize(
     input: Tensor, ord: float, dim: int, *, eps: float = 1e-12, dtype: Any = None, mask: Any = None
 ) -> Tensor:
     return _filled(input, mask, 0, dtype) / norm(input, ord, dim, keepdim=True, dtype=dtype, mask=mask).clamp(min=eps)
 
 
-@op(module=_MASKED)
+@op(module=_MASKED, layout=layouts.pointwise)
 def logaddexp(
     input: Tensor, other: Tensor, *, dtype: Any = None, input_mask: Any = None, other_mask: Any = None
 ) -> Tensor:

@@ -4,12 +4,12 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from .._core import dtypes
-from .._core.arguments import integers
+from .._core import dtypes, layouts
+from .._core.arguments import Shape, integers
 from .._core.declare import FUNCTIONAL, F, op, ops
 from .._core.errors import require
 from .._core.grad_mode import no_grad
-from .._core.primitives import carried, hollow
+from .._core.primitives import carried, hollow, is_dense
 from .._core.promotion import widen_halves
 from .._core.tensor import Tensor
 from .common import along, require_float
@@ -74,7 +74,7 @@ def native_layer_norm(input: Tensor, normalized_shape: Any, weight: Any, bias: A
     return _affine(values, weight, bias), mean.detach(), (variance.detach() + eps).rsqrt()
 
 
-@op(module=FUNCTIONAL, also=["torch.rms_norm"], cast=widen_halves, saves=SAVES)
+@op(module=FUNCTIONAL, also=["torch.rms_norm"], cast=widen_halves, saves=SAVES, layout=layouts.format_of_input)
 def rms_norm(input: Tensor, normalized_shape: Any, weight: Any = None, eps: float | None = None) -> Tensor:
     dims = _trailing(input, normalized_shape, weight)
     eps = dtypes.finfo(input.dtype).eps if eps is None else eps
@@ -100,14 +100,21 @@ def _grouped(input: Tensor, groups: int, weight: Any, bias: Any, eps: float) -> 
     return _affine(values.reshape(input.shape), weight, bias, by_channel=True), mean, variance
 
 
-@op(module=FUNCTIONAL, also=["torch.group_norm"], cast=widen_halves, saves=SAVES, autocast="cuda float32")
+@op(
+    module=FUNCTIONAL,
+    also=["torch.group_norm"],
+    cast=widen_halves,
+    saves=SAVES,
+    autocast="cuda float32",
+    layout=layouts.format_of_input,
+)
 def group_norm(
     input: Tensor, num_groups: int, weight: Any = None, bias: Any = None, eps: float = 1e-5, cudnn_enabled: bool = True
 ) -> Tensor:
     return _grouped(input, num_groups, weight, bias, eps)[0]
 
 
-@op(cast=widen_halves)
+@op(cast=widen_halves, layout=layouts.format_of_input)
 def native_group_norm(input: Tensor, weight: Any, bias: Any, N: int, C: int, HxW: int, group: int, eps: float) -> Any:
     values, mean, variance = _grouped(input, group, weight, bias, eps)
     joined = hollow([], values)  # PyTorch links the statistics to the weight and the bias too
@@ -145,11 +152,15 @@ def _normalised_channels(
     return _affine(values, weight, bias, by_channel=True).to(input.dtype), centre, spread
 
 
+def _format_unless_contiguous(inputs: Sequence[Tensor], shape: Shape) -> layouts.Strides | None:
+    return None if is_dense(inputs[0]) else layouts.format_of_input(inputs, shape)
+
+
 def _batch_dims(input: Tensor, training: bool) -> list[int] | None:
     return [0, *range(2, len(input.shape))] if training else None
 
 
-@op(module=FUNCTIONAL, saves=SAVES)
+@op(module=FUNCTIONAL, saves=SAVES, layout=_format_unless_contiguous)
 def batch_norm(
     input: Tensor,
     running_mean: Any,
@@ -184,7 +195,7 @@ def torch_batch_norm(
     return batch_norm(input, running_mean, running_var, weight, bias, training, momentum, eps)
 
 
-@op(saves=SAVES)
+@op(saves=SAVES, layout=_format_unless_contiguous)
 def native_batch_norm(
     input: Tensor,
     weight: Any,
@@ -219,7 +230,7 @@ def instance_norm(
     return _normalised_channels(input, running_mean, running_var, weight, bias, dims, momentum, eps)[0]
 
 
-@op(module=FUNCTIONAL, cast=widen_halves)
+@op(module=FUNCTIONAL, cast=widen_halves, layout=layouts.like_input)
 def local_response_norm(input: Tensor, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0) -> Tensor:
     require(
         len(input.shape) >= 3,

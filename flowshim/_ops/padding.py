@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from .._core import dtypes
-from .._core.arguments import integers, number, repeated, replaced
+from .._core import dtypes, layouts
+from .._core.arguments import Operand, integers, number, repeated, replaced
 from .._core.arrays import Array, array_beside
 from .._core.declare import FUNCTIONAL, op, ops
 from .._core.errors import require
 from .._core.primitives import constant
 from .._core.tensor import Tensor
+from .common import arranged_by
 from .indexing import take_rows
 
 
@@ -23,9 +24,17 @@ def _margins(input: Tensor, pad: Any) -> list[tuple[int, int, int]]:
     return [(rank - 1 - i, pad[2 * i], pad[2 * i + 1]) for i in range(len(pad) // 2)]
 
 
-@op(saves=())
+@op(view=True, saves=())
 def constant_pad_nd(input: Tensor, pad: Any, value: Any = 0) -> Tensor:
-    for dim, before, after in _margins(input, pad):
+    margins = _margins(input, pad)
+    grows = any(before > 0 or after > 0 for _, before, after in margins)
+    rule = layouts.format_of_input if grows else layouts.order_of_input
+    return arranged_by(rule, [input], _padded_with(input, margins, value))
+
+
+@op(hidden=True, saves=())
+def _padded_with(input: Tensor, margins: list[tuple[int, int, int]], value: Operand) -> Tensor:
+    for dim, before, after in margins:
         if before < 0 or after < 0:
             input = input.narrow(dim, max(-before, 0), input.shape[dim] + min(before, 0) + min(after, 0))
         if before > 0 or after > 0:
@@ -52,7 +61,7 @@ def _sources(mode: str, size: int, before: int, after: int) -> Array:
     return (places - cut) % (size - cut + min(after, 0)) + cut
 
 
-@op(module=FUNCTIONAL, saves=())
+@op(module=FUNCTIONAL, view=True, saves=())
 def pad(input: Tensor, pad: Any, mode: str = "constant", value: Any = None) -> Tensor:
     if mode == "constant":
         return constant_pad_nd(input, pad, 0 if value is None else value)
@@ -63,6 +72,12 @@ def pad(input: Tensor, pad: Any, mode: str = "constant", value: Any = None) -> T
         raise NotImplementedError(
             f"Padding size {2 * len(margins)} is not supported for {len(input.shape)}D input tensor."
         )
+    result = _padded_from_itself(input, margins, mode)
+    return result if mode == "circular" else arranged_by(layouts.format_of_input, [input], result)
+
+
+@op(hidden=True, saves=())
+def _padded_from_itself(input: Tensor, margins: list[tuple[int, int, int]], mode: str) -> Tensor:
     for dim, before, after in margins:
         input = take_rows(
             input, array_beside(_sources(mode, input.shape[dim], before, after), input, dtypes.int64), dim
@@ -75,7 +90,7 @@ def _regrouped(input: Tensor, parts: list[int], order: list[int], shape: list[in
     return input.reshape(math.prod(lead), *parts).permute(0, *(d + 1 for d in order)).reshape(lead + shape)
 
 
-@op(also=["F.pixel_shuffle"], saves=())
+@op(also=["F.pixel_shuffle"], saves=(), layout=layouts.format_of_input)
 def pixel_shuffle(input: Tensor, upscale_factor: int) -> Tensor:
     require(
         len(input.shape) >= 3 and upscale_factor > 0,
@@ -90,7 +105,7 @@ def pixel_shuffle(input: Tensor, upscale_factor: int) -> Tensor:
     return _regrouped(input, [kept, r, r, height, width], [0, 3, 1, 4, 2], [kept, height * r, width * r])
 
 
-@op(also=["F.pixel_unshuffle"], saves=())
+@op(also=["F.pixel_unshuffle"], saves=(), layout=layouts.format_of_input)
 def pixel_unshuffle(input: Tensor, downscale_factor: int) -> Tensor:
     require(
         len(input.shape) >= 3 and downscale_factor > 0,
@@ -102,7 +117,11 @@ def pixel_unshuffle(input: Tensor, downscale_factor: int) -> Tensor:
     return _regrouped(input, [channels, height, r, width, r], [0, 2, 4, 1, 3], [channels * r * r, height, width])
 
 
-@op(also=["F.channel_shuffle", "native_channel_shuffle", "F.native_channel_shuffle"], saves=())
+@op(
+    also=["F.channel_shuffle", "native_channel_shuffle", "F.native_channel_shuffle"],
+    saves=(),
+    layout=layouts.format_of_input,
+)
 def channel_shuffle(input: Tensor, groups: int) -> Tensor:
     require(len(input.shape) > 2, "channel_shuffle expects input with > 2 dims")
     require(groups > 0 and input.shape[1] % groups == 0, "Number of channels must be divisible by groups.")

@@ -7,17 +7,32 @@ from typing import Any
 import numpy as np
 
 from .. import _prims as prims
-from .._core import dtypes
-from .._core.arguments import integers, is_sequence, repeated
+from .._core import dtypes, layouts
+from .._core.arguments import Shape, integers, is_sequence, repeated
 from .._core.arrays import Array, array_beside, to_array
 from .._core.declare import FUNCTIONAL, F, op, ops
 from .._core.errors import require
-from .._core.primitives import bare, constant, hollow
+from .._core.primitives import bare, constant, hollow, needs_grad
 from .._core.promotion import widen_halves
 from .._core.tensor import Tensor
 from .resampling import mix_rows
 
 Ints = list[int]
+
+
+def _format_as_one_row(inputs: Sequence[Tensor], shape: Shape) -> layouts.Strides | None:
+    """PyTorch pools a sequence as an image of one row."""
+    is_last = len(shape) == 3 and layouts.is_channels_last_with(inputs[0], 2)
+    return layouts.channels_last_strides_without(shape, 2) if is_last else None
+
+
+def _format_if_recorded(inputs: Sequence[Tensor], shape: Shape) -> layouts.Strides | None:
+    """Where no gradient is needed, max_pool1d has a kernel of its own."""
+    return _format_as_one_row(inputs, shape) if needs_grad(inputs[0]) else None
+
+
+_LAYOUTS: dict[int, layouts.Rule | None] = {1: _format_as_one_row, 2: layouts.format_of_input, 3: None}
+_MAX_LAYOUTS: dict[int, layouts.Rule] = {1: _format_if_recorded, 2: layouts.format_of_input, 3: layouts.format_of_input}
 
 
 def _planes(input: Tensor, rank: int, name: str) -> Tensor:
@@ -103,7 +118,14 @@ def _adaptive_size(input: Tensor, output_size: Any, rank: int) -> Ints:
 
 
 def _declare_max(rank: int) -> None:
-    @op(f"max_pool{rank}d", module=FUNCTIONAL, also=[f"torch.max_pool{rank}d"], cast=widen_halves, saves=("input",))
+    @op(
+        f"max_pool{rank}d",
+        module=FUNCTIONAL,
+        also=[f"torch.max_pool{rank}d"],
+        cast=widen_halves,
+        saves=("input",),
+        layout=_MAX_LAYOUTS[rank],
+    )
     def max_pool(
         input: Tensor,
         kernel_size: Any,
@@ -124,7 +146,7 @@ def _declare_max(rank: int) -> None:
         values, indices = results if planes is input else (x.reshape(shape) for x in results)
         return (values, indices.clone()) if return_indices else values
 
-    @op(f"adaptive_max_pool{rank}d", module=FUNCTIONAL, saves=("input",))
+    @op(f"adaptive_max_pool{rank}d", module=FUNCTIONAL, saves=("input",), layout=_LAYOUTS[rank])
     def adaptive_max_pool(input: Tensor, output_size: Any, return_indices: bool = False) -> Any:
         _planes(input, rank, f"adaptive_max_pool{rank}d")
         size, old = _adaptive_size(input, output_size, rank), input.shape[-rank:]
@@ -132,7 +154,12 @@ def _declare_max(rank: int) -> None:
         results = _largest_at(input, array_beside(positions, input, dtypes.int64), size)
         return results if return_indices else results[0]
 
-    @op(f"max_unpool{rank}d", module=FUNCTIONAL, saves=("indices",))
+    @op(
+        f"max_unpool{rank}d",
+        module=FUNCTIONAL,
+        saves=("indices",),
+        layout=layouts.format_of_input if rank == 2 else None,
+    )
     def max_unpool(
         input: Tensor, indices: Tensor, kernel_size: Any, stride: Any = None, padding: Any = 0, output_size: Any = None
     ) -> Tensor:
@@ -180,6 +207,7 @@ def _declare_average(rank: int) -> None:
         also=["torch.avg_pool1d"] * (rank == 1),
         cast=widen_halves,
         saves=("input",),
+        layout=_LAYOUTS[rank],
     )
     def avg_pool(
         input: Tensor,
@@ -208,6 +236,7 @@ def _declare_average(rank: int) -> None:
         also=["torch.adaptive_avg_pool1d"] * (rank == 1),
         cast=widen_halves,
         saves=(),
+        layout=_LAYOUTS[rank],
     )
     def adaptive_avg_pool(input: Tensor, output_size: Any) -> Tensor:
         require(
@@ -223,7 +252,7 @@ def _declare_average(rank: int) -> None:
                 input = mix_rows(input, places, real / real.sum(1, keepdims=True), dim)
         return input
 
-    @op(f"lp_pool{rank}d", module=FUNCTIONAL, cast=widen_halves)
+    @op(f"lp_pool{rank}d", module=FUNCTIONAL, cast=widen_halves, layout=_LAYOUTS[rank])
     def lp_pool(
         input: Tensor, norm_type: float, kernel_size: Any, stride: Any = None, ceil_mode: bool = False
     ) -> Tensor:

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from .. import _prims as prims
-from .._core import dtypes
-from .._core.arguments import Number, axes, broadcast, tensor_argument
+from .._core import dtypes, layouts
+from .._core.arguments import Number, Shape, axes, broadcast, tensor_argument
 from .._core.declare import CROSSWISE, FUNCTIONAL, LINALG, op, ops
 from .._core.errors import require
 from .._core.primitives import flat_result, hollow
@@ -121,7 +121,7 @@ def addmv(input: Tensor, mat: Tensor, vec: Tensor, *, beta: Number = 1, alpha: N
     return _blend(input, mv(mat, vec), beta, alpha)
 
 
-@op(method=True, inplace=True, saves=("vec1", "vec2"), cast=widen_halves)
+@op(method=True, inplace=True, saves=("vec1", "vec2"), cast=widen_halves, layout=layouts.pointwise_in(0))
 def addr(input: Tensor, vec1: Tensor, vec2: Tensor, *, beta: Number = 1, alpha: Number = 1) -> Tensor:
     return _blend(input, outer(vec1, vec2), beta, alpha)
 
@@ -166,7 +166,11 @@ def tensordot(a: Tensor, b: Tensor, dims: Any = 2) -> Tensor:
     return _contract([(a, labels_a), (b, labels_b)], [label for label in labels_a + labels_b if label not in left])
 
 
-@op(method=True, saves=CROSSWISE)
+def _layout_of_inner(inputs: Sequence[Tensor], shape: Shape) -> layouts.Strides | None:
+    return None if all(tensor.shape for tensor in inputs) else layouts.pointwise(inputs, shape)
+
+
+@op(method=True, saves=CROSSWISE, layout=_layout_of_inner)
 def inner(input: Tensor, other: Tensor) -> Tensor:
     if not input.shape or not other.shape:
         return input * other
@@ -241,17 +245,31 @@ def _arranged(term: Term, labels: Sequence[Any]) -> Tensor:
     return term[0].permute([term[1].index(label) for label in labels])
 
 
+def _aligned(term: Term, labels: Sequence[Any]) -> Tensor:
+    """With a dimension of size 1 for each label that it lacks."""
+    tensor = _arranged(term, [label for label in labels if label in term[1]])
+    for dim, label in enumerate(labels):
+        tensor = tensor if label in term[1] else tensor.unsqueeze(dim)
+    return tensor
+
+
 def _summed(term: Term, keep: Any) -> Term:
     tensor, labels = term
     dims = [d for d, label in enumerate(labels) if label not in keep]
     return (tensor.sum(dims, dtype=tensor.dtype) if dims else tensor), [label for label in labels if label in keep]
 
 
-def _product(first: Term, second: Term, keep: set[Any], size: dict[Any, int]) -> Term:
-    first, second = _summed(first, keep | set(second[1])), _summed(second, keep | set(first[1]))
-    batch = [label for label in first[1] if label in second[1] and label in keep]
+def _product(first: Term, second: Term, keep: list[Any], size: dict[Any, int]) -> Term:
+    """The order of `keep` decides how the result lies in memory."""
+    first, second = _summed(first, keep + second[1]), _summed(second, keep + first[1])
+    batch = [label for label in keep if label in first[1] and label in second[1]]
     inner = [label for label in first[1] if label in second[1] and label not in keep]
-    rows, columns = ([label for label in term[1] if label not in batch + inner] for term in (first, second))
+    rows, columns = ([label for label in keep if label in term[1] and label not in batch] for term in (first, second))
+    if not inner:
+        labels = [label for label in keep if label in batch + rows + columns]
+        return _aligned(first, labels) * _aligned(second, labels), labels
+    if rows and columns and keep.index(columns[-1]) < keep.index(rows[0]):
+        first, second, rows, columns = second, first, columns, rows
 
     def stacked(term: Term, *groups: list[Any]) -> Tensor:
         labels = [label for group in groups for label in group]
@@ -259,7 +277,7 @@ def _product(first: Term, second: Term, keep: set[Any], size: dict[Any, int]) ->
 
     a, b = stacked(first, batch, rows, inner), stacked(second, batch, inner, columns)
     labels = batch + rows + columns
-    return (matmul(a, b) if inner else a * b).reshape([size[label] for label in labels]), labels
+    return matmul(a, b).reshape([size[label] for label in labels]), labels
 
 
 def _contract(terms: list[Term], output: list[Any]) -> Tensor:
@@ -282,11 +300,14 @@ def _contract(terms: list[Term], output: list[Any]) -> Tensor:
         plain.append((tensor.reshape([size[label] for label in real]), real))
     result = plain[0]
     for i, term in enumerate(plain[1:], 2):
-        result = _product(result, term, {*output, *(label for _, labels in plain[i:] for label in labels)}, size)
+        needed = dict.fromkeys([*output, *(label for _, labels in plain[i:] for label in labels)])
+        result = _product(result, term, list(needed), size)
     tensor, labels = result
     if len(terms) == 1 and any(label not in output for label in labels) and not dtypes.is_float(tensor.dtype):
         result = tensor.long(), labels
-    return _arranged(_summed(result, output), output)
+    if len(labels) == len(output):
+        return _arranged(result, output)
+    return _arranged(_summed(result, output), output).contiguous()
 
 
 def _from_sublists(arguments: tuple[Any, ...]) -> tuple[str, Sequence[Tensor]]:
@@ -299,8 +320,9 @@ def _from_sublists(arguments: tuple[Any, ...]) -> tuple[str, Sequence[Tensor]]:
     return ",".join(spelt[: len(tensors)]) + "".join("->" + output for output in spelt[len(tensors) :]), tensors
 
 
-@op(autocast="lower")
+@op(view=True, autocast="lower")
 def einsum(*args: Any) -> Tensor:
+    """Its result is a permuted view of the last product, or of its one operand."""
     equation, operands = (args[0], args[1:]) if isinstance(args[0], str) else _from_sublists(args)
     if len(operands) == 1 and isinstance(operands[0], (list, tuple)):
         operands = operands[0]

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from .. import _prims as prims
-from .._core import dtypes
-from .._core.arguments import Dims, axis, reduced_axes, reduced_shape
+from .._core import dtypes, layouts
+from .._core.arguments import Dims, Shape, axis, reduced_axes, reduced_shape
 from .._core.declare import op, ops
 from .._core.dtypes import bool_, int64, is_float
 from .._core.errors import require
@@ -196,10 +196,14 @@ def picked(kind: Any, input: Tensor, dim: int, indices: Tensor, keepdim: bool) -
     return kind(values, indices.clone()) if keepdim else kind(values.squeeze(dim), indices.squeeze(dim).clone())
 
 
+def _pointwise_if_binary(inputs: Sequence[Tensor], shape: Shape) -> layouts.Strides | None:
+    return layouts.pointwise(inputs, shape) if len(inputs) == 2 else None
+
+
 def _declare_extreme(name: str) -> None:
     kind = named(name)
 
-    @op(name, method=True, saves=(), returns=kind)
+    @op(name, method=True, saves=(), returns=kind, layout=_pointwise_if_binary)
     def extreme(input: Tensor, dim: Any = None, keepdim: bool = False, *, other: Tensor | None = None) -> Any:
         if other is not None or isinstance(dim, Tensor):
             return getattr(ops, f"{name}imum")(input, dim if other is None else other)

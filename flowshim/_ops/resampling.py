@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .. import _prims as prims
-from .._core import dtypes
+from .._core import dtypes, layouts
 from .._core.arguments import integers, is_sequence, number, replaced
 from .._core.arrays import Array, array_beside
 from .._core.declare import FUNCTIONAL, F, op
@@ -85,7 +85,7 @@ def _target(input: Tensor, size: Any, scale_factor: Any) -> tuple[list[int], lis
     return [math.floor(n * factor) for n, factor in zip(input.shape[2:], factors)], factors
 
 
-@op(module=FUNCTIONAL, cast=widen_halves, saves=())
+@op(module=FUNCTIONAL, view=True, saves=())
 def interpolate(
     input: Tensor,
     size: Any = None,
@@ -116,15 +116,23 @@ def interpolate(
     )
     if mode == "area":
         return getattr(F, f"adaptive_avg_pool{rank}d")(input, size)
+    factors = [None] * rank if recompute_scale_factor else factors
+    return _resized(input, size, factors, mode, bool(align_corners), antialias)
+
+
+@op(hidden=True, cast=widen_halves, saves=(), layout=layouts.format_of_input)
+def _resized(
+    input: Tensor, size: list[int], factors: list[float | None], mode: str, align_corners: bool, antialias: bool
+) -> Tensor:
     real = np.float64 if input.dtype is dtypes.float64 else np.float32
     is_bytes = input.dtype is dtypes.uint8 and mode in _RANKS
     result = input.float() if is_bytes else input
-    for dim in reversed(range(2, rank + 2)):
+    for dim in reversed(range(2, len(input.shape))):
         old, new, factor = input.shape[dim], size[dim - 2], factors[dim - 2]
         if align_corners:
             scale = real(old - 1) / real(new - 1) if new > 1 else real(0)
         else:
-            scale = real(old) / real(new) if factor is None or recompute_scale_factor else real(1 / factor)
+            scale = real(old) / real(new) if factor is None else real(1 / factor)
         if old == new and (mode != "bicubic" or scale == 1) and mode != "nearest-exact":
             continue
         if mode not in _RANKS:
@@ -133,7 +141,7 @@ def interpolate(
             )
             continue
         require_float(result, "interpolate")
-        taps = _smoothed_taps(old, new, scale, mode) if antialias else _taps(old, new, scale, mode, bool(align_corners))
+        taps = _smoothed_taps(old, new, scale, mode) if antialias else _taps(old, new, scale, mode, align_corners)
         result = mix_rows(result, *taps, dim)
         if is_bytes:  # PyTorch keeps bytes between the passes
             result = (result + 0.5).floor().clamp(0, 255)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -235,9 +236,8 @@ def random_(self: Tensor, low: Any = None, to: Any = None, *, generator: Any = N
         )
         to = int(exact) + 1
         if self.dtype is dtypes.int32 and not self.is_cuda:  # here one word is enough for PyTorch
-            return overwrite(
-                self, _drawn(lambda n: source_of(generator)._words(n) % to, self.shape, self.dtype, place_of(self))
-            )
+            words = partial(_drawn, lambda n: source_of(generator)._words(n) % to)
+            return overwrite(self, in_memory_order(self, lambda shape: words(shape, self.dtype, place_of(self))))
     return _refill(self, _whole_values, generator, bounds.get("from", low) or 0, to)
 
 
@@ -281,18 +281,17 @@ def log_normal_(self: Tensor, mean: float = 1.0, std: float = 2.0, *, generator:
     )
 
 
-def _flips_by(chances: Tensor, shape: Shape, generator: Any) -> Tensor:
+def _flips_by(chances: Tensor, like: Tensor, generator: Any) -> Tensor:
     low, high = value_range(chances) or (0, 1)
     require(0 <= low and high <= 1, "Expected p_in >= 0 && p_in <= 1 to be true, but got false.")
-    return (
-        uniform_values(shape, float64 if chances.dtype is float64 else float32, place_of(chances), generator) < chances
-    )
+    dtype = float64 if chances.dtype is float64 else float32
+    return in_memory_order(like, lambda shape: uniform_values(shape, dtype, place_of(chances), generator)) < chances
 
 
 @op(function=False, method=True, view=True)
 def bernoulli_(self: Tensor, p: Any = 0.5, *, generator: Any = None) -> Tensor:
     if isinstance(p, Tensor):
-        return overwrite(self, _flips_by(p, self.shape, generator).to(self.dtype))
+        return overwrite(self, _flips_by(p, self, generator).to(self.dtype))
     return _refill(self, coin_flips, generator, p)
 
 

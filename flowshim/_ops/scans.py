@@ -1,11 +1,11 @@
 """Running sums, products and extremes; differences and integrals along a dimension."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from .. import _prims as prims
-from .._core import dtypes
-from .._core.arguments import axes, axis
+from .._core import dtypes, layouts
+from .._core.arguments import Shape, axes, axis
 from .._core.declare import op, ops
 from .._core.errors import require
 from .._core.grad_mode import is_grad_enabled
@@ -87,7 +87,11 @@ _declare_running_extreme("cummax", "maximum")
 _declare_running_extreme("cummin", "minimum")
 
 
-@op(method=True, saves=())
+def _layout_of_differences(inputs: Sequence[Tensor], shape: Shape) -> layouts.Strides | None:
+    return (layouts.format_of_all if len(inputs) > 1 else layouts.order_of_input)(inputs, shape)
+
+
+@op(method=True, saves=(), layout=_layout_of_differences)
 def diff(
     input: Tensor, n: int = 1, dim: int = -1, prepend: Tensor | None = None, append: Tensor | None = None
 ) -> Tensor:

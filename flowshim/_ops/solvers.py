@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._core import dtypes
+from .._core import dtypes, layouts
 from .._core.arguments import axes, broadcast
 from .._core.arrays import Array
 from .._core.declare import linalg, op, ops
@@ -62,7 +62,7 @@ def _holds_vectors(A: Tensor, B: Tensor) -> bool:
     return len(B.shape) == 1 or B.shape == A.shape[:-1]
 
 
-@op(**HOST)
+@op(layout=layouts.column_major, **HOST)
 def solve_ex(A: Tensor, B: Tensor, *, left: bool = True, check_errors: bool = False) -> Any:
     vectors = _holds_vectors(A, B)
     B = B.unsqueeze(-1) if vectors else B
@@ -75,12 +75,12 @@ def solve_ex(A: Tensor, B: Tensor, *, left: bool = True, check_errors: bool = Fa
     return _Solve(X.squeeze(-1) if vectors else X, info)
 
 
-@op(**HOST)
+@op(layout=layouts.column_major, **HOST)
 def solve(A: Tensor, B: Tensor, *, left: bool = True) -> Tensor:
     return solve_ex(A, B, left=left, check_errors=True).result
 
 
-@op(**HOST)
+@op(layout=layouts.column_major, **HOST)
 def inv_ex(A: Tensor, *, check_errors: bool = False) -> Any:
     check_matrix(A, "linalg.inv", square=True)
     X, info = _solved(A, identity_like(A))
@@ -89,12 +89,12 @@ def inv_ex(A: Tensor, *, check_errors: bool = False) -> Any:
     return _Inverse(X, info)
 
 
-@op(also=["torch.inverse"], method=True, **HOST)
+@op(also=["torch.inverse"], method=True, layout=layouts.column_major, **HOST)
 def inv(A: Tensor) -> Tensor:
     return inv_ex(A, check_errors=True).inverse
 
 
-@op(**HOST)
+@op(layout=layouts.column_major, **HOST)
 def solve_triangular(A: Tensor, B: Tensor, *, upper: bool, left: bool = True, unitriangular: bool = False) -> Tensor:
     if not left:
         return solve_triangular(A.mT, B.mT, upper=not upper, unitriangular=unitriangular).mT
@@ -113,7 +113,7 @@ def solve_triangular(A: Tensor, B: Tensor, *, upper: bool, left: bool = True, un
     )
 
 
-@op(method=True, host=True)
+@op(method=True, host=True, layout=layouts.column_major)
 def triangular_solve(
     input: Tensor, A: Tensor, upper: bool = True, transpose: bool = False, unitriangular: bool = False
 ) -> Any:
@@ -130,17 +130,17 @@ def _from_cholesky(factor: Tensor, upper: bool) -> Tensor:
     return L @ L.mT
 
 
-@op(method=True, host=True)
+@op(method=True, host=True, layout=layouts.column_major)
 def cholesky_solve(input: Tensor, input2: Tensor, upper: bool = False) -> Tensor:
     return _solved(_from_cholesky(input2, upper), input.double())[0].to(input.dtype)
 
 
-@op(method=True, host=True)
+@op(method=True, host=True, layout=layouts.column_major)
 def cholesky_inverse(input: Tensor, upper: bool = False) -> Tensor:
     return inv(_from_cholesky(input, upper)).to(input.dtype)
 
 
-@op(**HOST)
+@op(layout=layouts.column_major, **HOST)
 def lu_solve(LU: Tensor, pivots: Tensor, B: Tensor, *, left: bool = True, adjoint: bool = False) -> Tensor:
     P, L, U = ops.lu_unpack(LU.double(), pivots)
     A = P @ L @ U
@@ -148,12 +148,12 @@ def lu_solve(LU: Tensor, pivots: Tensor, B: Tensor, *, left: bool = True, adjoin
     return (_solved(A, B.double())[0] if left else _solved(A.mT, B.double().mT)[0].mT).to(B.dtype)
 
 
-@op("lu_solve", method=True, host=True)
+@op("lu_solve", method=True, host=True, layout=layouts.column_major)
 def old_lu_solve(input: Tensor, LU_data: Tensor, LU_pivots: Tensor) -> Tensor:
     return lu_solve(LU_data, LU_pivots, input)
 
 
-@op(**HOST)
+@op(layout=layouts.column_major, **HOST)
 def ldl_solve(LD: Tensor, pivots: Tensor, B: Tensor, *, hermitian: bool = False) -> Tensor:
     def rebuilt(packed: Array, order: Array) -> Any:
         """Each step of LAPACK's sytrf swaps a row, and takes out a block of one or two."""
@@ -171,7 +171,7 @@ def ldl_solve(LD: Tensor, pivots: Tensor, B: Tensor, *, hermitian: bool = False)
     return _solved(A, bare(B).double())[0].to(B.dtype)
 
 
-@op(**HOST)
+@op(view=True, **HOST)
 def tensorinv(A: Tensor, ind: int = 2) -> Tensor:
     rows, columns = math.prod(A.shape[:ind]), math.prod(A.shape[ind:])
     require(
@@ -227,7 +227,7 @@ def pinverse(input: Tensor, rcond: float = 1e-15) -> Tensor:
     return pinv(input, rcond)
 
 
-@op(**HOST)
+@op(layout=layouts.column_major, **HOST)
 def lstsq(A: Tensor, B: Tensor, rcond: float | None = None, *, driver: str | None = None) -> Any:
     driver = (driver or "gelsy").lower()
     require(

@@ -1,11 +1,12 @@
 """Sorting, ranks, and distinct values."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 from .. import _prims as prims
-from .._core import dtypes
-from .._core.arguments import axis, integer, reduced_shape
+from .._core import dtypes, layouts
+from .._core.arguments import Shape, axis, integer, reduced_shape
 from .._core.arrays import array_beside, to_array
 from .._core.declare import op, ops
 from .._core.dtypes import int64, is_float
@@ -47,7 +48,7 @@ def _ranked(input: Tensor, dim: int, method: ranking.Method, k: int, descending:
     return order.narrow(dim, skipped, k - skipped) if input.shape else order
 
 
-@op(method=True, saves=())
+@op(method=True, saves=(), layout=layouts.like_input)
 def argsort(input: Tensor, dim: int = -1, descending: bool = False, stable: bool | None = False) -> Tensor:
     is_long_vector = len(input.shape) == 1 and input.numel() >= _RADIX_LENGTH
     by_radix = is_long_vector and not descending and not is_float(input.dtype) and input.dtype is not dtypes.bool_
@@ -56,13 +57,13 @@ def argsort(input: Tensor, dim: int = -1, descending: bool = False, stable: bool
     return _ranked(input, dim, ranking.Method.SORT, input.size(dim), descending)
 
 
-@op(method=True, saves=(), returns=_Sort)
+@op(method=True, saves=(), returns=_Sort, layout=layouts.like_input)
 def sort(input: Tensor, dim: int = -1, descending: bool = False, stable: bool | None = None) -> Any:
     indices = argsort(input, dim, descending, stable)
     return _Sort(input.gather(dim, indices), indices.clone())
 
 
-@op(method=True, saves=())
+@op(method=True, saves=(), layout=layouts.like_input)
 def msort(input: Tensor) -> Tensor:
     return sort(input, 0).values
 
@@ -158,14 +159,19 @@ def _quantile(input: Tensor, q: Any, dim: int | None, keepdim: bool, interpolati
     return result.movedim(-1, 0).reshape([*q.shape, *reduced_shape(input.shape, dims, keepdim)])
 
 
-@op(method=True)
+def _quantiles_innermost(inputs: Sequence[Tensor], shape: Shape) -> layouts.Strides | None:
+    has_several = len(inputs) == 2 and inputs[1].shape
+    return layouts.strides_in_order(shape, [0, *range(len(shape) - 1, 0, -1)]) if has_several else None
+
+
+@op(method=True, layout=_quantiles_innermost)
 def quantile(
     input: Tensor, q: Any, dim: int | None = None, keepdim: bool = False, *, interpolation: str = "linear"
 ) -> Tensor:
     return _quantile(input, q, dim, keepdim, interpolation, skip_nan=False)
 
 
-@op(method=True)
+@op(method=True, layout=_quantiles_innermost)
 def nanquantile(
     input: Tensor, q: Any, dim: int | None = None, keepdim: bool = False, *, interpolation: str = "linear"
 ) -> Tensor:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from .._core import layouts
 from .._core.declare import SPECIAL, TORCH, op, ops, special
 from .._core.errors import refuse, require
 from .._core.primitives import bare
@@ -74,7 +75,7 @@ _declare("scaled_modified_bessel_k0", "k0e")
 _declare("scaled_modified_bessel_k1", "k1e")
 
 
-@op(module=SPECIAL)
+@op(module=SPECIAL, layout=layouts.pointwise)
 def ndtr(input: Tensor) -> Tensor:
     return 0.5 * (1 + (input * math.sqrt(0.5)).erf())
 
@@ -98,12 +99,12 @@ def polygamma_of(input: Tensor, n: int) -> Tensor:
     return with_slopes("polygamma", value, [input], lambda x: polygamma_of(x, n + 1))
 
 
-@op(also=["special.polygamma"], host=True)
+@op(also=["special.polygamma"], host=True, layout=layouts.pointwise)
 def polygamma(n: int, input: Tensor) -> Tensor:
     return polygamma_of(input, n)
 
 
-@op(method=True, inplace=True, also=["special.multigammaln"], cast=UNARY_FLOAT, host=True)
+@op(method=True, inplace=True, also=["special.multigammaln"], cast=UNARY_FLOAT, host=True, layout=layouts.contiguous)
 def mvlgamma(input: Tensor, p: int) -> Tensor:
     require(p >= 1, "p has to be greater than or equal to 1")
     return functools.reduce(ops.add, ((input - i / 2).lgamma() for i in range(p))) + p * (p - 1) / 4 * math.log(math.pi)

@@ -4,20 +4,22 @@ import math
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from .. import _prims as prims
-from .._core import dtypes
-from .._core.arguments import broadcast
+from .._core import dtypes, layouts
+from .._core.arguments import Shape, broadcast
 from .._core.declare import op, ops, update
 from .._core.errors import reject_real_torch, require
-from .._core.primitives import MOST_DIMS, bare, can_read, constant, needs_grad, with_gradient
+from .._core.primitives import MOST_DIMS, bare, can_read, constant, is_dense, needs_grad, with_gradient
 from .._core.promotion import beside
 from .._core.raw import views_are_copies
 from .._core.tensor import Tensor
 from .._core.writes import check_writable, note_write, write
+from .common import arranged_by
 from .indexing import checked_index, put_rows_directly, take_rows
 from .mutation import assignable
 from .views import sliced
@@ -158,11 +160,28 @@ def _picked(box: Tensor, picks: dict[int, Tensor]) -> Tensor:
     return take_rows(rows.table, rows.index, rows.dim).reshape(rows.result_shape)
 
 
+def _layout_of_picked(dims: list[int], inputs: Sequence[Tensor], shape: Shape) -> layouts.Strides | None:
+    """Pointwise, over the indices and the dimensions of the box that they leave."""
+    box, *picks = inputs
+    if all(map(is_dense, inputs)) or views_are_copies(box):
+        return None
+    rest = [step for d, step in enumerate(box.stride()) if d not in dims]
+    first = dims[0] if dims[-1] - dims[0] == len(dims) - 1 else 0
+    picked = shape[first : first + len(shape) - len(rest)]
+    operands = [[*rest[:first], *[0] * len(picked), *rest[first:]]]
+    operands += [[*[0] * first, *pick.expand(picked).stride(), *[0] * (len(rest) - first)] for pick in picks]
+    return layouts.ordered_by(operands, shape)
+
+
 @op("__getitem__", function=False, method=True, view=True)
 def getitem(input: Tensor, index: Any) -> Tensor:
     chosen = _select(input, index)
     box = chosen.box_of(input)
-    return _picked(box, chosen.picks) if chosen.picks else box
+    if not chosen.picks:
+        return box
+    return arranged_by(
+        partial(_layout_of_picked, list(chosen.picks)), [box, *chosen.picks.values()], _picked(box, chosen.picks)
+    )
 
 
 def _spread(value: Tensor, shape: Sequence[int]) -> Tensor:
@@ -262,6 +281,6 @@ def index_put_(input: Tensor, indices: Sequence[Tensor | None], values: Tensor, 
     return input
 
 
-@op(method=True, saves=())
+@op(method=True, saves=(), layout=layouts.like_input)
 def index_put(input: Tensor, indices: Sequence[Tensor | None], values: Tensor, accumulate: bool = False) -> Tensor:
     return index_put_(input.clone(), indices, values, accumulate)
