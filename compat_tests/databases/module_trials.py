@@ -25,13 +25,17 @@ def optimizers():
     return {info.optim_cls.__name__: info for info in optim_db}
 
 
-def _run_module(framework, name, case, device):
+def module_and_arguments(framework, name, case, device, arrange=None):
     """The seed alone makes the weights equal."""
     built, called = case.constructor_input, case.forward_input
     settings, named = rebuilt(framework, (built.args, built.kwargs), device)
-    args, kwargs = rebuilt(framework, (called.args, called.kwargs), device)
+    args, kwargs = rebuilt(framework, (called.args, called.kwargs), device, arrange=arrange)
     framework.manual_seed(0)
-    module = member(framework, name)(*settings, **named).to(device)
+    return member(framework, name)(*settings, **named).to(device), args, kwargs
+
+
+def _run_module(framework, name, case, device):
+    module, args, kwargs = module_and_arguments(framework, name, case, device)
     result = module(*args, **kwargs)
     leaves = [t for t in (*tensors_in(framework, (args, kwargs)), *module.parameters()) if t.requires_grad]
     gradients = framework.cat([g.flatten() for g in slopes(framework, result, leaves)]) if leaves else None
@@ -67,11 +71,15 @@ def _trials(run, name, cases):
         yield functools.partial(_compare, want, run, name, case)
 
 
-def of_module(name, count):
+def cases_of(name):
     info = modules()[name]
     seed_everything(0)
     dtype = torch.float64 if "FractionalMaxPool" in name else torch.float32  # their random samples are always float64
-    drawn = info.module_inputs_func(info, device="cpu", dtype=dtype, requires_grad=True, training=True)
+    return info.module_inputs_func(info, device="cpu", dtype=dtype, requires_grad=True, training=True)
+
+
+def of_module(name, count):
+    drawn = cases_of(name)
     return _trials(_run_module, name, random.Random(0).sample(drawn, min(len(drawn), count)))
 
 

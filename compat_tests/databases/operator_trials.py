@@ -70,9 +70,12 @@ def _has(name, dtype):
     return dtype in operators()[name].supported_dtypes("cpu")
 
 
+def first_dtype(name):
+    return torch.float32 if _has(name, torch.float32) else torch.int64
+
+
 def in_its_first_dtype(name, count, **options):
-    dtype = torch.float32 if _has(name, torch.float32) else torch.int64
-    return values_and_gradients(name, count, dtype=dtype, **options)
+    return values_and_gradients(name, count, dtype=first_dtype(name), **options)
 
 
 def without_a_real_dtype(name, count):

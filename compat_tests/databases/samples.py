@@ -40,7 +40,7 @@ def member(root, path):
     return functools.reduce(getattr, path.split("."), root)
 
 
-def rebuilt(framework, value, device, strided=False):
+def rebuilt(framework, value, device, strided=False, arrange=None):
     """A value of PyTorch's, made anew on a framework."""
     if isinstance(value, torch.Tensor):
         held = plain(torch, value)
@@ -50,16 +50,17 @@ def rebuilt(framework, value, device, strided=False):
             tensor = tensor.permute(list(range(held.data.ndim))[::-1])
         else:
             tensor = framework.tensor(held.data, dtype=dtype, device=device)
+        tensor = arrange(tensor).detach() if arrange else tensor
         return tensor.requires_grad_(value.requires_grad)
     if isinstance(value, (torch.dtype, torch.memory_format, torch.layout)):
         return getattr(framework, str(value).removeprefix("torch."))
     if isinstance(value, torch.device) or (isinstance(value, str) and value == "cpu"):
         return device
     if isinstance(value, (list, tuple)):
-        items = [rebuilt(framework, item, device, strided) for item in value]
+        items = [rebuilt(framework, item, device, strided, arrange) for item in value]
         return items if isinstance(value, list) else tuple(items)
     if isinstance(value, dict):
-        return {key: rebuilt(framework, item, device, strided) for key, item in value.items()}
+        return {key: rebuilt(framework, item, device, strided, arrange) for key, item in value.items()}
     if isinstance(value, torch.nn.TransformerEncoderLayer):
         attention = value.self_attn
         settings = (attention.embed_dim, attention.num_heads, value.linear1.out_features, value.dropout.p)
@@ -79,9 +80,9 @@ class Call:
     args: tuple
     kwargs: dict
 
-    def run(self, framework, device="cpu", strided=False):
+    def run(self, framework, device="cpu", strided=False, arrange=None):
         """The result, and the tensors that went in."""
-        args, kwargs = rebuilt(framework, (self.args, self.kwargs), device, strided)
+        args, kwargs = rebuilt(framework, (self.args, self.kwargs), device, strided, arrange)
         inputs = tensors_in(framework, (args, kwargs))
         framework.manual_seed(0)
         if not self.path.startswith("Tensor."):

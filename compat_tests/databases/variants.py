@@ -5,7 +5,7 @@ from functools import partial
 
 import torch
 
-from compat_tests.databases import module_trials
+from compat_tests.databases import layout_trials, module_trials
 from compat_tests.databases.operator_trials import (
     in_its_first_dtype,
     second_derivatives,
@@ -28,10 +28,13 @@ VARIANTS = {
     "complex64": (operators, without_a_real_dtype),
     "second": (operators, second_derivatives),
     "overwritten": (operators, writes_before_backward),
+    "layout": (operators, layout_trials.of_operator),
     "module": (module_trials.modules, module_trials.of_module),
+    "module_layout": (module_trials.modules, layout_trials.of_module),
     "optimizer": (module_trials.optimizers, module_trials.of_optimizer),
 }
 OF_OPERATORS = [variant for variant, (database, _) in VARIANTS.items() if database is operators]
+OF_CLASSES = [variant for variant in VARIANTS if variant not in OF_OPERATORS]
 
 
 def names(variant):
