@@ -127,6 +127,11 @@ def answer(framework, call, arrangement):
     return strides(framework, result), plain(framework, result)
 
 
+def _expect_other_strides(request, reason):
+    raises = pytest.RaisesExc(AssertionError, match="strides differ")
+    request.applymarker(pytest.mark.xfail(reason=reason, raises=raises, strict=True))
+
+
 def _each():
     return CALLS.strip().replace("\n", "; ").split("; ")
 
@@ -134,8 +139,7 @@ def _each():
 @pytest.fixture
 def gap(request, mode, call):
     if reason := STRIDES_DIFFER.get(call) or (mode != "native0" and STRIDES_DIFFER_IN_KERNELS.get(call)):
-        raises = pytest.RaisesExc(AssertionError, match="strides differ")
-        request.applymarker(pytest.mark.xfail(reason=reason, raises=raises, strict=True))
+        _expect_other_strides(request, reason)
 
 
 @pytest.mark.parametrize("call", _each())
@@ -160,21 +164,17 @@ POINTWISE = {
 }
 
 
-_ONES_DECIDE = pytest.mark.xfail(
-    reason="in PyTorch, odd strides of a dimension of size 1 can reorder the others",
-    raises=pytest.RaisesExc(AssertionError, match="strides differ"),
-    strict=True,
-)
+@pytest.fixture
+def pointwise_gap(request, mode, name, least):
+    if least == 1 and name in ("add", "compare", "maximum", "where"):
+        _expect_other_strides(request, "in PyTorch, odd strides of a dimension of size 1 can reorder the others")
+    if least == 1 and name == "expanded" and mode != "native0":
+        _expect_other_strides(request, "the kernels give some dimensions of size 1 other strides")
 
 
-@pytest.mark.parametrize(
-    ("name", "least"),
-    [
-        *((name, 2) for name in POINTWISE),
-        *(pytest.param(name, 1, marks=() if name in ("addcmul", "unary") else _ONES_DECIDE) for name in POINTWISE),
-    ],
-)
-def test_pointwise_with_mixed_layouts_and_broadcasting(name, least):
+@pytest.mark.parametrize("least", [2, 1])
+@pytest.mark.parametrize("name", POINTWISE)
+def test_pointwise_with_mixed_layouts_and_broadcasting(name, least, pointwise_gap):
     """`least` bounds the sizes of the result. The other operands may have size 1 anywhere."""
     source = random.Random(0)
     for _ in range(150):

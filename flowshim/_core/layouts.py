@@ -69,6 +69,8 @@ def channels_last_strides_without(shape: Shape, dim: int) -> Strides:
 
 def _suggests_channels_last(shape: Shape, strides: Sequence[int]) -> bool:
     least = strides[1]
+    if strides[-1] < least:  # as in nearly every contiguous tensor
+        return False
     for d in (1, *range(len(shape) - 1, 1, -1), 0):
         if not least or strides[d] < least or (d == 0 and least == strides[1]):
             return False

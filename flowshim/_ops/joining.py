@@ -183,7 +183,7 @@ def roll(input: Tensor, shifts: Any, dims: Dims = None) -> Tensor:
         return _rolled(input, shifts, dims)
     require(len(shifts) == len(dims), f"shifts and dimensions must align. shifts: {len(shifts)}, dims:{len(dims)}")
     result = _rolled(input, shifts, dims)
-    moves = input.numel() and all(shift % input.size(dim) for shift, dim in zip(shifts, dims))
+    moves = layouts.is_channels_last(input) and all(shift % input.size(dim) for shift, dim in zip(shifts, dims))
     return arranged_by(layouts.format_of_input, [input], result) if moves else result
 
 
