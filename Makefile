@@ -5,7 +5,7 @@ PYTHON := $(VENV)/bin/python
 TOOLS := .tools
 UV := $(shell uv --version >/dev/null 2>&1 && echo uv || echo $(TOOLS)/bin/uv)
 
-.PHONY: demo test score install clean wheel stubs
+.PHONY: demo test score fuzz install clean wheel stubs
 
 demo: $(VENV)/.installed-verify
 	$(PYTHON) examples/demo.py
@@ -15,6 +15,9 @@ test: install
 
 score: install
 	$(PYTHON) -m tools.score
+
+fuzz: install
+	$(PYTHON) -m compat_tests.fuzz --count 20000
 
 install: $(VENV)/.installed-$(EXTRAS)
 
