@@ -52,7 +52,8 @@ def generate(seed, oracle):
                 program.append(statement)
                 _admit(draft, statement)
                 continue
-        _replay(draft, program, oracle)
+        if not _replay(draft, program, oracle):
+            break
     draft.names.clear()
     return program
 
@@ -66,9 +67,14 @@ def _admit(draft, statement):
 def _replay(draft, program, oracle):
     draft.names.clear()
     draft.names = oracle.start()
-    for statement in program:
-        exec(compiled(statement.source), draft.names)
+    for place, statement in enumerate(program):
+        try:
+            exec(compiled(statement.source), draft.names)
+        except RuntimeError:  # it worked only because a rule had looked at a stale view, and so refreshed it
+            del program[place + 1 :]
+            return False
     draft.handles = [name for name in draft.handles if name in draft.names]
+    return True
 
 
 def _is_worth_keeping(draft, error, program):
@@ -80,11 +86,14 @@ def _is_worth_keeping(draft, error, program):
 
 
 def _within(tensor, bound):
-    return 0 < tensor.numel() <= MOST_ELEMENTS and tensor.detach().to_dense().abs().max().item() <= bound
+    if not 0 < tensor.numel() <= MOST_ELEMENTS:
+        return False
+    return all(-bound <= value <= bound for value in tensor.detach().to_dense().flatten().tolist())
 
 
 def _is_sound(draft, statement, is_pass, logged):
-    touched = [draft[name] for name in (draft.live if is_pass else []) + list(set(statement.names))]
+    written = statement.names if is_pass or not statement.defines else statement.defines
+    touched = [draft[name] for name in {*written, *(draft.live if is_pass else ())}]
     touched = [value for value in touched if isinstance(value, torch.Tensor)]
     if not all(_within(tensor, LARGEST_VALUE) for tensor in touched):
         return False

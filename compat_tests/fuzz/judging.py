@@ -89,7 +89,8 @@ def _same(want, got, tolerance):
             return False
         if want.dtype.kind != "f" or not want.size:
             return np.array_equal(want, got)
-        return bool(abs(want - got).max() <= tolerance * max(1.0, abs(want).max()))
+        error = abs(want - got).max()
+        return bool(error <= tolerance or error <= tolerance * abs(want).max())
     if isinstance(want, (list, tuple)):
         if not isinstance(got, (list, tuple)) or len(got) != len(want):
             return False

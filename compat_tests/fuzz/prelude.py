@@ -1,6 +1,7 @@
 """What the generated programs call. It is run as source on each framework, and printed with a failing program."""
 
 import contextlib
+import functools
 import threading
 
 import numpy as np
@@ -13,11 +14,14 @@ __all__ = ["F", "checkpoint"]
 log = []
 
 
+@functools.cache
+def uniform(shape, seed):
+    return np.asarray(np.random.default_rng(seed).uniform(-2, 2, shape))
+
+
 def make(shape, seed, dtype, grad=False):
-    values = np.random.default_rng(seed).uniform(-2, 2, shape)
-    if not dtype.is_floating_point:
-        values = np.round(values * 2)
-    return torch.tensor(values.tolist(), dtype=dtype, requires_grad=grad)
+    values = uniform(shape, seed) if dtype.is_floating_point else np.asarray(np.round(uniform(shape, seed) * 2))
+    return torch.tensor(values, dtype=dtype, requires_grad=grad)
 
 
 def plain(value):

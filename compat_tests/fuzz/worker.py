@@ -2,6 +2,7 @@
 
 import collections
 import functools
+import gc
 import warnings
 
 import torch
@@ -24,6 +25,7 @@ def work(pipe, seeds, subject, examples, seen, whole):
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)
     judge, seen = make_judge(subject), collections.Counter(seen)
+    gc.freeze()  # or each full collection walks both frameworks
     show = script if whole else body
 
     def announced(seed, program):
