@@ -25,6 +25,7 @@ def _evaluate(torch, program):
     names = dict(
         torch=torch, nn=torch.nn, F=torch.nn.functional, T=torch.tensor, np=np, copy=copy, pickle=pickle, io=io
     )
+    names.update(__name__="program")
     names.update(inf=math.inf, nan=math.nan, Function=torch.autograd.Function, grad=torch.autograd.grad)
     names["R"] = lambda *shape: torch.randn(shape)
     names["G"] = lambda *shape: torch.randn(shape, requires_grad=True)

@@ -37,8 +37,6 @@ class _Finder:
     def exec_module(self, module: ModuleType) -> None:
         path = module.__name__.removeprefix("flowshim.")
         add_to(vars(module))
-        if path == "jit":  # a scripted module is the module itself, so its base class is the plain one
-            vars(module)["ScriptModule"] = type("ScriptModule", (importlib.import_module("flowshim.nn").Module,), {})
         for other in MODULES:
             if other.rpartition(".")[0] == path:
                 importlib.import_module(f"flowshim.{other}")

@@ -134,13 +134,11 @@ MODULES: dict[str, dict[str, Any]] = {
         "__version__": "2.14.1",
     },
     "jit": {
-        **each(unchanged, "script script_method script_if_tracing _script_if_tracing export ignore unused interface"),
-        **each(first, "trace trace_module freeze optimize_for_inference _overload _overload_method _unwrap_optional"),
-        **each(no, "is_scripting is_tracing"),
+        **each(unchanged, "script_method script_if_tracing _script_if_tracing export interface"),
+        **each(first, "_overload _overload_method _unwrap_optional"),
         **dict(annotate=second, isinstance=_is_instance, Final=typing.Final, Attribute=first),
         **each(Unnoticed, "optimized_execution fuser"),
-        **refused(TRACING, "save load RecursiveScriptModule ScriptFunction fork wait"),
-        "TracerWarning": type("TracerWarning", (Warning,), {}),
+        **refused(TRACING, "save load fork wait"),
     },
     "jit.annotations": _TYPES,
     "_jit_internal": {
