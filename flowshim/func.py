@@ -1,15 +1,18 @@
 """torch.func, on ordinary backward passes. vmap is a loop: right, but no faster than one."""
 
+import contextlib
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any
 
 from ._core.declare import ops
 from ._core.errors import refuse, require
+from ._core.generator import Generator, default_generator
 from ._core.grad_mode import enable_grad, is_grad_enabled
 from ._core.tensor import Tensor
 from .autograd import functional
 from .nn.utils import stateless
-from .utils._pytree import tree_flatten, tree_leaves, tree_map, tree_unflatten
+from .utils._pytree import PyTree, tree_flatten, tree_leaves, tree_map, tree_map_only, tree_unflatten
 
 Function = Callable[..., Any]
 
@@ -22,23 +25,62 @@ def functional_call(
     return stateless.functional_call(module, merged, () if args is None else args, kwargs, **options)
 
 
-def _source(tensor: Tensor) -> Tensor:
-    return tensor.view_as(tensor) if tensor.requires_grad else tensor.detach().requires_grad_()
+def _nodes_before(node: Any) -> list[Any]:
+    nodes = (edge[0] if isinstance(edge, tuple) else edge for edge in node.next_functions)
+    return [node for node in nodes if node is not None]
+
+
+class _Sources:
+    """What a transform differentiates by. A result that depends on these alone must not require grad outside it."""
+
+    def __init__(self) -> None:
+        self._inner: dict[int, object] = {}  # nodes that lead to no other leaf, kept so that their ids stay theirs
+
+    def add(self, tensor: Tensor) -> Tensor:
+        if tensor.requires_grad:
+            return tensor.view_as(tensor)
+        leaf = tensor.detach().requires_grad_()
+        self._inner.update((id(node), node) for node in _nodes_before(leaf.view_as(leaf).grad_fn))
+        return leaf
+
+    def _reaches_outside(self, tensor: Tensor) -> bool:
+        seen, pending = {}, _nodes_before(tensor.view_as(tensor).grad_fn)
+        while pending:
+            node = pending.pop()
+            if id(node) not in seen and id(node) not in self._inner:
+                seen[id(node)] = node
+                if not (before := _nodes_before(node)):
+                    return True
+                pending += before
+        self._inner.update(seen)
+        return False
+
+    def released(self, results: PyTree) -> PyTree:
+        def release(tensor: Tensor) -> Tensor:
+            stays = not tensor.requires_grad or (is_grad_enabled() and self._reaches_outside(tensor))
+            return tensor if stays else tensor.detach()
+
+        return tree_map_only(Tensor, release, results)
+
+
+def _vjp(func: Function, primals: PyTree, has_aux: bool, sources: _Sources) -> tuple[PyTree, Function, list[PyTree]]:
+    with enable_grad():
+        arguments = tree_map(sources.add, primals)
+        outputs, *aux = func(*arguments) if has_aux else (func(*arguments),)
+    (leaves, structure), (ends, layout) = tree_flatten(arguments), tree_flatten(outputs)
+
+    def pull_back(cotangents: PyTree) -> PyTree:
+        seeds, theirs = tree_flatten(cotangents)
+        require(theirs == layout, "Expected the cotangents to have the structure of the function's outputs")
+        return tree_unflatten(functional.pulled_back(ends, leaves, seeds, is_grad_enabled()), structure)
+
+    return outputs, pull_back, aux
 
 
 def vjp(func: Function, *primals: Any, has_aux: bool = False) -> Any:
-    """Results stay in the graph while grad mode is on, so that they can be differentiated again."""
-    with enable_grad():
-        sources = tree_map(_source, primals)
-        outputs, *aux = func(*sources) if has_aux else (func(*sources),)
-    leaves, structure = tree_flatten(sources)
-
-    def pull_back(cotangents: Any) -> Any:
-        return tree_unflatten(
-            functional.pulled_back(tree_leaves(outputs), leaves, tree_leaves(cotangents), is_grad_enabled()), structure
-        )
-
-    return outputs, pull_back, *aux
+    sources = _Sources()
+    outputs, pull_back, aux = _vjp(func, primals, has_aux, sources)
+    return sources.released(outputs), lambda cotangents: sources.released(pull_back(cotangents)), *sources.released(aux)
 
 
 def _of_chosen(func: Function, argnums: Any, args: Any, kwargs: Any) -> tuple[Function, list[Any]]:
@@ -76,7 +118,9 @@ def jacrev(func: Function, argnums: Any = 0, *, has_aux: bool = False, chunk_siz
         if not isinstance(value, Tensor):
             refuse("jacrev of several outputs", "take it of each one")
         basis = ops.eye(value.numel(), dtype=value.dtype, device=value.device).reshape(value.numel(), *value.shape)
-        blocks = tree_map(lambda rows: rows.reshape(*value.shape, *rows.shape[1:]), vmap(pull_back)(basis))
+        blocks = tree_map(
+            lambda rows: rows.reshape(*value.shape, *rows.shape[1:]), vmap(pull_back, randomness="different")(basis)
+        )
         blocks = blocks[0] if isinstance(argnums, int) else blocks
         return (blocks, *aux) if has_aux else blocks
 
@@ -90,8 +134,14 @@ def hessian(func: Function, argnums: int = 0) -> Function:
     return jacrev(jacrev(func, argnums), argnums)
 
 
-def jvp(func: Function, primals: tuple[Tensor, ...], tangents: tuple[Tensor, ...]) -> Any:
-    return functional.jvp(func, primals, tangents, create_graph=is_grad_enabled())
+def jvp(
+    func: Function, primals: tuple[PyTree, ...], tangents: tuple[PyTree, ...], *, has_aux: bool = False
+) -> tuple[PyTree, ...]:
+    """The pull-back is linear in its cotangents, so its own pull-back pushes tangents forward."""
+    sources = _Sources()
+    outputs, pull_back, aux = _vjp(func, primals, has_aux, sources)
+    _, push_forward, _ = _vjp(pull_back, (tree_map(ops.zeros_like, outputs),), False, sources)
+    return sources.released((outputs, *push_forward(tangents), *aux))
 
 
 def _dims_of(tree: Any, dims: Any) -> list[Any]:
@@ -103,31 +153,61 @@ def _dims_of(tree: Any, dims: Any) -> list[Any]:
     return [dim for key in keys for dim in _dims_of(tree[key], dims[key])]
 
 
+def _generators(func: Function, arguments: list[object]) -> list[Generator]:
+    """The default generator, and those that the function is given or names itself."""
+    if isinstance(func, FunctionType):
+        arguments = arguments + [func.__globals__.get(name) for name in func.__code__.co_names]
+        for cell in func.__closure__ or ():
+            with contextlib.suppress(ValueError):  # a variable that is not bound yet
+                arguments.append(cell.cell_contents)
+    return [default_generator, *(value for value in arguments if isinstance(value, Generator))]
+
+
+def _looped(call: Callable[[int], PyTree], count: int, randomness: str, generators: list[Generator]) -> list[PyTree]:
+    if randomness == "different":
+        return [call(i) for i in range(count)]
+    states = [(generator, generator.get_state()) for generator in generators]
+    results = [call(0)]
+    used = [(generator, state) for generator, state in states if not state.equal(generator.get_state())]
+    require(
+        not used or randomness == "same",
+        "vmap: called random operation while in randomness error mode. Please either use the 'same' or "
+        "'different' randomness flags on vmap or perform the randomness operation out of vmap",
+    )
+    for i in range(1, count):
+        for generator, state in used:
+            generator.set_state(state)
+        results.append(call(i))
+    return results
+
+
 def vmap(
     func: Function, in_dims: Any = 0, out_dims: Any = 0, randomness: str = "error", *, chunk_size: Any = None
 ) -> Function:
-    if randomness == "same":
-        refuse("vmap with randomness='same'", "draw the numbers outside it")
+    require(
+        randomness in ("error", "different", "same"),
+        f"Only allowed values for randomness are 'error', 'different', or 'same'. Got {randomness}",
+    )
 
     def each(*args: Any, **kwargs: Any) -> Any:
         (leaves, structure), dims = tree_flatten(args), _dims_of(args, in_dims)
-        sizes = {leaf.size(dim) for leaf, dim in zip(leaves, dims) if dim is not None}
+        mapped = [(leaf, dim) for leaf, dim in zip(leaves, dims) if dim is not None]
+        sizes = {leaf.size(dim) for leaf, dim in mapped}
         require(
             len(sizes) == 1 and all(sizes),
             f"vmap: Expected one size, above 0, in the mapped dimension, got {sizes}",
             ValueError,
         )
-        results = [
-            func(
-                *tree_unflatten([x if dim is None else x.select(dim, i) for x, dim in zip(leaves, dims)], structure),
-                **kwargs,
-            )
-            for i in range(sizes.pop())
-        ]
-        columns = zip(zip(*map(tree_leaves, results)), _dims_of(results[0], out_dims))
-        return tree_unflatten(
-            [column[0] if dim is None else ops.stack(column, dim) for column, dim in columns],
-            tree_flatten(results[0])[1],
-        )
+        if randomness == "same" and any(leaf.is_cuda for leaf, _ in mapped):
+            refuse("vmap with randomness='same' on a GPU", "draw the numbers outside it")
+
+        def call(i: int) -> PyTree:
+            parts = [x if dim is None else x.select(dim, i) for x, dim in zip(leaves, dims)]
+            return func(*tree_unflatten(parts, structure), **kwargs)
+
+        results = _looped(call, sizes.pop(), randomness, _generators(func, [*leaves, *kwargs.values()]))
+        layout = tree_flatten(results[0])[1]
+        columns = zip(zip(*map(layout.flatten_up_to, results)), _dims_of(results[0], out_dims))
+        return tree_unflatten([column[0] if dim is None else ops.stack(column, dim) for column, dim in columns], layout)
 
     return each
