@@ -1,6 +1,8 @@
 """Resizing and warping images."""
 
+import functools
 import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,11 +13,13 @@ from .._core.arguments import integers, is_sequence, number, replaced
 from .._core.arrays import Array, array_beside
 from .._core.declare import FUNCTIONAL, F, op
 from .._core.errors import require
-from .._core.primitives import hollow
+from .._core.grad_mode import enable_grad
+from .._core.primitives import bare, can_read, hollow, needs_grad, with_gradient
 from .._core.promotion import widen_halves
 from .._core.tensor import Tensor
 from .common import along, require_float
 from .indexing import take_rows
+from .warping import warp_gradients
 
 _RANKS = {"linear": 1, "bilinear": 2, "bicubic": 2, "lanczos": 2, "trilinear": 3}
 
@@ -186,7 +190,29 @@ def grid_sample(
     require_float(input, "grid_sample")
     if not input.numel() or not grid.numel():
         return hollow([*input.shape[:2], *grid.shape[1:-1]], input, grid)
+<<<<<<< HEAD
     return prims.grid_sample(input, grid, mode, padding_mode, bool(align_corners))
+=======
+    aligned = bool(align_corners)
+    sample = functools.partial(C.grid_sample, interpolation_mode=mode, padding_mode=padding_mode, align_corners=aligned)
+    if not needs_grad(input, grid) or not can_read(input) or input.is_global:
+        return sample(input, grid)
+
+    def backward(gradient: Tensor, input: Tensor, grid: Tensor) -> Sequence[Tensor]:
+        if needs_grad(gradient, input, grid):
+            return warp_gradients(gradient, input, grid, mode, padding_mode, aligned)
+        return _by_kernel(sample, gradient, input, grid)
+
+    return with_gradient("grid_sample", sample(bare(input), bare(grid)), (input, grid), backward, (input, grid))
+
+
+def _by_kernel(sample: Callable[..., Tensor], gradient: Tensor, *inputs: Tensor) -> Sequence[Tensor]:
+    """OneFlow's kernel for the gradient is fast, but has no derivative, and only its own node can call it."""
+    leaves = [bare(tensor).requires_grad_() for tensor in inputs]
+    with enable_grad():
+        sample(*leaves).backward(gradient.contiguous())
+    return [leaf.grad for leaf in leaves]
+>>>>>>> 8b5a1c1 (Give grid_sample a second derivative)
 
 
 @op(also=["grid_sampler_2d", "grid_sampler_3d"], view=True)
