@@ -7,6 +7,7 @@ from typing import Any
 
 import flowshim as fs
 from flowshim._core.tensor import Tensor
+from flowshim.nn.modules._old_hooks import call_with_old_hooks
 from flowshim.utils.hooks import RemovableHandle, _add_hook
 
 Hook = Callable[..., Any]
@@ -17,6 +18,7 @@ _global_forward_hooks_with_kwargs: OrderedDict = OrderedDict()
 _global_forward_hooks_always_called: OrderedDict = OrderedDict()
 _global_backward_pre_hooks: OrderedDict = OrderedDict()
 _global_backward_hooks: OrderedDict = OrderedDict()
+_global_is_full_backward_hook: bool | None = None
 _global_module_registration_hooks: OrderedDict = OrderedDict()
 _global_parameter_registration_hooks: OrderedDict = OrderedDict()
 _global_buffer_registration_hooks: OrderedDict = OrderedDict()
@@ -37,12 +39,32 @@ def register_module_full_backward_pre_hook(hook: Hook) -> RemovableHandle:
     return _add_hook(_global_backward_pre_hooks, hook)
 
 
+def check_one_kind(was_full: bool | None, is_full: bool) -> bool:
+    if was_full not in (None, is_full):
+        raise RuntimeError(
+            "Cannot use both regular backward hooks and full backward hooks. Please use only one of them."
+        )
+    return is_full
+
+
 def register_module_full_backward_hook(hook: Hook) -> RemovableHandle:
+    global _global_is_full_backward_hook
+    _global_is_full_backward_hook = check_one_kind(_global_is_full_backward_hook, True)
     return _add_hook(_global_backward_hooks, hook)
 
 
 def register_module_backward_hook(hook: Hook) -> RemovableHandle:
+    global _global_is_full_backward_hook
+    _global_is_full_backward_hook = check_one_kind(_global_is_full_backward_hook, False)
     return _add_hook(_global_backward_hooks, hook)
+
+
+def _backward_hooks(module: "fs.nn.Module", full: bool) -> list[Hook]:
+    tables = (
+        (_global_backward_hooks, _global_is_full_backward_hook),
+        (module._backward_hooks, module._is_full_backward_hook),
+    )
+    return [hook for hooks, is_full in tables if (is_full is not False) == full for hook in hooks.values()]
 
 
 def register_module_module_registration_hook(hook: Hook) -> RemovableHandle:
@@ -93,7 +115,7 @@ class _BackwardHooks:
     def __init__(self, module: Any) -> None:
         self.module = module
         self.before = [*_global_backward_pre_hooks.values(), *module._backward_pre_hooks.values()]
-        self.after = [*_global_backward_hooks.values(), *module._backward_hooks.values()]
+        self.after = _backward_hooks(module, full=True)
         self.grad_output: tuple | None = None
 
     def tap_inputs(self, args: tuple) -> tuple:
@@ -152,10 +174,13 @@ def call_with_hooks(module: Any, forward: Hook, args: tuple, kwargs: dict) -> An
             elif (changed := hook(module, args)) is not None:
                 args = changed if isinstance(changed, tuple) else (changed,)
         backward = None
-        if module._backward_hooks or module._backward_pre_hooks or _global_backward_hooks or _global_backward_pre_hooks:
+        if module._backward_pre_hooks or _global_backward_pre_hooks or _backward_hooks(module, full=True):
             backward = _BackwardHooks(module)
             args = backward.tap_inputs(args)
-        result = forward(*args, **kwargs)
+        if old_hooks := _backward_hooks(module, full=False):
+            result = call_with_old_hooks(module, old_hooks, forward, args, kwargs)
+        else:
+            result = forward(*args, **kwargs)
         for key, hook in (*_global_forward_hooks.items(), *module._forward_hooks.items()):
             result = run_after(key, hook)
         return backward.tap_outputs(result) if backward else result

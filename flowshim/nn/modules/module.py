@@ -17,6 +17,7 @@ from flowshim.nn.modules._hooks import (
     _global_module_registration_hooks,
     _global_parameter_registration_hooks,
     call_with_hooks,
+    check_one_kind,
     register_module_backward_hook,
     register_module_buffer_registration_hook,
     register_module_forward_hook,
@@ -128,6 +129,7 @@ class Module(StatefulModule):
     dump_patches = False
     call_super_init = False
     training: bool
+    _is_full_backward_hook: bool | None
     forward: Callable[..., Any] = _forward_unimplemented
     _compiled_call_impl = None
     _repr_fields = ""  # the attributes that repr prints, separated by spaces
@@ -430,12 +432,12 @@ class Module(StatefulModule):
         return _add_hook(self._backward_pre_hooks, hook, prepend)
 
     def register_full_backward_hook(self, hook: Hook, prepend: bool = False) -> RemovableHandle:
-        self._is_full_backward_hook = True
+        self._is_full_backward_hook = check_one_kind(self._is_full_backward_hook, True)
         return _add_hook(self._backward_hooks, hook, prepend)
 
     def register_backward_hook(self, hook: Hook) -> RemovableHandle:
-        """Acts as a full backward hook: grad_input belongs to the module's inputs, not to its last op's."""
-        self._is_full_backward_hook = False
+        """grad_input belongs to the module's last op. Where that op is not known, reading it is refused."""
+        self._is_full_backward_hook = check_one_kind(self._is_full_backward_hook, False)
         return _add_hook(self._backward_hooks, hook)
 
     def _get_name(self) -> str:
