@@ -1,6 +1,7 @@
 """torch.multiprocessing: Python's multiprocessing, and `spawn`."""
 
 import multiprocessing
+import resource
 from typing import Any
 
 from flowshim.multiprocessing import reductions as reductions
@@ -41,8 +42,11 @@ def get_sharing_strategy() -> str:
 
 
 def set_sharing_strategy(new_strategy: Any) -> None:
-    """A hint: tensors travel through pipes, and hold no file open."""
+    """Each shared tensor holds a descriptor under both. Programs ask for "file_system" when they need many."""
     global _strategy
     if new_strategy not in get_all_sharing_strategies():
         raise ValueError(f"unknown sharing strategy {new_strategy!r}")
+    if new_strategy == "file_system":
+        _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     _strategy = new_strategy

@@ -1,4 +1,4 @@
-"""A tensor in shared memory reaches another process as that same memory. Any other tensor is copied."""
+"""A tensor that is sent to another process moves to shared memory, so that each side sees the other's writes."""
 
 from multiprocessing.reduction import DupFd, ForkingPickler
 from typing import Any
@@ -8,7 +8,12 @@ import numpy as np
 import flowshim as fs
 from flowshim._backend import shared_memory
 from flowshim._core.arrays import to_array
+<<<<<<< HEAD
 from flowshim._core.tensor import Parameter, Tensor
+=======
+from flowshim._core.tensor import Parameter, Tensor, own_attributes
+from flowshim.utils.data import get_worker_info
+>>>>>>> b44c8a7 (Move a tensor to shared memory when it is sent)
 
 __all__ = ["ForkingPickler"]
 
@@ -20,7 +25,16 @@ def _rebuild_shared(handle: Any, offset: int, layout: tuple, kind: type, require
 
 
 def _reduce(tensor: Tensor) -> Any:
-    place = None if tensor.is_sparse or tensor.is_cuda or tensor.is_global else shared_memory.locate(tensor.data_ptr())
+    if tensor.requires_grad and not tensor.is_leaf:
+        raise RuntimeError(
+            "Cowardly refusing to serialize non-leaf tensor which requires_grad, since autograd does not support "
+            "crossing process boundaries. Call detach() on it first."
+        )
+    if tensor.is_sparse or tensor.is_cuda or tensor.is_global:
+        return tensor.__reduce_ex__(2)
+    if get_worker_info() is None:  # a DataLoader's worker drops its batch, so a copy is as good and needs no descriptor
+        tensor.share_memory_()
+    place = shared_memory.locate(tensor.data_ptr())
     if place is None:
         return tensor.__reduce_ex__(2)
     array, (descriptor, offset) = to_array(tensor), place
