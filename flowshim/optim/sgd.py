@@ -47,7 +47,7 @@ class SGD(RuleOptimizer):
             if buffer is None:
                 buffer = state["momentum_buffer"] = fs.zeros_like(parameter)
                 dampening = 0
-            elif buffer.is_sparse:  # as PyTorch saves it for a sparse gradient
+            elif buffer.is_sparse:  # earlier gradients were sparse
                 buffer = state["momentum_buffer"] = buffer.to_dense()
         sgd_update(
             parameter,
@@ -64,13 +64,19 @@ class SGD(RuleOptimizer):
     def _apply_sparse_rule(self, parameter: Tensor, grad: Tensor, state: State, group: Group) -> None:
         if group["weight_decay"]:
             raise RuntimeError("weight_decay option is not compatible with sparse gradients")
-        if group["momentum"]:
+        momentum, buffer = float(group["momentum"]), state.get("momentum_buffer")
+        if momentum and buffer is not None and not buffer.is_sparse:
             self._apply_rule(parameter, grad.to_dense(), state, group)
-        else:
-            where, values = sparse_rows(grad)
-            rows = parameter[where]
-            self._apply_rule(rows, values, state, group)
-            parameter.index_put_(where, rows)
+            return
+        grad = -grad if group["maximize"] else grad
+        if momentum:
+            if buffer is None:
+                buffer = state["momentum_buffer"] = grad.detach().clone()
+            else:  # coalesced, or it would grow with every step
+                buffer.copy_((buffer * momentum).add(grad, alpha=1 - float(group["dampening"])).coalesce())
+            grad = grad.add(buffer, alpha=momentum) if group["nesterov"] else buffer
+        where, values = sparse_rows(grad)
+        parameter.index_put_(where, parameter[where].add_(values, alpha=-float(group["lr"])))
 
     def _moves_unread_rows(self, group: Group) -> bool:
         return bool(group["momentum"] or group["weight_decay"])

@@ -1,14 +1,17 @@
 """Building a module without initialising it."""
 
+import inspect
 from typing import Any
 
 import flowshim as fs
 
 
 def skip_init(module_cls: Any, *args: Any, **kwargs: Any) -> Any:
-    """The weights are initialised all the same, but the random stream is left where it was."""
-    state = fs.get_rng_state()
-    try:
-        return module_cls(*args, **kwargs)
-    finally:
-        fs.set_rng_state(state)
+    """The module is built as usual, and then emptied. The random stream is left where it was."""
+    if not issubclass(module_cls, fs.nn.Module):
+        raise RuntimeError(f"Expected a Module; got {module_cls}")
+    if "device" not in inspect.signature(module_cls).parameters:
+        raise RuntimeError("Module must support a 'device' arg to skip initialization")
+    device = kwargs.pop("device", "cpu")
+    with fs.random.fork_rng(devices=[]):
+        return module_cls(*args, **kwargs, device="cpu").to_empty(device=device)
