@@ -1,6 +1,7 @@
 """Turns a seed into a program, trying each statement on PyTorch before it is kept."""
 
 import itertools
+import re
 
 import torch
 from torch.utils.checkpoint import CheckpointError
@@ -78,7 +79,7 @@ def _replay(draft, program, oracle):
 
 
 def _is_worth_keeping(draft, error, program):
-    if isinstance(error, (NotImplementedError, CheckpointError)) or "INTERNAL ASSERT" in str(error):
+    if isinstance(error, (NotImplementedError, CheckpointError)) or re.search("INTERNAL ASSERT|ZeroTensor", str(error)):
         return False  # a gap in PyTorch, or a matter of what its ops save; not a rule
     if is_stale(str(error)):
         return has_true_gradient(program) and draft.chance(0.4)
@@ -104,6 +105,8 @@ def _is_sound(draft, statement, is_pass, logged):
         return False
     owners = {id(tensor): tensor for tensor in touched if _keeps_grad(tensor)}
     gradients = [tensor.grad for tensor in owners.values() if tensor.grad is not None]
+    if any(gradient._is_zerotensor() for gradient in gradients):  # it has no memory, and cannot be added to
+        return False
     # PyTorch may hand two leaves views of one buffer, and then adds to both at once.
     dense = [gradient for gradient in gradients if not gradient.is_sparse]
     if any(overlap(*pair) for pair in itertools.combinations(dense, 2)):

@@ -27,7 +27,7 @@ def make(shape, seed, dtype, grad=False):
 def plain(value):
     if not isinstance(value, torch.Tensor):
         return value
-    value = value.detach()
+    value = value.detach().clone()  # some of PyTorch's gradients are zeros without memory
     return str(value.dtype).rpartition(".")[2], value.is_sparse, np.array(value.to_dense().tolist())
 
 
