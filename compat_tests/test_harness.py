@@ -43,11 +43,11 @@ def test_a_worker_inherits_no_other_mode(worker, monkeypatch):
 @pytest.mark.every_mode
 def test_each_mode_is_in_force(mode):
     from flowshim import _native
-    from flowshim._backend import flow, inline
+    from flowshim._backend import flow
 
     switches = MODES.get(mode, os.environ)
     assert (_native.plugin is None) == (switches.get("FLOWSHIM_NATIVE") == "0"), _native.status()
-    assert inline.is_on() == (switches.get("FLOWSHIM_INLINE") != "0") or flow.cuda.is_available()
+    assert _native.runs_host_ops_inline() == (switches.get("FLOWSHIM_INLINE") != "0") or flow.cuda.is_available()
 
 
 @pytest.fixture

@@ -41,12 +41,19 @@ def test_what_is_never_imported(folder, barred):
     assert [(path.name, name) for path, name in imported_by(folder) if name.split(".")[0] in barred.split()] == []
 
 
-@pytest.mark.parametrize("depth", [1, 2, 3])
-def test_imports_point_one_way(depth):
-    layers = ["_backend", "_core", "_ops"][:depth]
-    ours = [(path.name, name) for path, name in imported_by(f"flowshim/{layers[-1]}") if name.startswith("flowshim")]
-    allowed = [*layers, "_native"] if "_ops" in layers else layers
-    assert [(file, name) for file, name in ours if name.split(".")[1] not in allowed] == []
+LAYERS = ["_backend", "_native", "_core", "_prims", "_ops"]
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+def test_imports_point_one_way(layer):
+    """A bare `import flowshim` counts as the root package, which lies above every layer."""
+    allowed = {f"flowshim.{name}" for name in LAYERS[: LAYERS.index(layer) + 1]}
+    ours = [(path.name, name) for path, name in imported_by(f"flowshim/{layer}") if name.startswith("flowshim")]
+    assert [(file, name) for file, name in ours if ".".join(name.split(".")[:2]) not in allowed] == []
+
+
+def test_ops_reach_oneflows_kernels_only_through_primitives():
+    assert [path.name for path, name in imported_by("flowshim/_ops") if name == "flowshim._backend.C"] == []
 
 
 def test_the_import_is_quiet_needs_no_torch_and_leaves_the_environment():

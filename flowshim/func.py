@@ -26,8 +26,7 @@ def functional_call(
 
 
 def _nodes_before(node: Any) -> list[Any]:
-    nodes = (edge[0] if isinstance(edge, tuple) else edge for edge in node.next_functions)
-    return [node for node in nodes if node is not None]
+    return [before for before, _ in node.next_functions if before is not None]
 
 
 class _Sources:

@@ -30,7 +30,6 @@ _SETTING = "the layout depends on an argument that is no tensor, which a rule ca
 _REFLECTED = "called by name on two tensors, PyTorch lets `self` decide the order"
 _INDEXING_KERNEL = "the kernel for indexing gives a contiguous result"
 GAPS = [
-<<<<<<< HEAD
     Gap(
         "its result would be complex", NotImplementedError, "OneFlow has no complex numbers",
         {
@@ -40,19 +39,6 @@ GAPS = [
             "float16": "complex polar view_as_complex",
             "method": "stft",
         },
-=======
-    ("its result would be uint64", None, "hash_tensor"),
-    ("refuses bin edges that do not rise", {"float32", "strided", "second", "overwritten"}, "histogramdd"),
-    ("refuses a gradient that PyTorch gets wrong", {"float32", "method", "float16", "second"}, "as_strided_scatter"),
-    ("does not resize its target", {"inplace"}, "addbmm"),
-    ("refuses half precision, in which PyTorch returns NaN", {"float16"}, "matrix_exp"),
-    ("PyTorch's is NaN, and ours zero", {"second"}, "linalg.norm@subgradients_at_zero masked.logaddexp"),
-    ("PyTorch rounds the weights to float32", {"second"}, "cov"),
-    (
-        "over one element the gradient is zero, and PyTorch's is noise",
-        {"float32", "strided"},
-        "nn.functional.layer_norm",
->>>>>>> 8b5a1c1 (Give grid_sample a second derivative)
     ),
     Gap(
         "there are no complex dtypes", NotImplementedError, "does not support the dtype complex",
@@ -73,7 +59,6 @@ GAPS = [
         "refuses half precision, in which PyTorch returns NaN", RuntimeError, "Expected a float32 or float64 tensor",
         {"float16": "matrix_exp"},
     ),
-    Gap("OneFlow has no second derivative", Exception, "op grid_sample_grad is not found", {"second": _GRID_SAMPLE}),
     Gap(
         "PyTorch's is NaN, and ours zero", AssertionError, "nan location mismatch",
         {"second": "linalg.norm@subgradients_at_zero masked.logaddexp"},

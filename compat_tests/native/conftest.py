@@ -11,13 +11,12 @@ from compat_tests.oracle import compare
 @pytest.fixture
 def plugin():
     from flowshim import _native
-    from flowshim._backend import inline
 
     if os.environ.get("FLOWSHIM_NATIVE") == "0":
         pytest.skip("FLOWSHIM_NATIVE=0")
     assert _native.plugin is not None, _native.status()
-    if not inline.is_on():
-        pytest.skip("the fronts need OneFlow to run ops on the calling thread")
+    if not _native.runs_host_ops_inline():
+        pytest.skip("the kernels need OneFlow to run ops on the calling thread")
     return _native.plugin
 
 
@@ -29,7 +28,7 @@ def natively(plugin):
         fallbacks = []
 
         def notice(frame, event, _):
-            if event == "call" and frame.f_code.co_filename.endswith("_core/declare.py"):
+            if event == "call" and frame.f_code.co_filename.endswith("_core/dispatch.py"):
                 fallbacks.append(frame.f_back.f_code.co_name)
 
         def watched(torch, *arguments):

@@ -148,15 +148,19 @@ def test_oneflows_own_ops_and_graphs_use_the_kernels(python):
     assert python(program)[0] == "True nan nan"
 
 
-def test_a_graph_recorded_inline_can_be_differentiated_after_leaving(python):
+def test_a_graph_recorded_inline_can_be_differentiated_after_an_nn_graph(python):
     program = """
         import flowshim as torch
-        from flowshim._backend import inline
+        import oneflow
+
+        class Graph(oneflow.nn.Graph):
+            def build(self, x):
+                return x + 1
 
         x = torch.ones(300, 300, requires_grad=True)
         y = (x @ x).sqrt().sin().tanh().sum()
         (expected,) = torch.autograd.grad(y, x, retain_graph=True)
-        inline.leave()
+        Graph()(torch.ones(2))
         y.backward()
         print(torch.allclose(x.grad, expected))
     """

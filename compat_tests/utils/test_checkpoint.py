@@ -35,7 +35,7 @@ def test_keywords_nested_results_and_inputs_without_gradients(same_as_torch):
     same_as_torch(run, randn(3, 4))
 
 
-def test_autograd_grad_through_a_checkpoint_is_refused():
+def test_autograd_grad_through_a_reentrant_checkpoint_is_refused():
     x = flowshim.ones(2, requires_grad=True)
-    with pytest.raises(NotImplementedError, match="through a checkpoint"):
+    with pytest.raises(RuntimeError, match="use_reentrant=False"):
         flowshim.autograd.grad(module_of(flowshim).checkpoint(flowshim.sin, x).sum(), x)

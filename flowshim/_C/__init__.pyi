@@ -4,9 +4,10 @@ from typing import Any
 from flowshim import Tensor as _Tensor
 from flowshim._C import _nn as _nn
 from flowshim._core.errors import LinAlgError as _LinAlgError_
+from flowshim._core.modes import ModesOff as _ModesOff
 from flowshim._core.modes import OverridesOff as _OverridesOff
 
-DisableTorchFunction = _OverridesOff
+DisableTorchFunction = _ModesOff
 DisableTorchFunctionSubclass = _OverridesOff
 DispatchKey: Any
 
@@ -19,7 +20,7 @@ Value: Any
 _LinAlgError = _LinAlgError_
 _TensorBase = _Tensor
 
-def _disabled_torch_function_impl(*args: Any, **kwargs: Any) -> Any: ...
+def _disabled_torch_function_impl(func: Any, types: Any, args: Any = ..., kwargs: Any = None) -> Any: ...
 def _get_privateuse1_backend_name() -> Any: ...
 def _get_tracing_state(*_: Any, **__: Any) -> None: ...
 def _jit_override_can_fuse_on_cpu(*_: Any, **__: Any) -> None: ...

@@ -35,7 +35,7 @@ class Edge(NamedTuple):
 
     node: int
     output: int
-    count: int  # the other half of a shared pointer to the node
+    control_block: int  # the other half of a shared pointer to the node
 
 
 def _items(owner: int, vector: int) -> range:
@@ -104,7 +104,7 @@ def hook_count(leaf: int) -> int:
 def put_at(tensor: StockTensor, edge: Edge) -> Any:
     """Makes a tensor that is in no graph that output."""
     set_shared, set_node = _SETTERS[tensor.is_local]
-    inner, node = inner_of(tensor), _Pointer(edge.node, edge.count)
+    inner, node = inner_of(tensor), _Pointer(edge.node, edge.control_block)
     set_shared(inner * WORD, _items(edge.node, _OUTPUTS)[edge.output] * WORD)
     set_node(inner * WORD, ctypes.addressof(node))
     WORDS[inner + OUTPUT_NUMBER] = edge.output

@@ -29,7 +29,7 @@ _ORDINARY = _NUMBERS | {
 
 
 class OverridesOff:
-    """Inside, ops ignore the __torch_function__ of their arguments, but for sparse tensors, which hold no dense data."""
+    """Inside, ops ignore the __torch_function__ of their arguments, but for sparse ones, which hold no dense data."""
 
     def __enter__(self) -> None:
         self._outer, context.overrides_off = context.overrides_off, True

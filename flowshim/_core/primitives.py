@@ -27,7 +27,8 @@ from .raw import (
 from .tensor import Tensor
 
 __all__ = [
-    "MOST_DIMS", "MOST_REDUCED_DIMS", "bare", "can_read", "carried", "carrier", "cast", "check_fits", "constant", "copy",
+    "MOST_DIMS", "MOST_REDUCED_DIMS", "bare", "can_read", "carried", "carrier", "cast", "check_fits", "constant",
+    "copy",
     "counting", "filled", "flat_result", "hollow", "is_dense", "needs_grad", "with_gradient", "with_strides",
 ]  # fmt: skip
 

@@ -56,7 +56,7 @@ def window(tensor: Tensor, shape: Shape, strides: Sequence[int], offset: int) ->
 
 @_native.accelerated
 def bare(tensor: Tensor) -> Tensor:
-    """The same memory, outside autograd. It is for use inside an op: memory.alias() gives one that can be handed out."""
+    """The same memory, outside autograd. For use inside an op: memory.alias() gives one that can be handed out."""
     if tensor.is_local and not tensor.is_lazy and (offset := tensor.storage_offset()) and not engine.is_tracing():
         # OneFlow's detach forgets the offset, so views of its result would read the wrong elements.
         return window(tensor, tensor.shape, strides_of(tensor), offset)

@@ -3,9 +3,38 @@ from typing import Any
 
 from flowshim import Tensor as Tensor
 
-BOOKKEEPING: frozenset
+class Memory:
+    earlier: Any
+    exact_layout: Any
+    exported: Any
+    extent: Any
+    read_only: Any
+    readers: Any
+    shared: Any
+    size: Any
+    version: Any
 
 class Parameter(Tensor):
+    @staticmethod
+    def __torch_function__(func: Any, types: Any, args: Any = ..., kwargs: Any = None) -> Any: ...
     def __init__(self, data: Any = None, requires_grad: bool = True) -> None: ...
 
-def own_attributes(tensor: Tensor) -> dict[str, Any]: ...
+class TensorState:
+    base: Any
+    copies: Any
+    counter: Any
+    epoch: Any
+    grad: Any
+    gradient_of: Any
+    graph_role: Any
+    memory: Any
+    rebinding: Any
+    retains_grad: Any
+    route: Any
+    sealed: Any
+    seen: Any
+
+def state_of(tensor: Tensor) -> TensorState: ...
+
+class _ParameterMeta:
+    def __instancecheck__(self, value: object) -> bool: ...

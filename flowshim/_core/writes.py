@@ -56,7 +56,7 @@ def note_write(target: Tensor) -> None:
 def become(tensor: Tensor, value: Tensor) -> None:
     """`tensor` takes over a fresh value, with its place in the graph. Its hooks stay at the old place."""
     own = state_of(tensor)
-    owner = own.gradient_of and own.gradient_of()
+    owner = own.gradient_of() if own.gradient_of else None
     owner = owner if owner is not None and owner.grad is tensor else None
     if own.retains_grad and (notes := notes_of(graph.node_of(tensor))) is not None:
         notes.retaining.pop(graph.edge_of(tensor).output, None)

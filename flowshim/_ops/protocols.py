@@ -147,7 +147,7 @@ def __deepcopy__(self: Tensor, memo: dict[int, Any]) -> Tensor:
     result.requires_grad_(self.requires_grad)
     if self.grad is not None and not isinstance(self, Parameter):
         result.grad = self.grad.detach().clone()
-    vars(result).update(copy.deepcopy(vars(self), memo))
+    result.__dict__.update(copy.deepcopy(vars(self), memo))
     return result
 
 

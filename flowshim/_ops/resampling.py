@@ -1,6 +1,5 @@
 """Resizing and warping images."""
 
-import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -190,11 +189,11 @@ def grid_sample(
     require_float(input, "grid_sample")
     if not input.numel() or not grid.numel():
         return hollow([*input.shape[:2], *grid.shape[1:-1]], input, grid)
-<<<<<<< HEAD
-    return prims.grid_sample(input, grid, mode, padding_mode, bool(align_corners))
-=======
     aligned = bool(align_corners)
-    sample = functools.partial(C.grid_sample, interpolation_mode=mode, padding_mode=padding_mode, align_corners=aligned)
+
+    def sample(input: Tensor, grid: Tensor) -> Tensor:
+        return prims.grid_sample(input, grid, mode, padding_mode, aligned)
+
     if not needs_grad(input, grid) or not can_read(input) or input.is_global:
         return sample(input, grid)
 
@@ -212,7 +211,6 @@ def _by_kernel(sample: Callable[..., Tensor], gradient: Tensor, *inputs: Tensor)
     with enable_grad():
         sample(*leaves).backward(gradient.contiguous())
     return [leaf.grad for leaf in leaves]
->>>>>>> 8b5a1c1 (Give grid_sample a second derivative)
 
 
 @op(also=["grid_sampler_2d", "grid_sampler_3d"], view=True)

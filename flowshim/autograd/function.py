@@ -148,7 +148,7 @@ def _fresh_output(output: Tensor, inputs: list[Tensor]) -> Tensor:
     if not _among(output, inputs) or not isinstance(output, Parameter):
         result.__class__ = type(output)
     if not _among(output, inputs):
-        vars(result).update(vars(output))
+        result.__dict__.update(vars(output))
     return result
 
 
@@ -185,6 +185,7 @@ def _record(function: type["Function"], ctx: FunctionCtx, args: Sequence[Any], o
     for i, output in zip(node.tracked, joined):
         if _among(given[i], ctx.dirty_tensors):
             rejoin(given[i], output)
+            given[i].grad = None  # as in PyTorch: what it retained was the old value's
         else:
             outputs[i] = output
     ctx._node = weakref.ref(node)

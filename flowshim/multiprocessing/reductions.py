@@ -8,12 +8,8 @@ import numpy as np
 import flowshim as fs
 from flowshim._backend import shared_memory
 from flowshim._core.arrays import to_array
-<<<<<<< HEAD
 from flowshim._core.tensor import Parameter, Tensor
-=======
-from flowshim._core.tensor import Parameter, Tensor, own_attributes
 from flowshim.utils.data import get_worker_info
->>>>>>> b44c8a7 (Move a tensor to shared memory when it is sent)
 
 __all__ = ["ForkingPickler"]
 

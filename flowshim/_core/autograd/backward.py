@@ -182,7 +182,7 @@ def grad(
 def differentiate(
     compute: Callable[..., Any], inputs: Sequence[Tensor], gradients: Sequence[Tensor], record: bool
 ) -> list[Tensor]:
-    """The gradients of compute(*inputs), for use in the middle of a pass. What lies behind the inputs is not touched."""
+    """The gradients of compute(*inputs), for use inside a pass. What lies behind the inputs is not touched."""
     with enable_grad(), context.changed(saved_tensor_hooks=None, saves=None):
         sources = [
             derived("alias", bare(x), (x, unchanged)) if x.requires_grad else bare(x).requires_grad_() for x in inputs

@@ -135,7 +135,7 @@ def _set_data(self: Tensor, data: Tensor) -> None:
         and (not self.is_local or self.device == data.device)
     )  # fmt: skip
     require(is_alike or self.is_leaf, "cannot change the shape, dtype or device of a tensor in a graph through .data")
-    owner = own.gradient_of and own.gradient_of()
+    owner = own.gradient_of() if own.gradient_of else None
     owner = owner if owner is not None and owner.grad is self else None
     if not is_alike:
         self.grad = None

@@ -59,7 +59,7 @@ def through_hooks(hooks: Hooks, gradient: Tensor | None) -> Tensor | None:
 
 
 class Notes:
-    """OneFlow holds it as a hook. That ties its life to the node's, and tells the plugin to leave the node to Python."""
+    """OneFlow holds it as a hook. So it lives as long as the node, and the plugin leaves the node to Python."""
 
     def __init__(self) -> None:
         self.tensor_hooks: dict[int, Hooks] = {}  # for each output

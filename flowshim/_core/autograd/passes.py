@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 from ... import _native
 from ..._backend import engine, graph
@@ -18,10 +19,11 @@ from .notes import Notes, notes_of, through_hooks
 from .saved import raise_freed
 
 Gradients = list[Tensor | None]
+_Gradient = TypeVar("_Gradient", Tensor, Tensor | None)
 _numbers = itertools.count()
 
 
-def _plain(gradient: Tensor | None) -> Tensor | None:
+def _plain(gradient: _Gradient) -> _Gradient:
     """Derivatives are not for a subclass to override."""
     if gradient is None or type(gradient) is Tensor or gradient.is_sparse:
         return gradient
@@ -79,8 +81,8 @@ class Pass:
             for place, edge in enumerate(targets):
                 self._captures.setdefault(edge.node, []).append((edge.output, place))
         run_pass = schedule.run_pass if _native.plugin is None else _native.plugin.run_pass
-        settings = {"autocast": {}, "function_modes": (), "saves": None, "passes": (*context.passes, self)}
-        with context.changed(**settings), set_grad_enabled(self.create_graph):
+        inside = context.changed(autocast={}, function_modes=(), saves=None, passes=(*context.passes, self))
+        with inside, set_grad_enabled(self.create_graph):
             run_pass(self, roots, [_plain(seed) for seed in seeds], self.targets)
             for callback in self.afterwards:
                 callback()
@@ -98,7 +100,7 @@ class Pass:
         for output, place in self._captures.get(node, ()):
             if (gradient := gradients[output]) is not None:
                 self._captured[place], is_owned = own_copy(gradient, is_owned and not leads_on), False
-        if not leads_on and (needed or not self.accumulates):
+        if not leads_on and not self.accumulates:  # backward(inputs=...) runs the nodes of its inputs too
             return [None] * len(needed)
         if notes is not None and (notes.before or notes.after):
             gradients, is_owned = _copies(gradients), False
@@ -136,7 +138,7 @@ class Pass:
             return []
         derivative = derivative_of(node)
         if derivative is None:
-            return _run_foreign_node(node, gradients, needed)
+            return _run_foreign_node(node, gradients, needed) if any(needed) else [None] * len(needed)
         results = derivative.run(gradients, needed, is_owned)
         if not self.retain_graph:
             derivative.free()

@@ -307,7 +307,10 @@ Object Call::finished(Object result) {
   }
   if (!any_strided_ || has_laid_out || core::is_inside_op()) return result;
   Object tensors(PyList_New(0));
-  for (PyObject* tensor : inputs()) PyList_Append(tensors, tensor);
+  for (PyObject* tensor : inputs()) {
+    if (tensor == result.get()) return result;  // written in place
+    PyList_Append(tensors, tensor);
+  }
   return invoke(core::objects.arranged, attachment_.record, result, tensors);
 }
 

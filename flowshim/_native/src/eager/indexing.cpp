@@ -125,7 +125,8 @@ Tensor true_positions(const Tensor& given) {
 
 Object nonzero(Call& call) {
   Tensor mask = call.tensor(0, DType::kBool);
-  if (!call.require(mask.ndim() > 0)) return {};
+  // The user's result lies column by column, which the op's body sees to.
+  if (!call.require(mask.ndim() == 1 || (mask.ndim() > 1 && core::is_inside_op()))) return {};
   Tensor flat = true_positions(mask);
   if (!flat) return {};
   int rank = mask.ndim();

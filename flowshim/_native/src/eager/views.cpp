@@ -346,7 +346,10 @@ Object getitem(Call& call) {
   PyObject* index = call.object(1);
   if (call.declined()) return {};
   Array window = x;
-  if (!apply_index(window, index)) return read_rows(call, x);
+  if (!apply_index(window, index)) {
+    bool is_row_major = x.strides == contiguous_strides(x.shape);  // or else the result keeps the layout
+    return is_row_major || core::is_inside_op() ? read_rows(call, x) : Object();
+  }
   if (!call.is_tracked()) return call.view(x.alias(window));
   return call.view(slice(x, [=](Array a) { return apply_index(a, index), a; }));
 }
