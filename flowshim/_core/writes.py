@@ -22,6 +22,7 @@ from .raw import bare, constant, counting, duplicate, is_dense, needs_grad, stor
 from .tensor import Parameter, Tensor, state_of
 
 _requires_grad_as_it_is = StockTensor.requires_grad.__get__
+_stock_grad = StockTensor.grad.__get__
 
 
 def check_writable(target: Tensor) -> None:
@@ -60,7 +61,10 @@ def become(tensor: Tensor, value: Tensor) -> None:
     owner = owner if owner is not None and owner.grad is tensor else None
     if own.retains_grad and (notes := notes_of(graph.node_of(tensor))) is not None:
         notes.retaining.pop(graph.edge_of(tensor).output, None)
+    gradient = None if engine.is_tracing() or _stock_grad(tensor) is None else tensor.grad
     exchange(tensor, value)
+    if gradient is not None:  # a leaf that joins a graph keeps what it has gathered
+        own.grad = _stock_grad(tensor), gradient
     own.epoch = object()
     if own.retains_grad and _requires_grad_as_it_is(tensor):
         edge = graph.edge_of(tensor)

@@ -5,16 +5,17 @@ from typing import Any
 import numpy as np
 
 from .. import _prims as prims
-from .._backend import flow, shared_memory
+from .._backend import flow, internal, shared_memory
+from .._backend.objects import exchange_storage
 from .._core import devices, dtypes, layouts, primitives
 from .._core.arrays import array_beside, to_array
 from .._core.declare import method, op, ops
 from .._core.dispatch import laid_out
 from .._core.errors import refuse, reject_real_torch, require
-from .._core.memory import alias, settle, stand_in_for_view
+from .._core.memory import alias, extent_of, mark_exported, memory_of, settle, stand_in_for_view
 from .._core.modes import ModesOff
 from .._core.primitives import cast, is_dense
-from .._core.raw import bare, views_are_copies
+from .._core.raw import bare, store, views_are_copies, window
 from .._core.state import context
 from .._core.tensor import Tensor
 
@@ -214,10 +215,17 @@ def share_memory_(self: Tensor) -> Tensor:
         return self
     if self.dtype is dtypes.bfloat16:
         refuse("sharing the memory of a bfloat16 tensor", "NumPy cannot hold one")
-    shared = shared_memory.allocate(self.nbytes).view(dtypes.to_numpy(self.dtype)).reshape(self.shape)
-    shared[...] = to_array(self)
-    self.data = ops.from_numpy(shared)
-
+    # NumPy's memory has to stay where it is. Otherwise the whole storage moves, and every view with it.
+    is_pinned = memory_of(self).exported or views_are_copies(self)
+    source = self if is_pinned else window(self, [extent_of(self)], [1], 0)
+    shared = shared_memory.allocate(source.nbytes).view(dtypes.to_numpy(self.dtype)).reshape(source.shape)
+    moved = ops.from_numpy(shared)
+    store(moved, source)
+    internal.eager.Sync()
+    if is_pinned:
+        self.data = moved
+    else:
+        exchange_storage(mark_exported(self), moved)
     return self
 
 

@@ -11,7 +11,7 @@ from ..arguments import tensor_argument
 from ..declare import method, overridable
 from ..errors import require
 from ..grad_mode import enable_grad, no_grad
-from ..memory import alias, base_of, leave_base, mark_shared, memory_of
+from ..memory import alias, base_of, leave_base, mark_shared, memory_of, with_weak
 from ..primitives import bare, unchanged
 from ..raw import views_are_copies
 from ..tensor import Memory, Tensor, state_of
@@ -163,6 +163,20 @@ def _set_data(self: Tensor, data: Tensor) -> None:
         owner.grad = None if self.shape != owner.shape else self if is_alike else self.to(owner)
 
 
+class _HookedView:
+    """After any write, even under no_grad, PyTorch gives a view a new node. Only its hooks can tell."""
+
+    def __init__(self, view: Tensor) -> None:
+        self._view = weakref.ref(view)
+
+    def before_write(self, counter: Memory | None) -> bool:
+        view = self._view()
+        if view is not None and counter is state_of(view).counter:
+            state_of(view).seen = object()
+            return True
+        return view is None
+
+
 def _edge_for_hook(tensor: Tensor) -> graph.Edge:
     require(tensor.requires_grad, "cannot register a hook on a tensor that doesn't require gradient")
     return ensure_node(tensor)
@@ -172,6 +186,9 @@ def _edge_for_hook(tensor: Tensor) -> graph.Edge:
 def register_hook(self: Tensor, hook: Callable[[Tensor], Tensor | None]) -> RemovableHandle:
     edge = _edge_for_hook(self)
     require(not edge.output or not engine.is_tracing(), "inside nn.Graph, only an op's first result takes hooks")
+    if base_of(self) is not self:
+        watcher = notes_for(edge).watcher = _HookedView(self)
+        memory_of(self).readers = with_weak(memory_of(self).readers, watcher)
     return add_hook(notes_for(edge).tensor_hooks.setdefault(edge.output, {}), hook)
 
 

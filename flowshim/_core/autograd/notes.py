@@ -69,6 +69,7 @@ class Notes:
         self.accumulation_hooks: Hooks = {}
         self.metadata: dict[Any, Any] = {}
         self.heir: weakref.ref[Tensor] | None = None  # a leaf that has left this node, and still gets its gradients
+        self.watcher: object = None  # of writes to a view that has hooks here
         self._last: tuple[Tensor, Tensor | None] | None = None
 
     def __call__(self, gradient: Tensor) -> Tensor | None:

@@ -83,11 +83,21 @@ class Pass:
         run_pass = schedule.run_pass if _native.plugin is None else _native.plugin.run_pass
         inside = context.changed(autocast={}, function_modes=(), saves=None, passes=(*context.passes, self))
         with inside, set_grad_enabled(self.create_graph):
+            self._show_to_pruned_root(seeds)
             run_pass(self, roots, [_plain(seed) for seed in seeds], self.targets)
             for callback in self.afterwards:
                 callback()
         self.afterwards = []
         return self._captured
+
+    def _show_to_pruned_root(self, seeds: list[Tensor]) -> None:
+        """In PyTorch, the hooks of a lone output see its gradient even if it leads to none of the inputs."""
+        if self.targets is None or len(self.roots) != 1 or (notes := notes_of(self.roots[0].node)) is None:
+            return
+        if (notes.tensor_hooks or notes.retaining) and not schedule.reachable(self.roots, self.targets):
+            gradients: Gradients = [None] * graph.output_count(self.roots[0].node)
+            gradients[self.roots[0].output] = seeds[0]
+            self._show_to_tensors(notes, gradients, is_owned=False)
 
     def add(self, total: Tensor, gradient: Tensor) -> Tensor:
         return gradient + total if total.is_sparse and not gradient.is_sparse else total + gradient
