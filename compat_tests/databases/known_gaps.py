@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-from compat_tests.workers import WorkerDied
-
 
 @dataclass(frozen=True)
 class Gap:
@@ -81,8 +79,8 @@ GAPS = [
         {"overwritten": "unfold"}, modes="native0",
     ),
     Gap(
-        "on OneFlow's own thread, that refusal aborts", WorkerDied, "less than needed space",
-        {"overwritten": "unfold"}, modes="inline0",
+        "without the plugin, other tied values are picked", AssertionError, "Mismatched elements",
+        {"int64": "mode topk", "float16": "mode msort"}, modes="native0",
     ),
     Gap(
         _SETTING, AssertionError, _STRIDES,

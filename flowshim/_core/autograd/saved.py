@@ -8,6 +8,7 @@ import enum
 from collections.abc import Callable, Sequence
 from typing import NoReturn, Protocol
 
+from ... import _native
 from ..._backend import engine, graph
 from ..errors import require
 from ..layouts import has_no_gaps
@@ -103,6 +104,8 @@ class Saved:
         if self.policy is Policy.UNDECLARED and counter is not None and counter is not self._counter:
             return False
         self._values = duplicate(self._values)
+        if not views_are_copies(self._values) and not self._values.is_cuda:
+            _native.wait_for(self._values)  # the write may be a kernel's or NumPy's, which no scheduler holds back
         return True
 
     def hand_to(self, hooks: SavedTensorHooks | None, may_change: bool) -> None:
