@@ -28,7 +28,7 @@ class TensorState:
 
     __slots__ = (
         "memory", "counter", "base", "epoch", "seen", "sealed", "route", "copies", "rebinding", "graph_role", "grad",
-        "gradient_of", "retains_grad",
+        "gradient_of", "retains_grad", "frozen",
     )  # fmt: skip
 
     memory: Memory
@@ -44,6 +44,7 @@ class TensorState:
     grad: "tuple[Tensor | None, Tensor] | None"  # what OneFlow held, and what `.grad` gave or was given then
     gradient_of: "weakref.ref[Tensor] | None"
     retains_grad: bool | None
+    frozen: "tuple[Tensor, int, object] | None"  # a frozen leaf's node, and its C++ tensor and epoch at that time
 
 
 class Tensor(StockTensor):

@@ -141,6 +141,8 @@ def write(
     base = base_of(target)
     tracked = needs_grad(base, value)
     if not target.numel():
+        before_write(target)
+        note_write(target)
         if tracked and base is target:
             rejoin(target, value, replaces)
     elif views_are_copies(target):

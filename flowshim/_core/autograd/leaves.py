@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ..._backend import engine, graph
-from ..._backend.objects import StockTensor, exchange, exchange_data
+from ..._backend.objects import StockTensor, exchange, exchange_data, inner_of
 from .. import dtypes
 from ..arguments import tensor_argument
 from ..declare import method, overridable
@@ -46,10 +46,31 @@ def requires_grad_(self: Tensor, requires_grad: bool = True, mode: bool | None =
     require(self.is_leaf or wanted, "you can only change requires_grad flags of leaf variables.")
     require(not wanted or dtypes.is_float(self.dtype), "only Tensors of floating point dtype can require gradients")
     leave_base(self)
-    StockTensor.requires_grad_(self, wanted)
-    if wanted and not engine.is_tracing():
-        ensure_node(self)
+    if engine.is_tracing():
+        StockTensor.requires_grad_(self, wanted)
+    elif wanted:
+        _thaw(self)
+    else:
+        _freeze(self)
     return self
+
+
+def _freeze(leaf: Tensor) -> None:
+    """OneFlow drops the node here, but it has the leaf's hooks, and recorded graphs end in it."""
+    if graph.node_of(leaf):
+        own = state_of(leaf)
+        own.frozen = graph.stand_in(graph.edge_of(leaf)), inner_of(leaf), own.epoch
+    StockTensor.requires_grad_(leaf, False)
+
+
+def _thaw(leaf: Tensor) -> None:
+    StockTensor.requires_grad_(leaf, True)
+    if (own := leaf._state) is not None and own.frozen is not None:
+        (holder, inner, epoch), own.frozen = own.frozen, None
+        if inner == inner_of(leaf) and epoch is own.epoch:
+            graph.put_at(leaf, graph.edge_of(holder))
+            graph.describe_leaf_anew(leaf)  # `.data` may have been set since
+    ensure_node(leaf)
 
 
 def _show_grad(self: Tensor, gradient: Tensor) -> Tensor:
