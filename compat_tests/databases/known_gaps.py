@@ -26,7 +26,7 @@ _GRID_SAMPLE = "nn.functional.grid_sample grid_sampler_2d grid_sampler_3d"
 _STRIDES = "strides differ"
 _SETTING = "the layout depends on an argument that is no tensor, which a rule cannot see"
 _REFLECTED = "called by name on two tensors, PyTorch lets `self` decide the order"
-_INDEXING_KERNEL = "the kernel for indexing gives a contiguous result"
+_INDEXING_KERNEL = "the kernel for indexing ignores the layout of the index"
 GAPS = [
     Gap(
         "its result would be complex", NotImplementedError, "OneFlow has no complex numbers",
@@ -106,13 +106,7 @@ STRIDES_DIFFER = {
     "F.max_pool1d(v, 2, return_indices=True)": _SETTING,
     "2**x": _SETTING,
 }
-STRIDES_DIFFER_IN_KERNELS = {
-    "(x > 0).nonzero()": "after a kernel, the rule is not asked about contiguous inputs",
-    **dict.fromkeys(
-        ["x[i % 2]", "x[:, i]", "x[:, i, i]", "x[y[:, :, 0, 0] > 0]", *(f"{n}[:, (y[0, 0] > 0).long()]" for n in "xc")],
-        _INDEXING_KERNEL,
-    ),
-}
+STRIDES_DIFFER_IN_KERNELS = {"c[:, (y[0, 0] > 0).long()]": _INDEXING_KERNEL}
 
 _BY_ID = {(mode, *pair): gap for gap in GAPS for pair in gap.pairs() for mode in gap.modes.split() or [None]}
 

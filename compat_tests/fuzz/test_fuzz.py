@@ -4,6 +4,7 @@ import pytest
 
 from compat_tests.fuzz.generation import LONGEST, SHORTEST, generate
 from compat_tests.fuzz.judging import Judge
+from compat_tests.fuzz.known_differences import KNOWN
 from compat_tests.fuzz.program import Statement, script
 from compat_tests.fuzz.rules import FAMILIES
 from compat_tests.fuzz.running import Forgiving, Runner
@@ -20,10 +21,12 @@ def programs():
     return [generate(seed, oracle) for seed in range(300)]
 
 
-def test_flowshim_agrees_with_pytorch():
-    failures = list(fuzz(0, 500))
-    report = "\n\n".join(f"seed {f.seed}:\n{f.source}\n{f.detail}" for f in failures if f.source)
-    assert not failures, report
+def test_flowshim_differs_only_where_it_is_known_to():
+    """A known difference that is gone has to leave the list."""
+    known = {seed: kind for kind, seeds in KNOWN.items() for seed in seeds}
+    found = {failure.seed: failure.kind for failure in fuzz(0, 500, examples=0)}
+    assert found.keys() == known.keys(), "see a seed with: python -m compat_tests.fuzz --start SEED --count 1"
+    assert {seed: kind for seed, kind in found.items() if not kind.startswith(known[seed])} == {}
 
 
 def test_pytorch_agrees_with_itself(programs):

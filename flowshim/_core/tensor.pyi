@@ -24,6 +24,7 @@ class TensorState:
     copies: Any
     counter: Any
     epoch: Any
+    frozen: Any
     grad: Any
     gradient_of: Any
     graph_role: Any

@@ -44,7 +44,7 @@ Meta interned(const of::Shape& shape, const of::Stride& strides, of::DataType ty
 
 // OneFlow keeps each layout that it interns for good, at a kilobyte apiece. So only the first few thousand are interned
 // up front. A later tensor has this mark for its layout and the true one beside it, until OneFlow itself asks.
-constexpr size_t kMostInterned = 4096;
+constexpr size_t kMostInterned = 1024;
 Meta marks[static_cast<int>(DType::kOther)];
 
 bool is_marked(const of::vm::EagerBlobObject& blob) {
