@@ -28,7 +28,8 @@ def natively(plugin):
         fallbacks = []
 
         def notice(frame, event, _):
-            if event == "call" and frame.f_code.co_filename.endswith("_core/dispatch.py"):
+            is_entry_point = frame.f_code.co_name in ("call", "call_in_place")
+            if event == "call" and is_entry_point and frame.f_code.co_filename.endswith("_core/dispatch.py"):
                 fallbacks.append(frame.f_back.f_code.co_name)
 
         def watched(torch, *arguments):

@@ -81,14 +81,21 @@ def exchange_storage(first: Any, second: Any) -> None:
     _swap(one, other, _BYTES_END - _BYTES)
 
 
+_MEMBER_BYTES = 5 * WORD  # of a PyMemberDef
+_allocate_for_good = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_size_t)(("PyMem_RawMalloc", ctypes.pythonapi))
+
+
 def read_unset_slots_as_none(kind: type) -> None:
     """OneFlow makes tensors without calling __init__, and an AttributeError for each would be slow."""
     member_of_descriptor, object_or_none = 5, 6  # CPython's PyMemberDescrObject.d_member, and T_OBJECT
     for descriptor in vars(kind).values():
         if isinstance(descriptor, types.MemberDescriptorType):
-            ctypes.c_int.from_address(
-                WORDS[id(descriptor) // WORD + member_of_descriptor] + WORD
-            ).value = object_or_none
+            # The descriptor gets a copy: by the class's own definition, CPython releases the slot's value.
+            place = id(descriptor) // WORD + member_of_descriptor
+            definition = _allocate_for_good(_MEMBER_BYTES)
+            ctypes.memmove(definition, WORDS[place], _MEMBER_BYTES)
+            ctypes.c_int.from_address(definition + WORD).value = object_or_none
+            WORDS[place] = definition
 
 
 _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
