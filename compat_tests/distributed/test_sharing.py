@@ -34,4 +34,5 @@ if __name__ == "__main__":
 def test_a_child_process_trains_a_shared_model(start_method, tmp_path):
     (tmp_path / "hogwild.py").write_text(HOGWILD)
     done = subprocess.run([sys.executable, tmp_path / "hogwild.py", start_method], capture_output=True, text=True)
-    assert done.stdout == "[[-1.0, -1.0]] [[0.0, 1.0], [7.0, 1.0]] [0.0]\n", done.stderr
+    private = float(start_method == "spawn")  # which sends it, and so shares it
+    assert done.stdout == f"[[-1.0, -1.0]] [[0.0, 1.0], [7.0, 1.0]] [{private}]\n", done.stderr

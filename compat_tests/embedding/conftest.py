@@ -46,7 +46,7 @@ def make_table(request, tmp_path, device, monkeypatch):
 
     def modelled(table, kind, budgets):
         model = OneEmbeddingModel()
-        monkeypatch.setattr(_one_embedding, "C", model)
+        monkeypatch.setattr(_one_embedding, "prims", model)
         monkeypatch.setattr(_one_embedding, "internal", model)
         monkeypatch.setattr(_one_embedding, "_QUERY_LIMIT", 16)
         shape = table.num_embeddings, table.embedding_dim

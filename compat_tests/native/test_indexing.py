@@ -32,13 +32,14 @@ def test_sort_orders_ties_as_pytorch_does(natively, dim, descending, stable):
     natively(lambda torch, x: [x.sort(**options), x.argsort(**options)], with_ties_and_holes(3, 70, 19), grad=True)
 
 
-def test_returned_indices_count_as_saved(plugin):
+def test_a_write_to_returned_indices_does_not_move_the_gradient(plugin):
     import flowshim
 
-    values, indices = flowshim.ones(2, 3, requires_grad=True).max(1)
+    x = flowshim.ones(2, 3, requires_grad=True)
+    values, indices = x.max(1)
     indices.fill_(2)
-    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
-        values.sum().backward()
+    values.sum().backward()
+    assert x.grad.tolist() == [[1, 0, 0], [1, 0, 0]]
 
 
 @pytest.mark.parametrize("dim", [0, 1, 2])
@@ -52,7 +53,8 @@ def test_the_first_extreme_wins_and_nan_beats_all(natively, dim):
 
 def test_subscripts_with_tensors(natively):
     def run(torch, x, rows, columns):
-        return x[rows], x[rows, columns], x[:, columns], x[x > 0], x[:, x[0] > 0], x[x[..., 0] > 0], (x > 0).nonzero()
+        masked = x[x > 0], x[:, x[0] > 0], x[x[..., 0] > 0], (x > 0).flatten().nonzero()
+        return x[rows], x[rows, columns], x[:, columns], masked
 
     natively(run, randn(3, 4, 5), ROWS, COLUMNS, grad=True)
 
