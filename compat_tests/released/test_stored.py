@@ -113,4 +113,6 @@ def layout(value, path=""):
 @pytest.mark.parametrize("document", ["report", "verify", "support"])
 def test_json_keeps_its_keys(release, document, tmp_path):
     old, new = stored_json(release / f"{document}.json"), getattr(documents, document)(tmp_path)
-    assert (new["version"], layout(old) - layout(new)) == (old["version"], set())
+    # How many losses came in before `verify` stopped at the divergence is a matter of timing.
+    lost = {key for key in layout(old) - layout(new) if not key.startswith("/curves/losses/")}
+    assert (new["version"], lost) == (old["version"], set())
