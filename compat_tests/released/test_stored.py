@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import re
 import shutil
 
 import pytest
@@ -114,5 +115,5 @@ def layout(value, path=""):
 def test_json_keeps_its_keys(release, document, tmp_path):
     old, new = stored_json(release / f"{document}.json"), getattr(documents, document)(tmp_path)
     # How many losses came in before `verify` stopped at the divergence is a matter of timing.
-    lost = {key for key in layout(old) - layout(new) if not key.startswith("/curves/losses/")}
+    lost = {key for key in layout(old) - layout(new) if not re.match(r"/curves/losses/[^/]+/[1-9]", key)}
     assert (new["version"], lost) == (old["version"], set())
