@@ -4,6 +4,7 @@ Only PyTorch decides which trials there are, so no fault of flowshim's can make 
 """
 
 import functools
+import re
 
 import numpy as np
 import torch
@@ -108,7 +109,7 @@ def _raises_or_does_no_harm(call, victims, device):
         try:
             assert_close(want, gradients(victim))
         except RuntimeError as error:
-            if "modified by an inplace operation" not in str(error):
+            if not re.search("modified by an inplace operation|multiple views", str(error)):
                 raise
 
 

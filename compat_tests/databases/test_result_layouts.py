@@ -164,17 +164,9 @@ POINTWISE = {
 }
 
 
-@pytest.fixture
-def pointwise_gap(request, mode, name, least):
-    if least == 1 and name in ("add", "compare", "maximum", "where"):
-        _expect_other_strides(request, "in PyTorch, odd strides of a dimension of size 1 can reorder the others")
-    if least == 1 and name == "expanded" and mode != "native0":
-        _expect_other_strides(request, "the kernels give some dimensions of size 1 other strides")
-
-
 @pytest.mark.parametrize("least", [2, 1])
 @pytest.mark.parametrize("name", POINTWISE)
-def test_pointwise_with_mixed_layouts_and_broadcasting(name, least, pointwise_gap):
+def test_pointwise_with_mixed_layouts_and_broadcasting(name, least):
     """`least` bounds the sizes of the result. The other operands may have size 1 anywhere."""
     source = random.Random(0)
     for _ in range(150):

@@ -62,7 +62,8 @@ def edges_from(node: int) -> list[Edge | None]:
         if not WORDS[at] or not (next_node := WORDS[pointer := next(following)]):
             edges.append(None)
             continue
-        outputs = [WORDS[output] for output in _items(next_node, _OUTPUTS)]
+        places = _items(next_node, _OUTPUTS)
+        outputs = WORDS[places.start : places.stop : places.step].tolist()
         edges.append(Edge(next_node, outputs.index(WORDS[at]) if WORDS[at] in outputs else 0, WORDS[pointer + 1]))
     return edges
 

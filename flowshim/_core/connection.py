@@ -21,9 +21,9 @@ if _native.plugin is not None:
             "save_for_kernel": saved.save_for_kernel,
             "raise_modified": saved.raise_modified,
             "raise_freed": saved.raise_freed,
-            "add_untracked_view": memory.add_untracked_view,
+            "made_without_grad": memory.MADE_WITHOUT_GRAD,
+            "one_of_several": memory.ONE_OF_SEVERAL,
             "before_write": writes.before_write,
-            "catch_up": writes.catch_up,
             "arranged": dispatch.arranged,
             "replay": dispatch.replay,
         }

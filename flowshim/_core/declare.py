@@ -12,6 +12,7 @@ from . import layouts
 from .dispatch import entry_point, in_place_entry_point, operators, overridable, update
 from .promotion import Body, Promote
 from .records import CROSSWISE, Declaration
+from .state import context
 from .tensor import Tensor
 
 __all__ = [
@@ -51,6 +52,9 @@ def op(
     also: Sequence[str] = (),
     cast: Callable[[Body], Body] | None = None,
     saves: tuple[str, ...] | None = None,
+    flat_in: tuple[str, ...] = (),
+    one_node: bool = False,
+    repeatable: bool = False,
     layout: layouts.Rule | None = None,
     returns: type | None = None,
     view: bool = False,
@@ -64,6 +68,9 @@ def op(
     cast: a rule from promotion.py.
     saves: what PyTorch saves for the backward pass (parameter names, "result"), and so what may not be written to
         before it. None leaves that open. Either way the gradient is right: see autograd/saved.py.
+    flat_in: to which of them PyTorch's second derivative sends zeros, where the body's would send nothing.
+    one_node: PyTorch records its derivative as one op, so each gradient leads to all that is saved.
+    repeatable: PyTorch keeps no tensor for it, so a second pass needs no retain_graph. The body keeps only constants.
     layout: a rule from layouts.py. Without one, a pointwise cast gives `pointwise`, and all else is contiguous.
     returns: the named tuple that its kernel gives.
     view: the result may share memory with an input. All other results are made fresh.
@@ -77,14 +84,18 @@ def op(
     def declare(body: Body) -> Body:
         code = inspect.unwrap(body).__code__
         parameters = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+        run = cast(body) if cast else body
         declaration = Declaration(
             name=name or body.__name__.removesuffix("_op"),
             module=module,
             body=body,
             parameters=parameters,
-            run=cast(body) if cast else body,
+            run=_repeatable(run) if repeatable else run,
             saves=saves,
-            layout=layout or (layouts.pointwise if getattr(cast, "pointwise", False) else None),
+            flat_in=flat_in,
+            one_node=one_node,
+            layout=layout
+            or (layouts.pointwise_of(cast.count) if isinstance(cast, Promote) and cast.pointwise else None),
             returns=returns,
             view=view,
             host=host,
@@ -123,6 +134,14 @@ def op(
         return call
 
     return declare
+
+
+def _repeatable(body: Body) -> Body:
+    def run(*args: object, **kwargs: object) -> object:
+        with context.changed(is_repeatable=True):
+            return body(*args, **kwargs)
+
+    return run
 
 
 def _add_kernel(declaration: Declaration, function: Body, name: str) -> None:

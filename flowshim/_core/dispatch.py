@@ -14,16 +14,19 @@ from . import dtypes, modes
 from .arguments import tensor_argument, tensors_in
 from .autograd import saved
 from .autograd.backward import differentiate
+from .autograd.flats import depend_in_name
+from .autograd.views import catch_up, has_node, is_invalid
 from .errors import reject_real_torch
+from .grad_mode import no_grad
 from .layouts import Strides
-from .memory import leave_base, settle
+from .memory import leave_base, memory_of, settle
 from .primitives import copy, is_dense, needs_grad, with_strides
 from .promotion import Body, beside, map_tensors
-from .raw import LARGE, check_fits, returned_when_dropped, strides_of, views_are_copies
+from .raw import LARGE, bare, check_fits, returned_when_dropped, strides_of, views_are_copies
 from .records import Declaration
 from .state import context
 from .tensor import Tensor
-from .writes import check_writable, write
+from .writes import as_read_by_write, check_writable, write
 
 _NUMPY_KEYWORDS = {"axis": "dim", "keepdims": "keepdim", "x": "input", "a": "input", "x1": "input", "x2": "other"}
 _OPERANDS = (Tensor, int, float, complex, np.generic, np.ndarray)
@@ -70,22 +73,54 @@ def entry_point(declaration: Declaration) -> Body:
 def _computed(declaration: Declaration, args: Arguments, kwargs: Keywords) -> Any:
     inputs = tensors_in((*args, *kwargs.values()) if kwargs else args)
     if context.saves is not None:  # a part of another op, which will see to the rest
-        return _owned(declaration.run(*args, **kwargs), inputs)
+        return _with_flats(declaration, args, kwargs, _owned(declaration.run(*args, **kwargs), inputs))
     if not _native.runs_host_ops_inline():
         _check_room(inputs)
     saves: list[saved.Saved] = []
     context.saves = saves
     try:
         result = _owned(declaration.run(*args, **kwargs), inputs)
+    except RuntimeError:
+        if not any(map(is_invalid, inputs)):
+            raise
+        saves.clear()
+        with no_grad():  # only the op's parts may have asked for the view's node, as those of argmax do
+            result = _owned(declaration.run(*args, **kwargs), inputs)
+        if any(dtypes.is_float(tensor.dtype) for tensor in tensors_in([result])):
+            raise
     finally:
         context.saves = None
+    result = _with_flats(declaration, args, kwargs, result)
     if declaration.layout is not None and inputs:
-        result = arranged(declaration, result, inputs)
+        computed, result = result, arranged(declaration, result, inputs)
+        if saves:
+            _follow(saves, tensors_in([computed]), tensors_in([result]))
     if saves:
         results = tensors_in([result])
         saved.settle(declaration.name, saves, declaration.saved(args, kwargs, results), inputs, results)
     settle(inputs)
     return returned_when_dropped(result) if type(result) is Tensor else result
+
+
+def _follow(saves: list[saved.Saved], computed: list[Tensor], shown: list[Tensor]) -> None:
+    for old, new in zip(computed, shown):
+        if memory_of(old) is not memory_of(new) and has_node(new) and not views_are_copies(new):
+            for each in saves:
+                each.follow_result(old, new)
+
+
+def _with_flats(declaration: Declaration, args: Arguments, kwargs: Keywords, result: Any) -> Any:
+    names = declaration.flat_in or (declaration.one_node and declaration.saves)
+    if not names:
+        if type(result) is not Tensor or result.numel():
+            return result
+        return depend_in_name(declaration.name, result, declaration.saved(args, kwargs, [result]) or (), True)
+    return map_tensors(
+        result,
+        lambda tensor: depend_in_name(
+            declaration.name, tensor, declaration.named(names, args, kwargs, [tensor]), bool(declaration.flat_in)
+        ),
+    )
 
 
 def _check_room(inputs: list[Tensor]) -> None:
@@ -108,8 +143,7 @@ def _owned(result: Any, inputs: list[Tensor]) -> Any:
     if not is_dense(result):
         return copy(result)
     if own is not None and own.memory.shared:
-        if own.base is not None and own.seen is not own.base._state.epoch:  # type: ignore[union-attr]
-            result.requires_grad  # noqa: B018  (it catches up)
+        catch_up(result)
         leave_base(result)
         own.memory.shared = own.memory.extent = None
     if own is not None:
@@ -117,17 +151,17 @@ def _owned(result: Any, inputs: list[Tensor]) -> Any:
     return result
 
 
-def laid_out(tensor: Tensor, strides: Strides | None, name: str = "clone") -> Tensor:
+def laid_out(tensor: Tensor, strides: Strides | None) -> Tensor:
     """For a fresh, contiguous tensor."""
     if strides is None or not tensor.numel() or views_are_copies(tensor) or strides == strides_of(tensor):
         return tensor
-    return with_strides(tensor, strides, name)
+    return with_strides(tensor, strides)
 
 
 def arranged(declaration: Declaration, result: Any, inputs: Sequence[Tensor]) -> Any:
     rule = declaration.layout
     assert rule is not None
-    return map_tensors(result, lambda tensor: laid_out(tensor, rule(inputs, tensor.shape), declaration.name))
+    return map_tensors(result, lambda tensor: laid_out(tensor, rule(inputs, tensor.shape)))
 
 
 def replay(declaration: Declaration, given: Keywords, wanted: list[str], gradients: list[Tensor]) -> list[Tensor]:
@@ -137,7 +171,7 @@ def replay(declaration: Declaration, given: Keywords, wanted: list[str], gradien
         kwargs = {**given, **dict(zip(wanted, tensors))}
         args = _normalised(declaration, (), kwargs)
         with context.changed(saves=[]):  # so that nothing is strict
-            return declaration.run(*args, **kwargs)
+            return _with_flats(declaration, args, kwargs, declaration.run(*args, **kwargs))
 
     return differentiate(compute, [given[name] for name in wanted], gradients, record=True)
 
@@ -174,7 +208,8 @@ def update(target: Tensor, compute: Body, *args: Any, **kwargs: Any) -> Tensor:
     outer = context.saves
     saves = context.saves = [] if outer is None else outer
     try:
-        result = compute(target, *args, **kwargs)
+        source = as_read_by_write(target)
+        result = compute(source, *args, **kwargs)
         if result.shape != target.shape:
             raise RuntimeError(
                 f"output with shape {list(target.shape)} doesn't match the broadcast shape {list(result.shape)}"
@@ -189,8 +224,11 @@ def update(target: Tensor, compute: Body, *args: Any, **kwargs: Any) -> Tensor:
         memory = target._state and target._state.memory
         strict = [x for x in declared or () if x._state is not None and x._state.memory is not memory]
         saved.settle(compute.__name__, saves, strict, tensors_in((target, *args, *kwargs.values())), [result])
-    if result is not target:
+    if result is not source:
+        written = bare(result)
         write(target, result, fresh=True)
+        if outer is None:
+            _follow(saves, [written], [target])
     return target
 
 

@@ -24,8 +24,12 @@ def contiguous_strides(shape: Shape) -> Strides:
     return strides_in_order(shape, range(len(shape))[::-1])
 
 
+def places_alike(shape: Shape, strides: Strides, others: Strides) -> bool:
+    return all(size < 2 or step == other for size, step, other in zip(shape, strides, others))
+
+
 def is_contiguous(shape: Shape, strides: Strides) -> bool:
-    return all(size < 2 or step == usual for size, step, usual in zip(shape, strides, contiguous_strides(shape)))
+    return places_alike(shape, strides, contiguous_strides(shape))
 
 
 def channels_last_strides(shape: Shape) -> Strides:
@@ -78,9 +82,36 @@ def _suggests_channels_last(shape: Shape, strides: Sequence[int]) -> bool:
     return True
 
 
+def has_usual_strides(tensor: Tensor) -> bool:
+    shape = tuple(tensor.shape)
+    return is_dense(tensor) and (
+        1 not in shape or views_are_copies(tensor) or strides_of(tensor) == contiguous_strides(shape)
+    )
+
+
 def pointwise(inputs: Sequence[Tensor], shape: Shape) -> Strides | None:
+    """Inputs of the result's shape that agree on a layout pass it on."""
+    if all(map(has_usual_strides, inputs)):
+        return None
+    if all(tensor.shape == tuple(shape) and not views_are_copies(tensor) for tensor in inputs):
+        if all(map(is_dense, inputs)):
+            return None
+        strides = {tuple(strides_of(tensor)) for tensor in inputs}
+        if len(shape) == 4 and all(places_alike(shape, own, channels_last_strides(shape)) for own in strides):
+            return channels_last_strides(shape)
+        if len(strides) == 1 and has_no_gaps(inputs[0]):
+            return strides.pop()
+    return broadcasting(inputs, shape)
+
+
+def pointwise_of(count: int) -> Rule:
+    """For an op of that many operands. A number among them is broadcast."""
+    return lambda inputs, shape: (pointwise if len(inputs) >= count else broadcasting)(inputs, shape)
+
+
+def broadcasting(inputs: Sequence[Tensor], shape: Shape) -> Strides | None:
     """The first input that tells two dimensions apart orders them."""
-    if all(map(is_dense, inputs)):
+    if all(map(has_usual_strides, inputs)):
         return None
     rank, operands = len(shape), []
     for tensor in inputs:
@@ -91,7 +122,7 @@ def pointwise(inputs: Sequence[Tensor], shape: Shape) -> Strides | None:
 
 
 def ordered_by(operands: Sequence[Sequence[int]], shape: Shape) -> Strides:
-    """As `pointwise`, from each operand's strides, which are 0 where it broadcasts."""
+    """As `broadcasting`, from each operand's strides, which are 0 where it broadcasts."""
     rank = len(shape)
 
     def compare(inner: int, outer: int) -> int:
@@ -133,7 +164,7 @@ def like_input(inputs: Sequence[Tensor], shape: Shape) -> Strides | None:
     first = inputs[0]
     if first.shape != tuple(shape) or not first.numel() or views_are_copies(first):
         return None
-    return tuple(strides_of(first)) if has_no_gaps(first) else pointwise([first], shape)
+    return tuple(strides_of(first)) if has_no_gaps(first) else broadcasting([first], shape)
 
 
 def _format_by(choose: Callable[[Sequence[Tensor]], bool]) -> Rule:

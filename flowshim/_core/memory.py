@@ -1,7 +1,7 @@
 """Which tensors share memory.
 
 A view has a base, and autograd follows writes from either to the other. An alias, as from detach(), has only the same
-bytes. A base does not know its views: one that is behind catches up when it is next used (writes.py).
+bytes. A base does not know its views: one that is behind catches up when it is next used (autograd/views.py).
 """
 
 import weakref
@@ -9,12 +9,21 @@ from collections.abc import Callable
 from typing import Any
 
 from .. import _native
+from .._backend import engine
 from .errors import refuse
 from .raw import bare, is_dense, strides_of, views_are_copies
 from .state import state
 from .tensor import Memory, Tensor, TensorState, state_of
 
-_MADE_WITHOUT_GRAD = "A view was created in no_grad mode and is being modified inplace with grad mode enabled."
+MADE_WITHOUT_GRAD = "A view was created in no_grad mode"
+ONE_OF_SEVERAL = "A view is the output of a function that returns multiple views"
+MADE_BY_FUNCTION = "A view was created inside a custom Function"
+
+
+def sealed_error(origin: str, what: str) -> RuntimeError:
+    return RuntimeError(
+        f"{origin} and {what} modified inplace with grad mode enabled. Autograd cannot follow that: clone the view."
+    )
 
 
 def memory_of(tensor: Tensor) -> Memory:
@@ -22,11 +31,22 @@ def memory_of(tensor: Tensor) -> Memory:
 
 
 def base_of(tensor: Tensor) -> Tensor:
-    """A view parts from its base when either gets other memory through `.data`."""
+    """A view parts from a base that gets another shape, dtype or device through `.data`, and so another counter."""
     own = tensor._state
-    if own is None or own.base is None or memory_of(own.base) is not own.memory:
+    if own is None or own.base is None or state_of(own.base).counter is not own.counter:
         return tensor
     return own.base
+
+
+def is_same_window(tensor: Tensor, other: Tensor) -> bool:
+    return (
+        memory_of(tensor) is memory_of(other)
+        and tensor.shape == other.shape
+        and (
+            not tensor.is_local
+            or (tensor.stride(), tensor.storage_offset()) == (other.stride(), other.storage_offset())
+        )
+    )
 
 
 def with_weak(references: list[weakref.ref[Any]] | None, value: object) -> list[weakref.ref[Any]]:
@@ -75,23 +95,26 @@ def alias(tensor: Tensor) -> Tensor:
     return bare(tensor)
 
 
-def add_untracked_view(result: Tensor, source: Tensor) -> None:
-    share(result, source).sealed = _MADE_WITHOUT_GRAD
+def add_view(result: Tensor, source: Tensor) -> Tensor:
+    """Records that a new, local and eager tensor is a view of the source."""
+    base, own = base_of(source), share(result, source)
+    own.base, own.seen = base, own.counter.version
+    if not engine.is_grad_enabled():
+        own.sealed = MADE_WITHOUT_GRAD
+    elif base is not source:
+        own.sealed = state_of(source).sealed
+    return result
 
 
 def view(source: Tensor, function: Callable[..., Tensor], *arguments: Any) -> Tensor:
     """function(source, *arguments), recorded as a view. On global and lazy tensors, OneFlow makes a copy."""
     result = function(source, *arguments)
-    is_copy = views_are_copies(source)
-    if source.requires_grad and not result.requires_grad and not is_copy:
-        add_untracked_view(result, source)
-        return result
+    if not views_are_copies(source):
+        return add_view(result, source)
     own, base = share(result, source), base_of(source)
-    theirs = state_of(base)
-    own.base, own.seen, own.sealed = base, theirs.epoch, state_of(source).sealed
-    if is_copy:
-        own.route = (state_of(source).route if source is not base else None, function, arguments)
-        theirs.copies = with_weak(theirs.copies, result)
+    own.base, own.sealed = base, state_of(source).sealed
+    own.route = (state_of(source).route if source is not base else None, function, arguments)
+    state_of(base).copies = with_weak(state_of(base).copies, result)
     return result
 
 

@@ -10,6 +10,7 @@ from . import dtypes
 from .arguments import tensors_in
 from .errors import reject_real_torch
 from .promotion import map_tensors
+from .raw import views_are_copies
 from .state import context
 from .tensor import Parameter, Tensor
 
@@ -67,10 +68,10 @@ def _default_override(cls: type, func: Any, types: Any, args: Any = (), kwargs: 
     def converted(tensor: Tensor) -> Tensor:
         if isinstance(tensor, cls) or tensor.is_sparse:
             return tensor
-        if type(tensor) is not Tensor or any(tensor is other for other in given):
-            return tensor.as_subclass(cls)
-        tensor.__class__ = cls
-        return tensor
+        if views_are_copies(tensor) and type(tensor) is Tensor and not any(tensor is other for other in given):
+            tensor.__class__ = cls
+            return tensor
+        return tensor.as_subclass(cls)
 
     return map_tensors(result, converted)
 

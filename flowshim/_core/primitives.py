@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from .._backend import C, engine
+from .._backend import C, engine, graph
 from .._native import accelerated
 from . import dtypes
 from .arguments import Shape
 from .autograd.derivatives import derived, with_gradient
+from .autograd.notes import ensure_node
 from .dtypes import DType
 from .raw import (
     MOST_DIMS,
@@ -61,10 +62,10 @@ def copy(tensor: Tensor) -> Tensor:
     return C.identity(tensor) if oneflow_records(tensor) else derived("clone", duplicate(tensor), (tensor, unchanged))
 
 
-def with_strides(tensor: Tensor, strides: Sequence[int], name: str = "clone") -> Tensor:
-    """For a tensor that nobody else holds: the result may share its memory."""
+def with_strides(tensor: Tensor, strides: Sequence[int]) -> Tensor:
+    """For a tensor that nobody else holds. The result may share its memory, and takes its place in the graph."""
     value = restrided(tensor, strides)
-    return derived(name, value, (tensor, unchanged)) if needs_grad(tensor) else value
+    return graph.put_at(value, ensure_node(tensor._in_graph())) if needs_grad(tensor) else value
 
 
 def carrier(dtype: DType) -> DType:
@@ -79,7 +80,7 @@ def carried(tensor: Tensor) -> Tensor:
 
 
 def flat_result(value: Tensor, *inputs: Any) -> Tensor:
-    """A result whose gradient is zero: a step function, or anything made from empty tensors."""
+    """A result whose gradient is zero: a step function."""
     count = len(inputs)
     if not dtypes.is_float(value.dtype):
         return value
@@ -89,4 +90,8 @@ def flat_result(value: Tensor, *inputs: Any) -> Tensor:
 def hollow(shape: Shape, *inputs: Any, value: Any = 0, dtype: DType = None) -> Tensor:
     """The result of an op on empty tensors, for which OneFlow's kernels abort or leave memory unset."""
     like = next(tensor for tensor in inputs if isinstance(tensor, Tensor))
-    return flat_result(constant(value, like, shape, dtype), *inputs)
+    result = constant(value, like, shape, dtype)
+    if not dtypes.is_float(result.dtype):
+        return result
+    shapes = [tensor.shape if needs_grad(tensor) else None for tensor in inputs]
+    return with_gradient("constant", result, inputs, lambda g: [s if s is None else hollow(s, g) for s in shapes])

@@ -8,6 +8,7 @@ import numpy as np
 
 from . import dtypes
 from .arrays import Array, to_array
+from .autograd.views import is_invalid
 from .declare import method
 from .state import state
 from .tensor import Parameter, Tensor
@@ -97,7 +98,9 @@ def _notes(tensor: Tensor) -> list[str]:
     implied = (state.default_dtype, dtypes.int64, dtypes.bool_) if tensor.numel() else (state.default_dtype,)
     if not any(tensor.dtype is dtype for dtype in implied):
         notes.append(f"dtype={tensor.dtype}")
-    if tensor.grad_fn is not None:
+    if is_invalid(tensor):
+        notes.append("grad_fn=<Invalid>")
+    elif tensor.grad_fn is not None:
         notes.append(f"grad_fn=<{tensor.grad_fn.name()}>")
     elif tensor.requires_grad:
         notes.append("requires_grad=True")

@@ -1,19 +1,21 @@
 """How an op's arguments are cast before its body runs, and its results after."""
 
 import functools
+import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from .._backend import engine
 from . import dtypes
 from .arguments import broadcast, number, tensors_in
 from .devices import place_of
 from .dtypes import DType, bool_, float32, is_float, is_half
 from .primitives import MOST_DIMS, MOST_REDUCED_DIMS, cast, constant, hollow
 from .state import state
-from .tensor import Tensor
+from .tensor import Tensor, state_of
 
 Body = Callable[..., Any]
 
@@ -34,6 +36,16 @@ def _narrowed(result: Any, dtype: DType) -> Any:
     return map_tensors(result, lambda tensor: cast(tensor, dtype) if tensor.dtype is float32 else tensor)
 
 
+def _widened(tensor: Tensor, dtype: DType) -> Tensor:
+    """A cast that PyTorch makes inside its kernel. What it saves is the original."""
+    if tensor.dtype is dtype:
+        return tensor
+    result = cast(tensor, dtype)
+    if engine.is_grad_enabled():
+        state_of(result).memory.cast_of = weakref.ref(tensor)
+    return result
+
+
 def widen_halves(body: Body, on_cuda: bool = True) -> Body:
     """Half precision is computed in float32: the CPU has few such kernels, and sums need the room."""
 
@@ -46,7 +58,7 @@ def widen_halves(body: Body, on_cuda: bool = True) -> Body:
         wanted = kwargs.get("dtype") or next(tensor.dtype for tensor in tensors if is_float(tensor.dtype))
         if not on_cuda and any(is_float(t.dtype) and t.dtype is not wanted for t in tensors):
             raise RuntimeError(f"expected all operands to have the same dtype, but got {[t.dtype for t in tensors]}")
-        args, kwargs = map_tensors((args, kwargs), lambda t: cast(t, float32) if is_half(t.dtype) else t)
+        args, kwargs = map_tensors((args, kwargs), lambda t: _widened(t, float32) if is_half(t.dtype) else t)
         result = body(*args, **kwargs)
         return _narrowed(result, wanted) if is_half(wanted) else result
 
@@ -117,7 +129,7 @@ class Promote:
         if isinstance(operand, Tensor):
             if operand is not like and not operand.shape and operand.is_local:
                 operand = beside(operand, like)
-            return cast(cast(operand, dtype) if self.to_bool else operand, wide)
+            return _widened(cast(operand, dtype) if self.to_bool else operand, wide)
         if operand is None or (self.keep_numbers and not (self.to_bool and wide is not dtype)):
             return int(operand) if type(operand) is bool and dtype is not bool_ else operand
         return cast(constant(operand, like, dtype=dtype if self.to_bool else wide), wide)

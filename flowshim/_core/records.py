@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from .arguments import tensors_in
+from .autograd.views import is_dead_end
 from .layouts import Rule
 from .promotion import Body
 from .tensor import Tensor
@@ -20,6 +21,8 @@ class Declaration:
     parameters: tuple[str, ...]
     run: Body  # the body, behind its casts and shortcuts
     saves: tuple[str, ...] | None
+    flat_in: tuple[str, ...]
+    one_node: bool
     layout: Rule | None
     view: bool
     host: bool
@@ -39,6 +42,12 @@ class Declaration:
             return None
         if self.saves is CROSSWISE:
             pair = tensors_in(args[:2])
-            return [x for x, y in zip(pair, reversed(pair)) if y.requires_grad and len(pair) == 2]
-        named = {**dict(zip(self.parameters, args)), **kwargs, "result": results}
-        return tensors_in(map(named.get, self.saves))
+            crossed = zip(pair, reversed(pair)) if len(pair) == 2 else ()
+            return [x for x, y in crossed if y.requires_grad and not is_dead_end(y)]
+        return self.named(self.saves, args, kwargs, results)
+
+    def named(
+        self, names: Sequence[str], args: Sequence[object], kwargs: Mapping[str, object], results: list[Tensor]
+    ) -> list[Tensor]:
+        given = {**dict(zip(self.parameters, args)), **kwargs, "result": results}
+        return tensors_in(map(given.get, names))

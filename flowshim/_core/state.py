@@ -40,6 +40,7 @@ class Context(threading.local):
         self.saved_tensor_hooks: SavedTensorHooks | None = None
         self.why_no_hooks: str | None = None
         self.saves: list[Saved] | None = None  # inside an op, what it has saved so far
+        self.is_repeatable = False  # inside an op whose nodes no backward pass frees
         self.passes: tuple[Pass, ...] = ()  # the backward passes that are under way, the innermost last
 
     @contextlib.contextmanager

@@ -10,7 +10,9 @@ from .._backend.objects import StockParameter, StockTensor
 class Memory:
     """What tensors with the same bytes have in common. Each field starts as None."""
 
-    __slots__ = ("version", "earlier", "readers", "shared", "exported", "extent", "size", "read_only", "exact_layout")
+    __slots__ = (
+        "version", "earlier", "readers", "shared", "exported", "extent", "size", "read_only", "exact_layout", "cast_of",
+    )  # fmt: skip
 
     version: int | None  # how often it was written to
     earlier: int | None  # the writes to its tensor before that moved here
@@ -21,22 +23,22 @@ class Memory:
     size: int | None  # in bytes, if its storage was told to shrink
     read_only: bool | None  # it is a copy that stands in for a view
     exact_layout: bool | None  # PyTorch's strides are known to be the same
+    cast_of: "weakref.ref[Tensor] | None"  # the input of an op, which has widened it
 
 
 class TensorState:
     """All that flowshim keeps on a tensor. Each field starts as None; memory.py and writes.py change them."""
 
     __slots__ = (
-        "memory", "counter", "base", "epoch", "seen", "sealed", "route", "copies", "rebinding", "graph_role", "grad",
-        "gradient_of", "retains_grad", "frozen",
+        "memory", "counter", "base", "seen", "sealed", "route", "copies", "rebinding", "graph_role", "grad",
+        "gradient_of", "retains_grad", "frozen", "is_saved_input",
     )  # fmt: skip
 
     memory: Memory
     counter: Memory  # whose version this tensor's writes raise: `.data` has the same memory, and another counter
     base: "Tensor | None"  # of a view
-    epoch: object  # replaced whenever the tensor gets a new place in the graph
-    seen: object  # the base's epoch when this view last got its own
-    sealed: str | None  # why autograd could not follow a write to it
+    seen: int | None  # the counter's version when this view got its place in the graph
+    sealed: str | None  # how this view was made, if autograd cannot follow a write to it or to its base
     route: Any  # where views are copies: the calls from the base, as (earlier route, function, arguments)
     copies: "list[weakref.ref[Tensor]] | None"  # and the views that a base has to take again
     rebinding: Any  # see saved.py
@@ -44,7 +46,8 @@ class TensorState:
     grad: "tuple[Tensor | None, Tensor] | None"  # what OneFlow held, and what `.grad` gave or was given then
     gradient_of: "weakref.ref[Tensor] | None"
     retains_grad: bool | None
-    frozen: "tuple[Tensor, int, object] | None"  # a frozen leaf's node, and its C++ tensor and epoch at that time
+    frozen: "tuple[Tensor, int] | None"  # a frozen leaf's node, and its C++ tensor at that time
+    is_saved_input: bool | None  # a derivative has read it back; in PyTorch that gives the op's very input
 
 
 class Tensor(StockTensor):

@@ -4,6 +4,7 @@ from typing import Any
 from flowshim import Tensor as Tensor
 
 class Memory:
+    cast_of: Any
     earlier: Any
     exact_layout: Any
     exported: Any
@@ -23,11 +24,11 @@ class TensorState:
     base: Any
     copies: Any
     counter: Any
-    epoch: Any
     frozen: Any
     grad: Any
     gradient_of: Any
     graph_role: Any
+    is_saved_input: Any
     memory: Any
     rebinding: Any
     retains_grad: Any

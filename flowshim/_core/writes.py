@@ -5,35 +5,29 @@ following, the base's Python object is then made to stand for a new C++ tensor i
 Only a tensor that nobody else can see takes over the memory of its new value instead, which saves a copy.
 """
 
-import weakref
 from collections.abc import Callable
 from typing import Any
 
-from .._backend import engine, flow, graph
-from .._backend.objects import StockTensor, exchange
+from .._backend import engine, flow
 from .autograd import windows
 from .autograd.derivatives import derived
-from .autograd.notes import notes_for, notes_of
+from .autograd.notes import become
+from .autograd.views import catch_up, from_base
 from .errors import refuse
-from .grad_mode import enable_grad
-from .memory import base_of, follow, living, memory_of, settle, tell_readers
+from .memory import base_of, follow, living, memory_of, sealed_error, settle, tell_readers
 from .primitives import unchanged
 from .raw import bare, constant, counting, duplicate, is_dense, needs_grad, store, strides_of, views_are_copies
 from .tensor import Parameter, Tensor, state_of
 
-_requires_grad_as_it_is = StockTensor.requires_grad.__get__
-_stock_grad = StockTensor.grad.__get__
 
-
-def check_writable(target: Tensor) -> None:
-    own = target._state
-    if engine.is_grad_enabled():
-        base = base_of(target)
-        if base.requires_grad and base.is_leaf:
+def check_writable(target: Tensor, value: Tensor | None = None) -> None:
+    own, base = target._state, base_of(target)
+    if needs_grad(target, base, value):
+        if own is not None and own.sealed and base is not target:
+            raise sealed_error(own.sealed, "is being")
+        if (target.requires_grad or base.requires_grad) and base.is_leaf:
             what = "a leaf Variable" if base is target else "a view of a leaf Variable"
             raise RuntimeError(f"{what} that requires grad is being used in an in-place operation.")
-        if own is not None and own.sealed:
-            raise RuntimeError(own.sealed)
     if own is not None and own.memory.read_only:
         refuse("writing through this view()", "it is a copy here. Call contiguous() before view(), or clone the view")
 
@@ -54,48 +48,28 @@ def note_write(target: Tensor) -> None:
     counter.version = (counter.version or 0) + 1
 
 
-def become(tensor: Tensor, value: Tensor) -> None:
-    """`tensor` takes over a fresh value, with its place in the graph. Its hooks stay at the old place."""
-    own = state_of(tensor)
-    owner = own.gradient_of() if own.gradient_of else None
-    owner = owner if owner is not None and owner.grad is tensor else None
-    if own.retains_grad and (notes := notes_of(graph.node_of(tensor))) is not None:
-        notes.retaining.pop(graph.edge_of(tensor).output, None)
-    gradient = None if engine.is_tracing() or _stock_grad(tensor) is None else tensor.grad
-    exchange(tensor, value)
-    if gradient is not None:  # a leaf that joins a graph keeps what it has gathered
-        own.grad = _stock_grad(tensor), gradient
-    own.epoch = object()
-    if own.retains_grad and _requires_grad_as_it_is(tensor):
-        edge = graph.edge_of(tensor)
-        notes_for(edge).retaining[edge.output] = weakref.ref(tensor)
-    else:
-        own.retains_grad = None
-    if owner is not None and owner.shape == tensor.shape:
-        owner.grad = tensor
-
-
-def catch_up(view: Tensor) -> None:
-    """Gives a view its place behind the present one of its base."""
-    own, base = state_of(view), base_of(view)
-    assert own.base is not None
-    own.seen = state_of(own.base).epoch
-    if base is not view and own.route is None and base.requires_grad:
-        with enable_grad():
-            become(view, windows.taken_again(view, base))
-
-
 def _zeros(gradient: Tensor) -> Tensor:
     return constant(0, gradient, gradient.shape)
 
 
-def rejoin(target: Tensor, value: Tensor, replaces: bool = False) -> None:
-    """Tells autograd that the target now holds the value. `replaces`: the old one stays in the graph, to no effect."""
+def as_read_by_write(target: Tensor) -> Tensor:
+    """The old values, for an in-place op. In PyTorch their gradient goes round a view's own node, and its hooks."""
+    base = base_of(target)
+    return from_base(target) if base is not target and needs_grad(base) and not views_are_copies(target) else target
+
+
+def with_write(target: Tensor, value: Tensor, replaces: bool = False) -> Tensor:
+    """The target's base in the graph, once the target holds the value. `replaces`: the old one stays, to no effect."""
     base = base_of(target)
     if base is not target:
-        become(base, windows.overwritten(base, target, value))
-    else:
-        become(base, derived("copy", bare(base), *[(base, _zeros)] * replaces, (value, unchanged)))
+        return windows.overwritten(base, target, value)
+    return derived("copy", bare(base), *[(base, _zeros)] * replaces, (value, unchanged))
+
+
+def rejoin(target: Tensor, written: Tensor) -> None:
+    """After a write, with what with_write() gave before it."""
+    become(base_of(target), written)
+    catch_up(target)
 
 
 def _can_move(target: Tensor, value: Tensor) -> bool:
@@ -104,8 +78,8 @@ def _can_move(target: Tensor, value: Tensor) -> bool:
         and not memory_of(value).shared
         and not isinstance(target, Parameter)
         and not target.storage_offset()
-        and is_dense(target)
         and is_dense(value)
+        and strides_of(target) == strides_of(value)
     )
 
 
@@ -132,29 +106,25 @@ def write(
     `fresh` says that nobody else holds the value. `whole` is a quick way to the new value of the target's base, for
     where views are copies.
     """
-    check_writable(target)
+    check_writable(target, value)
     if has_repeated_elements(target):
         raise RuntimeError(
             "unsupported operation: more than one element of the written-to tensor refers to a single memory "
             "location. Please clone() the tensor before performing the operation."
         )
-    base = base_of(target)
-    tracked = needs_grad(base, value)
-    if not target.numel():
-        before_write(target)
-        note_write(target)
-        if tracked and base is target:
-            rejoin(target, value, replaces)
-    elif views_are_copies(target):
+    tracked = needs_grad(base_of(target), value)
+    if views_are_copies(target) and target.numel():
         _write_to_copy(target, value, tracked, whole or _scattered)
-    elif tracked and fresh and _can_move(target, value):
+    elif tracked and fresh and target.numel() and _can_move(target, value):
         _move_in(target, value)
     else:
+        written = with_write(target, value, replaces) if tracked else None  # the value may be a view of the same base
         before_write(target)
-        store(target, duplicate(value) if memory_of(value) is memory_of(target) else value)
+        if target.numel():
+            store(target, duplicate(value) if memory_of(value) is memory_of(target) else value)
         note_write(target)
-        if tracked:
-            rejoin(target, value, replaces)
+        if written is not None:
+            rejoin(target, written)
         settle([target, value])
 
 
@@ -174,7 +144,7 @@ def _write_to_copy(target: Tensor, value: Tensor, tracked: bool, whole: Callable
         store(base, new)
         note_write(base)
         if tracked:
-            rejoin(base, new)
+            become(base, with_write(base, new))
     elif role == "constant" or (base.is_lazy and role != "variable"):  # just a name for a value
         become(base, new)
     elif tracked:

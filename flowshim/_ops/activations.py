@@ -58,13 +58,15 @@ def _activation(
     return declare
 
 
-@_activation(in_torch=True, underscore=True, method=True, inplace=True, cast=UNARY, saves=("result",))
+@_activation(
+    in_torch=True, underscore=True, method=True, inplace=True, cast=UNARY, saves=("result",), flat_in=("result",)
+)
 def relu(input: Tensor) -> Tensor:
     require(input.dtype is not dtypes.bool_, "Boolean inputs not supported for relu")
     return prims.relu(input)
 
 
-@_activation(1, underscore=True)
+@_activation(1, underscore=True, flat_in=("input",))
 def leaky_relu(input: Tensor, negative_slope: float = 0.01) -> Tensor:
     return ops.where(input > 0, input, input * negative_slope)
 
@@ -87,7 +89,7 @@ def selu(input: Tensor) -> Tensor:
     return _SELU_SCALE * elu(input, _SELU_ALPHA)
 
 
-@_activation(2, underscore=True, cast=widen_halves, layout=layouts.like_input)
+@_activation(2, underscore=True, cast=widen_halves, flat_in=("input",), layout=layouts.like_input)
 def hardtanh(input: Tensor, min_val: float = -1.0, max_val: float = 1.0) -> Tensor:
     require(min_val <= max_val, "min_val cannot be greater than max_val", ValueError)
     if not dtypes.is_float(input.dtype):
@@ -110,9 +112,15 @@ def hardswish(input: Tensor) -> Tensor:
     return input * hardtanh(input + 3, 0, 6) / 6
 
 
+def _silu_slope(x: Tensor) -> Tensor:
+    gate = x.sigmoid()
+    return gate * (1 + x * (1 - gate))
+
+
 @_activation()
 def silu(input: Tensor) -> Tensor:
-    return input * input.sigmoid()
+    plain = bare(input)
+    return with_slopes("silu", plain * plain.sigmoid(), [input], _silu_slope)
 
 
 @_activation()
@@ -120,12 +128,12 @@ def mish(input: Tensor) -> Tensor:
     return input * softplus(input).tanh()
 
 
-@_activation(2, in_torch=True, underscore=True, cast=UNARY)
+@_activation(2, in_torch=True, underscore=True, cast=UNARY, flat_in=("input",))
 def threshold(input: Tensor, threshold: float, value: float) -> Tensor:
     return input.masked_fill(input <= (threshold if dtypes.is_float(input.dtype) else int(threshold)), value)
 
 
-@_activation(3, in_torch=True, underscore=True, layout=layouts.contiguous)
+@_activation(3, in_torch=True, underscore=True, flat_in=("input",), layout=layouts.contiguous)
 def rrelu(
     input: Tensor, lower: float = 1 / 8, upper: float = 1 / 3, training: bool = False, generator: Any = None
 ) -> Tensor:
@@ -147,9 +155,10 @@ def gelu(input: Tensor, approximate: str = "none") -> Tensor:
 
 @op(module=FUNCTIONAL, cast=FLOATS_ONLY, saves=("input",), autocast="cuda float32")
 def softplus(input: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
-    scaled = input if beta == 1 else input * beta
-    linear = scaled > threshold
-    return ops.where(linear, input, scaled.masked_fill(linear, 0).exp().log1p() / beta)
+    plain = bare(input)
+    scaled = plain if beta == 1 else plain * beta
+    value = ops.where(scaled > threshold, plain, scaled.exp().log1p() / beta)
+    return with_slopes("softplus", value, [input], lambda x: (x * beta).sigmoid().masked_fill(x * beta > threshold, 1))
 
 
 @op(module=FUNCTIONAL, cast=FLOATS_ONLY, saves=("input",), layout=layouts.contiguous)
@@ -170,18 +179,25 @@ def tanhshrink(input: Tensor) -> Tensor:
     return input - input.tanh()
 
 
-@op(method=True, also=["F.hardshrink"], cast=FLOATS_ONLY)
+@op(method=True, also=["F.hardshrink"], cast=FLOATS_ONLY, flat_in=("input",))
 def hardshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
     return input.masked_fill(input.abs() <= lambd, 0)
 
 
-@op(module=FUNCTIONAL, cast=FLOATS_ONLY)
+@op(module=FUNCTIONAL, cast=FLOATS_ONLY, flat_in=("input",))
 def softshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
     require(lambd >= 0, f"lambda must be greater or equal to 0, but found to be {lambd}.")
     return (input - lambd * input.sign()).masked_fill(input.abs() <= lambd, 0)
 
 
-@op(method=True, also=["F.prelu"], cast=widen_halves, autocast="lower", layout=layouts.like_input)
+@op(
+    method=True,
+    also=["F.prelu"],
+    cast=widen_halves,
+    autocast="lower",
+    flat_in=("input", "weight"),
+    layout=layouts.like_input,
+)
 def prelu(input: Tensor, weight: Tensor) -> Tensor:
     channels = input.shape[1] if len(input.shape) > 1 else 1
     if weight.numel() not in (1, channels):

@@ -9,10 +9,11 @@ from .. import _prims as prims
 from .._core import dtypes, layouts
 from .._core.arguments import Number, Operand, number
 from .._core.arrays import array_beside, to_array
+from .._core.autograd.flats import depend_in_name
 from .._core.declare import CROSSWISE, op, ops
 from .._core.dtypes import bool_, is_float
 from .._core.errors import require
-from .._core.primitives import bare, carried, cast, constant, flat_result, with_gradient
+from .._core.primitives import bare, carried, cast, constant, copy, flat_result, with_gradient
 from .._core.promotion import BINARY, BINARY_FLOAT, UNARY, Promote
 from .._core.state import state
 from .._core.tensor import Tensor
@@ -50,14 +51,22 @@ def _old_style(body: Any) -> Any:
     return run
 
 
-@op(method=True, inplace=True, operator="add", cast=_old_style, layout=layouts.pointwise, saves=())
+@op(method=True, inplace=True, operator="add", cast=_old_style, layout=layouts.pointwise_of(2), saves=())
 def add(input: Operand, other: Operand, *, alpha: Number = 1) -> Tensor:
     dtype = _dtype(input, other)
     other = _scaled(other, alpha, dtype)
     return ops.logical_or(input, other) if dtype is bool_ else prims.add(input, other)
 
 
-@op(method=True, inplace=True, operator="sub", also=["subtract"], cast=_old_style, layout=layouts.pointwise, saves=())
+@op(
+    method=True,
+    inplace=True,
+    operator="sub",
+    also=["subtract"],
+    cast=_old_style,
+    layout=layouts.pointwise_of(2),
+    saves=(),
+)
 def sub(input: Operand, other: Operand, *, alpha: Number = 1) -> Tensor:
     dtype = _dtype(input, other)
     require(dtype is not bool_, "Subtraction, the `-` operator, with bool tensors is not supported. Use `^` or `~`.")
@@ -119,8 +128,8 @@ def _divide(body: Any) -> Any:
     operator="truediv",
     also=["divide", "true_divide"],
     cast=_divide,
-    layout=layouts.pointwise,
-    saves=("other",),
+    layout=layouts.pointwise_of(2),
+    saves=("input", "other"),
 )
 def div(input: Operand, other: Operand, *, rounding_mode: str | None = None) -> Tensor:
     if rounding_mode is None:
@@ -137,7 +146,7 @@ def div(input: Operand, other: Operand, *, rounding_mode: str | None = None) -> 
 Tensor.__div__, Tensor.__rdiv__, Tensor.__idiv__ = Tensor.__truediv__, Tensor.__rtruediv__, Tensor.__itruediv__
 
 
-@op(method=True, inplace=True, operator="floordiv", saves=(), layout=layouts.pointwise)
+@op(method=True, inplace=True, operator="floordiv", saves=(), layout=layouts.pointwise_of(2))
 def floor_divide(input: Operand, other: Operand) -> Tensor:
     return div(input, other, rounding_mode="floor")
 
@@ -178,7 +187,9 @@ def pow_op(input: Operand, exponent: Operand) -> Tensor:
             return flat_result(ops.ones_like(input), input)
         if exponent in (2, 0.5, -0.5):
             return {2: prims.square, 0.5: prims.sqrt, -0.5: prims.rsqrt}[exponent](input)
-        return input if exponent == 1 else prims.pow(input, float(exponent))
+        if exponent == 1:
+            return depend_in_name("pow", copy(input), [input], gives_zeros=True)
+        return prims.pow(input, float(exponent))
     base, exponent = _tensors(input, exponent)
     return with_slopes(
         "pow",

@@ -123,7 +123,7 @@ def equal(input: Tensor, other: Tensor) -> bool:
     return input.shape == tensor_argument(other, "equal").shape and bool((input == other).all())
 
 
-@op(saves=("condition",), layout=layouts.pointwise)
+@op(saves=("condition",), layout=layouts.pointwise_of(3))
 def where(condition: Tensor, input: Operand = None, other: Operand = None) -> Any:
     if input is None and other is None:
         return condition.nonzero(as_tuple=True)

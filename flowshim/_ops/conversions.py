@@ -61,7 +61,7 @@ def format_strides(like: Tensor, wanted: memory_format | None) -> layouts.Stride
     if wanted is FORMATS["contiguous_format"] or context.saves is not None:  # the parts of an op are contiguous
         return None
     require(wanted in (None, FORMATS["preserve_format"]), f"memory_format cannot be {wanted!r}", TypeError)
-    return layouts.like_input([like], like.shape) if len(like.shape) > 1 else None
+    return None if layouts.has_usual_strides(like) else layouts.like_input([like], like.shape)
 
 
 def _copied(input: Tensor, strides: layouts.Strides | None) -> Tensor:
@@ -203,7 +203,7 @@ def reinterpret(input: Tensor, dtype: Any) -> Tensor:
 @method
 def as_subclass(self: Tensor, cls: type) -> Tensor:
     with ModesOff():
-        result = self.view(self.shape) if is_dense(self) else self.permute(range(len(self.shape)))
+        result = self.permute(range(len(self.shape)))
     result.__class__ = cls
     return result
 

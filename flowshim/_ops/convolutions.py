@@ -17,6 +17,7 @@ CONVOLUTION: dict[str, Any] = {
     "cast": widen_halves_on_cpu,
     "autocast": "lower",
     "saves": ("input", "weight"),
+    "one_node": True,
 }
 Ints = list[int]
 

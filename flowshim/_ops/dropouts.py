@@ -1,8 +1,11 @@
 """Dropout, with PyTorch's masks."""
 
+import math
+from collections.abc import Sequence
 from typing import Any
 
 from .._core import layouts
+from .._core.arguments import Shape
 from .._core.declare import FUNCTIONAL, op, update
 from .._core.devices import place_of
 from .._core.errors import require
@@ -23,8 +26,7 @@ def _kept(input: Tensor, p: float, by_channel: bool) -> Tensor:
     return draw([*input.shape[:2], *[1] * (len(input.shape) - 2)])
 
 
-@op(hidden=True, cast=widen_halves, saves=(), layout=layouts.like_input)
-def dropped(input: Tensor, p: float, by_channel: bool = False, alpha: bool = False) -> Tensor:
+def _dropped(input: Tensor, p: float, by_channel: bool = False, alpha: bool = False) -> Tensor:
     if p == 1:
         return input * 0
     kept = _kept(input, p, by_channel)
@@ -34,6 +36,18 @@ def dropped(input: Tensor, p: float, by_channel: bool = False, alpha: bool = Fal
     return input * (kept * scale) + (kept - 1 + p) * (_SATURATION * scale)
 
 
+def _layout_by_channel(inputs: Sequence[Tensor], shape: Shape) -> layouts.Strides | None:
+    """That of a product with one number for each channel."""
+    input = inputs[0]
+    if layouts.has_usual_strides(input) or (input.is_contiguous() and math.prod(shape[2:]) == 1):
+        return None
+    return layouts.ordered_by([input.stride(), [shape[1], 1, *(int(size == 1) for size in list(shape)[2:])]], shape)
+
+
+dropped = op("dropped", hidden=True, cast=widen_halves, saves=(), layout=layouts.pointwise)(_dropped)
+dropped_channels = op("dropped_channels", hidden=True, cast=widen_halves, saves=(), layout=_layout_by_channel)(_dropped)
+
+
 def _apply(
     input: Tensor, p: float, training: bool, inplace: bool, by_channel: bool = False, alpha: bool = False
 ) -> Tensor:
@@ -41,7 +55,8 @@ def _apply(
         raise ValueError(f"dropout probability has to be between 0 and 1, but got {p}")
     if not training or p == 0 or not input.numel():
         return input
-    return update(input, dropped, p, by_channel, alpha) if inplace else dropped(input, p, by_channel, alpha)
+    drop = dropped_channels if by_channel else dropped
+    return update(input, drop, p, by_channel, alpha) if inplace else drop(input, p, by_channel, alpha)
 
 
 @op(module=FUNCTIONAL, view=True)

@@ -109,12 +109,12 @@ def put_rows_directly(target: Tensor, index: Tensor, rows: Tensor, dim: int, acc
     ):
         return False
     check_writable(target)
+    before_write(target)
     if rows.numel():
         kernel = prims.scatter_add if accumulate else prims.scatter
-        before_write(target)
         kernel(bare(target), dim, _spread(index, rows, dim).clone(), bare(rows).clone(), inplace=True)
-        note_write(target)
-        settle([target])
+    note_write(target)
+    settle([target])
     return True
 
 

@@ -12,6 +12,7 @@ from .._core.arguments import Dims, Shape, axes, axis, integers, replaced, sizes
 from .._core.arrays import array_beside, to_array
 from .._core.declare import op, ops
 from .._core.errors import require
+from .._core.memory import leave_base
 from .._core.primitives import carried, cast, counting, hollow
 from .._core.tensor import Tensor
 from .common import arranged_by, common_dtype
@@ -203,7 +204,9 @@ def rot90(input: Tensor, k: int = 1, dims: Dims = (0, 1)) -> Tensor:
     require(len(dims) == 2 and len(input.shape) >= 2, "rot90 needs two rotation dims, and a tensor of two or more")
     first, second = axes(dims, len(input.shape))
     if k % 2:
-        return flip(input, second if k % 4 == 1 else first).transpose(first, second)
+        turned = flip(input, second if k % 4 == 1 else first).transpose(first, second)
+        leave_base(turned)
+        return turned
     return flip(input, first, second) if k % 4 else input.clone(memory_format=FORMATS["contiguous_format"])
 
 
@@ -212,17 +215,17 @@ def _diagonal_numbers(input: Tensor, name: str) -> Tensor:
     return counting(input.shape[-1], input) - counting(input.shape[-2], input).unsqueeze(1)
 
 
-@op(method=True, inplace=True, saves=())
+@op(method=True, inplace=True, saves=(), repeatable=True)
 def tril(input: Tensor, diagonal: int = 0) -> Tensor:
     return input.masked_fill(_diagonal_numbers(input, "tril") > diagonal, 0)
 
 
-@op(method=True, inplace=True, saves=())
+@op(method=True, inplace=True, saves=(), repeatable=True)
 def triu(input: Tensor, diagonal: int = 0) -> Tensor:
     return input.masked_fill(_diagonal_numbers(input, "triu") < diagonal, 0)
 
 
-@op(method=True, saves=())
+@op(method=True, saves=(), repeatable=True)
 def diag_embed(input: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
     input = ops.atleast_1d(input)
     spread = ops.constant_pad_nd(input, (max(-offset, 0), max(offset, 0))).unsqueeze(-1)

@@ -129,7 +129,7 @@ def _averaged(losses: Tensor, weights: Tensor, reduction: str) -> Tensor:
     return losses.sum() / weights.sum() if reduction == "mean" else reduce_loss(losses, reduction)
 
 
-@op(module=FUNCTIONAL, cast=widen_halves, autocast="float32", saves=("input", "target", "weight"))
+@op(module=FUNCTIONAL, cast=widen_halves, autocast="float32", saves=("input", "target", "weight"), flat_in=("input",))
 def nll_loss(
     input: Tensor,
     target: Tensor,

@@ -5,13 +5,14 @@ from collections.abc import Callable
 from typing import Any
 
 from .._core.arguments import sizes
+from .._core.autograd.notes import become
 from .._core.declare import method, op, ops, overridable
 from .._core.errors import refuse, require
 from .._core.memory import living
 from .._core.primitives import constant, needs_grad
 from .._core.promotion import beside
 from .._core.tensor import Tensor, state_of
-from .._core.writes import become, check_writable, has_repeated_elements, write
+from .._core.writes import check_writable, has_repeated_elements, note_write, write
 from .conversions import format_strides
 from .storages import grow_storage
 
@@ -90,13 +91,16 @@ def reshape_in_place(self: Tensor, reshape: Callable[[Tensor], Tensor]) -> Tenso
         return self
     own, theirs = state_of(self), state_of(new)
     if theirs.base is not self:
-        own.base, own.seen, own.route = theirs.base, theirs.seen, theirs.route
+        own.base, own.route = theirs.base, theirs.route
     elif own.copies and len(living(own.copies)) > 1:
         refuse("changing the shape of a global or lazy tensor that has views", "use the op that is not in place")
     else:
         own.copies = None
     own.rebinding = None
     become(self, new)
+    note_write(self)
+    if self.requires_grad:
+        own.seen = own.counter.version
     return self
 
 

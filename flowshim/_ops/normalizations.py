@@ -50,7 +50,7 @@ def _trailing(input: Tensor, normalized_shape: Any, *parameters: Tensor | None) 
     return list(range(-len(shape), 0))
 
 
-@op(module=FUNCTIONAL, cast=widen_halves, saves=SAVES, autocast="cuda float32")
+@op(module=FUNCTIONAL, cast=widen_halves, saves=SAVES, one_node=True, autocast="cuda float32")
 def layer_norm(input: Tensor, normalized_shape: Any, weight: Any = None, bias: Any = None, eps: float = 1e-5) -> Tensor:
     return _affine(_standardised(input, _trailing(input, normalized_shape, weight, bias), eps)[0], weight, bias)
 
@@ -67,7 +67,7 @@ def torch_layer_norm(
     return layer_norm(input, normalized_shape, weight, bias, eps)
 
 
-@op(cast=widen_halves)
+@op(cast=widen_halves, saves=SAVES, one_node=True)
 def native_layer_norm(input: Tensor, normalized_shape: Any, weight: Any, bias: Any, eps: float) -> Any:
     values, mean, variance = _standardised(input, _trailing(input, normalized_shape, weight, bias), eps)
     mean = mean if input.numel() else ops.zeros_like(mean)
@@ -105,6 +105,7 @@ def _grouped(input: Tensor, groups: int, weight: Any, bias: Any, eps: float) -> 
     also=["torch.group_norm"],
     cast=widen_halves,
     saves=SAVES,
+    flat_in=("input", "weight", "bias"),
     autocast="cuda float32",
     layout=layouts.format_of_input,
 )
@@ -114,7 +115,7 @@ def group_norm(
     return _grouped(input, num_groups, weight, bias, eps)[0]
 
 
-@op(cast=widen_halves, layout=layouts.format_of_input)
+@op(cast=widen_halves, flat_in=("input", "weight", "bias"), layout=layouts.format_of_input)
 def native_group_norm(input: Tensor, weight: Any, bias: Any, N: int, C: int, HxW: int, group: int, eps: float) -> Any:
     values, mean, variance = _grouped(input, group, weight, bias, eps)
     joined = hollow([], values)  # PyTorch links the statistics to the weight and the bias too
@@ -153,14 +154,21 @@ def _normalised_channels(
 
 
 def _format_unless_contiguous(inputs: Sequence[Tensor], shape: Shape) -> layouts.Strides | None:
-    return None if is_dense(inputs[0]) else layouts.format_of_input(inputs, shape)
+    first = inputs[0]
+    if is_dense(first):
+        return None
+    if len(shape) == len(first.shape) > 3:  # whatever the strides of its dimensions of size 1
+        last = layouts.channels_last_strides(shape)
+        if layouts.places_alike(shape, first.stride(), last):
+            return last
+    return layouts.format_of_input(inputs, shape)
 
 
 def _batch_dims(input: Tensor, training: bool) -> list[int] | None:
     return [0, *range(2, len(input.shape))] if training else None
 
 
-@op(module=FUNCTIONAL, saves=SAVES, layout=_format_unless_contiguous)
+@op(module=FUNCTIONAL, saves=SAVES, one_node=True, layout=_format_unless_contiguous)
 def batch_norm(
     input: Tensor,
     running_mean: Any,
@@ -195,7 +203,7 @@ def torch_batch_norm(
     return batch_norm(input, running_mean, running_var, weight, bias, training, momentum, eps)
 
 
-@op(saves=SAVES, layout=_format_unless_contiguous)
+@op(saves=SAVES, one_node=True, layout=_format_unless_contiguous)
 def native_batch_norm(
     input: Tensor,
     weight: Any,
@@ -213,7 +221,7 @@ def native_batch_norm(
     return values, *(x if training else x[:0] for x in statistics)
 
 
-@op(module=FUNCTIONAL, saves=SAVES)
+@op(module=FUNCTIONAL, saves=SAVES, one_node=True)
 def instance_norm(
     input: Tensor,
     running_mean: Any = None,

@@ -8,6 +8,7 @@ import numpy as np
 from .._core import dtypes, layouts
 from .._core.arguments import Operand, integers, number, repeated, replaced
 from .._core.arrays import Array, array_beside
+from .._core.autograd.flats import depend_in_name
 from .._core.declare import FUNCTIONAL, op, ops
 from .._core.errors import require
 from .._core.primitives import constant
@@ -73,7 +74,9 @@ def pad(input: Tensor, pad: Any, mode: str = "constant", value: Any = None) -> T
             f"Padding size {2 * len(margins)} is not supported for {len(input.shape)}D input tensor."
         )
     result = _padded_from_itself(input, margins, mode)
-    return result if mode == "circular" else arranged_by(layouts.format_of_input, [input], result)
+    if mode == "circular":
+        return result
+    return arranged_by(layouts.format_of_input, [input], depend_in_name("pad", result, [input], gives_zeros=True))
 
 
 @op(hidden=True, saves=())

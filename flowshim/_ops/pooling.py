@@ -117,6 +117,15 @@ def _adaptive_size(input: Tensor, output_size: Any, rank: int) -> Ints:
     return size
 
 
+@op(hidden=True, saves=(), flat_in=("input",))
+def _averaged_in_bins(input: Tensor, size: list[int]) -> Tensor:
+    for dim, count in enumerate(size, len(input.shape) - len(size)):
+        if count != input.shape[dim]:
+            places, real = _bins(input.shape[dim], count)
+            input = mix_rows(input, places, real / real.sum(1, keepdims=True), dim)
+    return input
+
+
 def _declare_max(rank: int) -> None:
     @op(
         f"max_pool{rank}d",
@@ -124,6 +133,7 @@ def _declare_max(rank: int) -> None:
         also=[f"torch.max_pool{rank}d"],
         cast=widen_halves,
         saves=("input",),
+        flat_in=("input",) * (rank > 1),
         layout=_MAX_LAYOUTS[rank],
     )
     def max_pool(
@@ -146,7 +156,7 @@ def _declare_max(rank: int) -> None:
         values, indices = results if planes is input else (x.reshape(shape) for x in results)
         return (values, indices.clone()) if return_indices else values
 
-    @op(f"adaptive_max_pool{rank}d", module=FUNCTIONAL, saves=("input",), layout=_LAYOUTS[rank])
+    @op(f"adaptive_max_pool{rank}d", module=FUNCTIONAL, saves=("input",), flat_in=("input",), layout=_LAYOUTS[rank])
     def adaptive_max_pool(input: Tensor, output_size: Any, return_indices: bool = False) -> Any:
         _planes(input, rank, f"adaptive_max_pool{rank}d")
         size, old = _adaptive_size(input, output_size, rank), input.shape[-rank:]
@@ -243,14 +253,10 @@ def _declare_average(rank: int) -> None:
             len(input.shape) > rank and all(input.shape[-rank:]),
             f"adaptive_avg_pool{rank}d cannot take an input of size {list(input.shape)}",
         )
-        size, first = _adaptive_size(input, output_size, rank), len(input.shape) - rank
+        size = _adaptive_size(input, output_size, rank)
         if size == [1] * rank:
             return input.mean(tuple(range(-rank, 0)), keepdim=True)
-        for dim, count in enumerate(size, first):
-            if count != input.shape[dim]:
-                places, real = _bins(input.shape[dim], count)
-                input = mix_rows(input, places, real / real.sum(1, keepdims=True), dim)
-        return input
+        return _averaged_in_bins(input, size)
 
     @op(f"lp_pool{rank}d", module=FUNCTIONAL, cast=widen_halves, layout=_LAYOUTS[rank])
     def lp_pool(
@@ -266,7 +272,7 @@ def _declare_average(rank: int) -> None:
 
 
 def _declare_fractional(rank: int) -> None:
-    @op(f"fractional_max_pool{rank}d", module=FUNCTIONAL, saves=("input",))
+    @op(f"fractional_max_pool{rank}d", module=FUNCTIONAL, saves=("input",), flat_in=("input",))
     def fractional_max_pool(
         input: Tensor,
         kernel_size: Any,

@@ -12,6 +12,7 @@ from .._core import dtypes, layouts
 from .._core.arguments import Number, Shape, axes, broadcast, tensor_argument
 from .._core.declare import CROSSWISE, FUNCTIONAL, LINALG, op, ops
 from .._core.errors import require
+from .._core.memory import leave_base, memory_of
 from .._core.primitives import flat_result, hollow
 from .._core.promotion import widen_halves, widen_halves_on_cpu
 from .._core.tensor import Tensor
@@ -355,4 +356,7 @@ def einsum(*args: Any) -> Tensor:
         len(set(wanted)) == len(wanted) and set(wanted) <= {*inputs, "."},
         f"einsum(): invalid output subscripts {wanted!r}",
     )
-    return _contract(terms, labelled(wanted, most))
+    result = _contract(terms, labelled(wanted, most))
+    if all(memory_of(result) is not memory_of(tensor) for tensor in operands):
+        leave_base(result)  # a write to it must not count as one to a view
+    return result

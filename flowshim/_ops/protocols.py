@@ -94,7 +94,7 @@ def __len__(self: Tensor) -> int:
 @method
 def __iter__(self: Tensor) -> Iterator[Tensor]:
     require(self.shape, "iteration over a 0-d tensor", TypeError)
-    return (self[i] for i in range(self.shape[0]))
+    return iter(self.unbind())
 
 
 @method

@@ -223,8 +223,11 @@ def logsumexp(input: Tensor, dim: Dims, keepdim: bool = False) -> Tensor:
         return sum_op(input, dim, keepdim) - INF
     peak = amax(bare(input), dim, keepdim=True)
     peak = peak.masked_fill(peak.isinf(), 0)  # inf - inf would be NaN
-    total = sum_op((input - peak).exp(), dim, keepdim).log()
-    return total + peak.reshape(total.shape)
+    total, kept = sum_op((bare(input) - peak).exp(), dim, keepdim).log(), peak.shape
+    value = total + peak.reshape(total.shape)
+    return with_gradient(
+        "logsumexp", value, [input], lambda g, x, y: g.reshape(kept) * (x - y.reshape(kept)).exp(), [input, value]
+    )
 
 
 def _variance(input: Tensor, dim: Any, unbiased: Any, keepdim: bool, correction: Any) -> tuple[Tensor, Tensor]:

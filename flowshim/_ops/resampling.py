@@ -123,7 +123,7 @@ def interpolate(
     return _resized(input, size, factors, mode, bool(align_corners), antialias)
 
 
-@op(hidden=True, cast=widen_halves, saves=(), layout=layouts.format_of_input)
+@op(hidden=True, cast=widen_halves, saves=(), repeatable=True, layout=layouts.format_of_input)
 def _resized(
     input: Tensor, size: list[int], factors: list[float | None], mode: str, align_corners: bool, antialias: bool
 ) -> Tensor:

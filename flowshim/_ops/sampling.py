@@ -9,7 +9,7 @@ import numpy as np
 
 from .. import _prims as prims
 from .._backend import engine, flow
-from .._core import dtypes, layouts
+from .._core import dtypes, layouts, view_strides
 from .._core.arguments import Shape, integer, number, sizes
 from .._core.arrays import Array, array_beside, from_array, to_array
 from .._core.declare import op, ops
@@ -149,6 +149,8 @@ def _declare_factories(name: str, values: Callable[..., Tensor]) -> None:
 def _like(input: Tensor, draw: Callable[[Shape], Tensor], strides: layouts.Strides, options: dict[str, Any]) -> Tensor:
     result = in_memory_order(input, draw, strides)
     leave_base(result)
+    if view_strides.can_differ(result):
+        view_strides.restate(result, strides)
     return result.requires_grad_(options.get("requires_grad", False))
 
 

@@ -4,12 +4,14 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from .._backend import flow
+from .._backend import engine, flow
 from .._core import dtypes
 from .._core.arguments import sizes, tensor_argument
+from .._core.autograd.derivatives import derived
 from .._core.declare import method, op, ops
 from .._core.errors import refuse, require
-from .._core.primitives import constant
+from .._core.grad_mode import enable_grad
+from .._core.primitives import constant, unchanged
 from .._core.tensor import Tensor
 from .common import holds_anywhere
 from .conversions import LAYOUTS
@@ -90,8 +92,19 @@ class SparseTensor(Tensor):
         require(
             other.is_sparse and other.dtype is self.dtype, "a sparse tensor can only take a sparse value of its dtype"
         )
-        self.__dict__.update(vars(other))
+        if self.requires_grad and not other.requires_grad and not engine.is_grad_enabled():
+            self.__dict__.update(vars(self._in_graph_with(other)))
+        else:
+            self.__dict__.update(vars(other))
         return self
+
+    def _in_graph_with(self, other: "SparseTensor") -> Tensor:
+        """The other's values, at this one's place in the graph."""
+        if self.is_leaf:
+            return other._with(other._entries.detach().requires_grad_())
+        with enable_grad():
+            zeros = derived("copy", ops.zeros_like(self._entries), (self._entries, unchanged))
+            return _add(self._with(zeros), other)
 
     def _flat_positions(self) -> Tensor:
         flat = constant(0, self._coordinates, [self._nnz()])
@@ -226,7 +239,7 @@ def _add(a: Tensor, b: Tensor, *, alpha: Any = 1) -> Tensor:
         f"add: sizes {list(a.shape)} and {list(b.shape)} do not match",
     )
     if not (a.is_sparse and b.is_sparse):
-        return ops.add(a.to_dense(), b.to_dense(), alpha=alpha)
+        return ops.add(a.to_dense(), b.to_dense(), alpha=alpha).contiguous()
     return SparseTensor(
         ops.cat([a._coordinates, b._coordinates], 1), ops.cat([a._entries, b._entries * alpha]), a.shape
     )

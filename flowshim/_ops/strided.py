@@ -11,10 +11,10 @@ from .._core.arrays import Array, array_beside
 from .._core.declare import op, ops
 from .._core.errors import refuse, require
 from .._core.memory import extent_of
-from .._core.primitives import constant, hollow, needs_grad, with_gradient
+from .._core.primitives import constant, needs_grad, with_gradient
 from .._core.raw import views_are_copies, window
 from .._core.tensor import Tensor
-from .views import slice_dim
+from .views import empty_view, slice_dim
 
 Geometry = tuple[Sequence[int], Sequence[int], int]  # sizes, strides, offset
 
@@ -43,7 +43,7 @@ def _restrided(input: Tensor, arrange: Callable[[Sequence[int]], Geometry]) -> T
 
 def _arranged(input: Tensor, arrange: Callable[[Sequence[int]], Geometry]) -> Tensor:
     shape = arrange([0] * len(input.shape))[0]
-    return memory.view(input, _restrided, arrange) if all(shape) else hollow(shape, input)
+    return memory.view(input, _restrided, arrange) if all(shape) else empty_view(input, shape)
 
 
 @op(method=True, view=True)
@@ -95,7 +95,7 @@ def as_strided(input: Tensor, size: Any, stride: Any, storage_offset: int | None
     require(len(shape) == len(steps), "mismatch in length of strides and shape")
     require(all(step >= 0 for step in steps), f"as_strided: Negative strides are not supported, got strides: {steps}")
     if not all(shape):
-        return hollow(shape, input)
+        return empty_view(input, shape)
     if views_are_copies(input):
         refuse("as_strided on a global tensor or inside nn.Graph", "such tensors have no strides")
     start = input.storage_offset() if storage_offset is None else integer(storage_offset, "storage_offset")

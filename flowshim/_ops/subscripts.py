@@ -12,17 +12,19 @@ import numpy as np
 from .. import _prims as prims
 from .._core import dtypes, layouts
 from .._core.arguments import Shape, broadcast
+from .._core.autograd.views import catch_up, leads_straight_to_base
 from .._core.declare import op, ops, update
 from .._core.errors import reject_real_torch, require
-from .._core.primitives import MOST_DIMS, bare, can_read, constant, is_dense, needs_grad, with_gradient
+from .._core.memory import base_of, memory_of
+from .._core.primitives import MOST_DIMS, bare, can_read, constant, needs_grad, with_gradient
 from .._core.promotion import beside
 from .._core.raw import views_are_copies
 from .._core.tensor import Tensor
-from .._core.writes import check_writable, note_write, write
+from .._core.writes import as_read_by_write, check_writable, note_write, write
 from .common import arranged_by
 from .indexing import checked_index, put_rows_directly, take_rows
 from .mutation import assignable
-from .views import sliced
+from .views import restated, sliced
 
 
 def _is_mask(item: Any) -> bool:
@@ -73,10 +75,21 @@ class _Selection:
     steps: list[int]
     shape: list[int]
     picks: dict[int, Tensor]
+    strides: list[int]
 
     def box_of(self, input: Tensor) -> Tensor:
-        is_whole = not any(self.starts) and tuple(self.stops) == input.shape and all(s == 1 for s in self.steps)
-        if is_whole:
+        return restated(self._cut_from(input), lambda: self.strides)
+
+    def target_in(self, input: Tensor) -> Tensor:
+        """For a write. If nothing is cut off, PyTorch writes to the tensor itself, and not to a view."""
+        is_itself = self._is_whole(input) and tuple(self.shape) == input.shape and not views_are_copies(input)
+        return input if is_itself else self.box_of(input)
+
+    def _is_whole(self, input: Tensor) -> bool:
+        return not any(self.starts) and tuple(self.stops) == input.shape and all(s == 1 for s in self.steps)
+
+    def _cut_from(self, input: Tensor) -> Tensor:
+        if self._is_whole(input):
             return input.view(self.shape)
         box = sliced(input, self.starts, self.stops, self.steps)
         return box if list(box.shape) == self.shape else box.view(self.shape)
@@ -93,8 +106,8 @@ def _select(input: Tensor, index: Any) -> _Selection:
     spare = len(sizes) - sum(map(_width, items))
     if spare < 0:
         raise IndexError(f"too many indices for tensor of dimension {len(sizes)}")
-    chosen = _Selection([0] * len(sizes), sizes.copy(), [1] * len(sizes), [], {})
-    shape, dim = chosen.shape, 0
+    chosen = _Selection([0] * len(sizes), sizes.copy(), [1] * len(sizes), [], {}, [])
+    shape, strides, steps, dim = chosen.shape, chosen.strides, input.stride(), 0
     for item in items:
         if type(item) is int:
             if not -sizes[dim] <= item < sizes[dim]:
@@ -105,13 +118,16 @@ def _select(input: Tensor, index: Any) -> _Selection:
             require(item.step is None or item.step > 0, "step must be greater than zero", ValueError)
             chosen.starts[dim], chosen.stops[dim], chosen.steps[dim] = bounds = item.indices(sizes[dim])
             shape.append(len(range(*bounds)))
+            strides.append(steps[dim] * bounds[2])
         elif item is Ellipsis:
             shape += sizes[dim : dim + spare]
+            strides += steps[dim : dim + spare]
             dim, spare = dim + spare, 0
         elif item is None or type(item) is bool:
             if item is not None:
                 chosen.picks[len(shape)] = constant(0, input, [int(item)], dtypes.int64)
             shape.append(1)
+            strides.append(sizes[dim] * steps[dim] if dim < len(sizes) else 1)
         elif _is_mask(item):
             if list(item.shape) != sizes[dim : dim + len(item.shape)]:
                 raise IndexError(
@@ -120,11 +136,14 @@ def _select(input: Tensor, index: Any) -> _Selection:
                 )
             chosen.picks.update(enumerate(item.nonzero(as_tuple=True), len(shape)))
             shape += item.shape
+            strides += steps[dim : dim + len(item.shape)]
         else:
             chosen.picks[len(shape)] = checked_index(item, sizes[dim], dim, wraps=True)
             shape.append(sizes[dim])
+            strides.append(steps[dim])
         dim += _width(item)
     shape += sizes[dim:]
+    strides += steps[dim:]
     return chosen
 
 
@@ -163,13 +182,14 @@ def _picked(box: Tensor, picks: dict[int, Tensor]) -> Tensor:
 def _layout_of_picked(dims: list[int], inputs: Sequence[Tensor], shape: Shape) -> layouts.Strides | None:
     """Pointwise, over the indices and the dimensions of the box that they leave."""
     box, *picks = inputs
-    if all(map(is_dense, inputs)) or views_are_copies(box):
+    if all(map(layouts.has_usual_strides, inputs)) or views_are_copies(box):
         return None
     rest = [step for d, step in enumerate(box.stride()) if d not in dims]
     first = dims[0] if dims[-1] - dims[0] == len(dims) - 1 else 0
     picked = shape[first : first + len(shape) - len(rest)]
     operands = [[*rest[:first], *[0] * len(picked), *rest[first:]]]
-    operands += [[*[0] * first, *pick.expand(picked).stride(), *[0] * (len(rest) - first)] for pick in picks]
+    padded = [*[1] * first, *picked, *[1] * (len(rest) - first)]
+    operands += [list(pick.expand(picked).reshape(padded).expand(shape).stride()) for pick in picks]
     return layouts.ordered_by(operands, shape)
 
 
@@ -209,15 +229,16 @@ def _put(box: Tensor, picks: dict[int, Tensor], value: Tensor, accumulate: bool 
         values = _spread(value, rows.result_shape).reshape(rows.rows_shape)
         if put_rows_directly(rows.table, rows.index, values, rows.dim, accumulate):
             return
-    write(box, _with_rows(box, picks, value, accumulate))
+    write(box, _with_rows(as_read_by_write(box), picks, value, accumulate))
 
 
 def _is_same_view(box: Tensor, value: Tensor) -> bool:
     return (
-        box._base is not None
-        and value._base is box._base
+        value._base is base_of(box)
+        and memory_of(value) is memory_of(box)
         and not views_are_copies(box)
         and (box.shape, box.stride(), box.storage_offset()) == (value.shape, value.stride(), value.storage_offset())
+        and (not needs_grad(box, value) or leads_straight_to_base(value))
     )
 
 
@@ -236,11 +257,13 @@ def setitem(input: Tensor, index: Any, value: Any) -> None:
         update(input, ops.masked_fill, mask, value)
         return
     chosen = _select(input, index)
-    box = chosen.box_of(input)
+    box = chosen.target_in(input)
     if chosen.picks:
         _put(box, chosen.picks, value)
     elif _is_same_view(box, value):  # as at the end of `x[i] += y`
         note_write(box)
+        if box is input and needs_grad(input):
+            catch_up(input)
     elif views_are_copies(input) and input._base is None and 0 < len(input.shape) <= MOST_DIMS and box._base is input:
 
         def whole(_: Tensor, values: Tensor) -> Tensor:
@@ -273,7 +296,7 @@ def index_put_(input: Tensor, indices: Sequence[Tensor | None], values: Tensor, 
     )
     check_writable(input)
     chosen = _select(input, tuple(slice(None) if index is None else index for index in indices))
-    box = chosen.box_of(input)
+    box = chosen.target_in(input)
     if chosen.picks:
         _put(box, chosen.picks, beside(values, input), accumulate)
     else:

@@ -7,32 +7,49 @@ from typing import Any
 
 from .. import _prims as prims
 from .._backend import flow
-from .._core import dtypes, memory
+from .._core import dtypes, memory, view_strides
 from .._core.arguments import Dims, Shape, axes, axis, broadcast, integer, integers, replaced, tensor_argument
-from .._core.declare import op
+from .._core.declare import op, ops
 from .._core.errors import require
+from .._core.grad_mode import is_grad_enabled, no_grad
 from .._core.memory import memory_of
-from .._core.primitives import hollow, is_dense
-from .._core.raw import check_rank
-from .._core.tensor import Tensor
+from .._core.primitives import hollow, is_dense, with_gradient
+from .._core.raw import check_rank, strides_of, views_are_copies
+from .._core.tensor import Tensor, state_of
 from .conversions import reinterpret
+
+
+def empty_view(input: Tensor, shape: Shape) -> Tensor:
+    """A write to it changes nothing, but counts as one."""
+    return hollow(shape, input) if views_are_copies(input) else memory.add_view(hollow(shape, input), input)
 
 
 def _view(input: Tensor, shape: Shape, function: Callable[..., Tensor], *arguments: Any) -> Tensor:
     check_rank(shape)
     if not all(shape) or not input.numel():
-        return hollow(shape, input)
+        return empty_view(input, shape)
     return memory.view(input, function, *arguments)
 
 
-def _reshaped(input: Tensor, shape: Shape) -> Tensor:
+def restated(view: Tensor, strides: Callable[[], Sequence[int]]) -> Tensor:
+    """OneFlow gives dimensions of size 1 other strides than PyTorch."""
+    return view_strides.restate(view, strides()) if view_strides.can_differ(view) else view
+
+
+def _reshaped(input: Tensor, shape: Shape, strides: Callable[[], Sequence[int]] | None = None) -> Tensor:
     """For shapes that the input's strides can express."""
-    return _view(input, shape, prims.reshape, shape)
+    return restated(_view(input, shape, prims.reshape, shape), strides or (lambda: view_strides.reshaped(input, shape)))
+
+
+def _with_only(input: Tensor, dims: Sequence[int]) -> Tensor:
+    """The others have size 1."""
+    return _reshaped(input, [input.shape[d] for d in dims], lambda: [strides_of(input)[d] for d in dims])
 
 
 def sliced(input: Tensor, starts: Sequence[int], stops: Sequence[int], steps: Sequence[int]) -> Tensor:
     shape = [len(range(*bounds)) for bounds in zip(starts, stops, steps)]
-    return _view(input, shape, prims.slice, starts, stops, steps)
+    view = _view(input, shape, prims.slice, starts, stops, steps)
+    return restated(view, lambda: [stride * step for stride, step in zip(strides_of(input), steps)])
 
 
 def _inferred(shape: list[int], count: int) -> list[int]:
@@ -64,7 +81,11 @@ def _is_viewable(input: Tensor, shape: Shape) -> bool:
 @op(method=True, view=True)
 def reshape(input: Tensor, *sizes: Any, shape: Any = None) -> Tensor:
     wanted = _inferred(integers(sizes if shape is None else shape), input.numel())
-    return _reshaped(input if _is_viewable(input, wanted) else input.contiguous(), wanted)
+    if _is_viewable(input, wanted):
+        return _reshaped(input, wanted)
+    copy = _reshaped(input.contiguous(), wanted)
+    memory.leave_base(copy)
+    return copy
 
 
 @op(function=False, method=True, view=True)
@@ -119,14 +140,15 @@ def unflatten(input: Tensor, dim: int, sizes: Any) -> Tensor:
 def squeeze(input: Tensor, dim: Dims = None, *more: int) -> Tensor:
     shape = input.shape
     dims = range(len(shape)) if dim is None else axes((dim, *more), len(shape))
-    return _reshaped(input, [size for d, size in enumerate(shape) if size != 1 or d not in dims])
+    return _with_only(input, [d for d, size in enumerate(shape) if size != 1 or d not in dims])
 
 
 @op(method=True, view=True)
 def unsqueeze(input: Tensor, dim: int) -> Tensor:
     shape = list(input.shape)
-    shape.insert(axis(dim, len(shape) + 1), 1)
-    return _reshaped(input, shape)
+    dim = axis(dim, len(shape) + 1)
+    wanted = [*shape[:dim], 1, *shape[dim:]]
+    return _reshaped(input, wanted, lambda: view_strides.unsqueezed(shape, strides_of(input), dim))
 
 
 @op(method=True, view=True)
@@ -192,8 +214,9 @@ def expand(input: Tensor, *sizes: Any, size: Any = None, implicit: bool = False)
                 f"dimension {d}.  Target sizes: {wanted}.  Tensor sizes: {list(input.shape)}"
             )
     if wanted == padded:
-        return _reshaped(input, wanted)
-    return _view(_reshaped(input, padded) if added else input, wanted, prims.expand, wanted)
+        return _reshaped(input, wanted, lambda: view_strides.expanded(input, wanted))
+    view = _view(_reshaped(input, padded) if added else input, wanted, prims.expand, wanted)
+    return restated(view, lambda: view_strides.expanded(input, wanted))
 
 
 @op(function=False, method=True, view=True)
@@ -247,7 +270,31 @@ def select(input: Tensor, dim: int, index: int) -> Tensor:
         raise IndexError(
             f"select(): index {index} out of range for tensor of size {list(input.shape)} at dimension {dim}"
         )
-    return _reshaped(slice_dim(input, dim, index % size, index % size + 1), replaced(input.shape, dim))
+    return _with_only(slice_dim(input, dim, index % size, index % size + 1), replaced(range(len(input.shape)), dim))
+
+
+def _siblings(
+    name: str, input: Tensor, cut: Callable[[], tuple[Tensor, ...]], join: Callable[[Sequence[Tensor]], Tensor]
+) -> tuple[Tensor, ...]:
+    """Views that cover the input. As in PyTorch they have one node, and so autograd follows no write to them."""
+    if views_are_copies(input) or not is_grad_enabled():
+        return cut()
+    with no_grad():
+        pieces = cut()
+    if pieces:
+        with_gradient(name, pieces, [input], lambda *gradients: join(gradients))
+    for piece in pieces:
+        state_of(memory.add_view(piece, input)).sealed = memory.ONE_OF_SEVERAL
+    return pieces
+
+
+def _slices(input: Tensor, lengths: Sequence[int], dim: int) -> tuple[Tensor, ...]:
+    ends = itertools.accumulate(lengths)
+    return tuple(slice_dim(input, dim, end - length, end) for end, length in zip(ends, lengths))
+
+
+def _split(name: str, input: Tensor, lengths: Sequence[int], dim: int) -> tuple[Tensor, ...]:
+    return _siblings(name, input, lambda: _slices(input, lengths, dim), lambda gradients: ops.cat(gradients, dim))
 
 
 @op(method=True, view=True)
@@ -258,11 +305,10 @@ def split_with_sizes(input: Tensor, split_sizes: Any, dim: int = 0) -> tuple[Ten
             f"split_with_sizes expects split_sizes to sum exactly to {input.size(dim)} "
             f"(input tensor's size at dimension {dim}), but got split_sizes={lengths}"
         )
-    ends = list(itertools.accumulate(lengths))
-    return tuple(slice_dim(input, dim, end - length, end) for end, length in zip(ends, lengths))
+    return _split("split_with_sizes", input, lengths, dim)
 
 
-@op(method=True, view=True, also=["unsafe_split"])
+@op(method=True, view=True)
 def split(tensor: Tensor, split_size_or_sections: Any = None, dim: int = 0, *, split_size: Any = None) -> Any:
     length = split_size if split_size_or_sections is None else split_size_or_sections
     require(tensor.shape, "split expects at least a 1-dimensional tensor")
@@ -273,15 +319,29 @@ def split(tensor: Tensor, split_size_or_sections: Any = None, dim: int = 0, *, s
         length > 0 or length == size == 0,
         f"split_size can only be 0 if dimension size is 0, and not negative; got {length}",
     )
-    return tuple(slice_dim(tensor, dim, start, start + length) for start in range(0, size or 1, length or 1))
+    return _split("split", tensor, [min(length, size - start) for start in range(0, size or 1, length or 1)], dim)
 
 
-@op(method=True, view=True, also=["unsafe_chunk"])
+@op(method=True, view=True)
 def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
     require(input.shape, "chunk expects at least a 1-dimensional tensor")
     require(chunks > 0, f"chunk expects `chunks` to be greater than 0, got: {chunks}")
     size = input.size(dim)
     return split(input, -(-size // chunks) if size else [0] * chunks, dim)
+
+
+def _unsealed(input: Tensor, pieces: Sequence[Tensor], dim: int) -> tuple[Tensor, ...]:
+    return _slices(input, [piece.size(dim) for piece in pieces], dim)
+
+
+@op(method=True, view=True)
+def unsafe_split(tensor: Tensor, split_size_or_sections: Any = None, dim: int = 0, *, split_size: Any = None) -> Any:
+    return _unsealed(tensor, split(tensor.detach(), split_size_or_sections, dim, split_size=split_size), dim)
+
+
+@op(method=True, view=True)
+def unsafe_chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
+    return _unsealed(input, chunk(input.detach(), chunks, dim), dim)
 
 
 @op(method=True, view=True)
@@ -294,7 +354,7 @@ def tensor_split(
         return tuple(slice_dim(input, dim, start, end) for start, end in zip([0, *cuts], [*cuts, None]))
     require(cuts > 0, f"number of sections must be larger than 0, got {cuts}")
     length, longer = divmod(input.size(dim), cuts)
-    return split_with_sizes(input, [length + (i < longer) for i in range(cuts)], dim)
+    return _slices(input, [length + (i < longer) for i in range(cuts)], dim)
 
 
 def _declare_even_split(name: str, least_rank: int, dim: int) -> None:
@@ -316,7 +376,10 @@ _declare_even_split("dsplit", 3, 2)
 
 @op(method=True, view=True)
 def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
-    return tuple(select(input, dim, i) for i in range(input.size(dim)))
+    def cut() -> tuple[Tensor, ...]:
+        return tuple(select(input, dim, i) for i in range(input.size(dim)))
+
+    return _siblings("unbind", input, cut, lambda gradients: ops.stack(gradients, dim))
 
 
 def _declare_at_least(rank: int, pad: Callable[[list[int]], list[int]]) -> None:

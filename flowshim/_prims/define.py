@@ -51,6 +51,8 @@ class _ByOneFlow(Derivative):
     inner: tuple[Tensor, list[Tensor], list[Tensor]] | None = None
 
     def compute(self, gradients: Gradients, needed: Sequence[bool], is_owned: bool) -> Gradients:
+        if not any(needed):
+            return [None] * len(needed)
         given: Any = gradients[:1]
         inputs, kernel, places = [each.read() for each in self.saved], self.kernel, self.places
         if engine.is_grad_enabled():
@@ -60,7 +62,7 @@ class _ByOneFlow(Derivative):
                 return _first(kernel(*(chosen.get(i, tensor) for i, tensor in enumerate(inputs))))
 
             return differentiate(compute, [inputs[place] for place in places], given, record=True)
-        if self.inner is not None and all(now is then for now, then in zip(inputs, self.inner[2])):
+        if self.inner is not None and all(each.still_has(then) for each, then in zip(self.saved, self.inner[2])):
             result, leaves, _ = self.inner
         else:
             result, leaves = _on_own_leaves(kernel, inputs, places)

@@ -7,8 +7,9 @@ from typing import Any
 from .. import _native
 from .._backend import C
 from .._core.arguments import broadcast
+from .._core.autograd.flats import depend_in_name
 from .._core.devices import place_of
-from .._core.primitives import unchanged
+from .._core.primitives import copy, needs_grad, unchanged
 from .._core.raw import check_fits
 from .._core.tensor import Tensor
 from .define import Kernel, Rules, primitive
@@ -48,6 +49,10 @@ def _negated(gradient: Tensor) -> Tensor:
     return -gradient
 
 
+def _first_power(x: Tensor) -> Tensor:
+    return depend_in_name("pow", copy(x), [x], gives_zeros=True) if needs_grad(x) else x
+
+
 def _by_base(gradient: Tensor, base: Tensor, exponent: float) -> Tensor:
     return gradient * (exponent * base ** (exponent - 1))
 
@@ -70,7 +75,7 @@ negative = primitive("neg", C.negative, lambda y, x: [(x, _negated)], keeps_valu
 _ERF_SLOPE = 2 / math.sqrt(math.pi)
 
 abs = _by_input("abs", lambda g, x: g * x.sign())
-square = _by_input("square", lambda g, x: g * (2 * x))
+square = _by_input("square", lambda g, x: g * (2 * _first_power(x)))
 sqrt = _by_result("sqrt", lambda g, y: g / (2 * y))
 rsqrt = _by_result("rsqrt", lambda g, y: -0.5 * g * (y * y * y))
 reciprocal = _by_result("reciprocal", lambda g, y: -g * (y * y))

@@ -6,22 +6,20 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from .._backend import graph
 from .._core.autograd.accumulation import own_copy
 from .._core.autograd.derivatives import Derivative, Gradients, Layout, layout_of, with_gradient, zeros
+from .._core.autograd.notes import ensure_node
 from .._core.autograd.saved import Saved, raise_freed, save_strictly
+from .._core.autograd.views import catch_up, in_graph
 from .._core.dtypes import is_float
 from .._core.errors import refuse, require
-from .._core.grad_mode import no_grad
-from .._core.memory import alias, memory_of
-from .._core.raw import bare, needs_grad
+from .._core.grad_mode import is_grad_enabled, no_grad
+from .._core.memory import MADE_BY_FUNCTION, add_view, base_of, mark_shared, memory_of
+from .._core.raw import bare, needs_grad, views_are_copies
 from .._core.state import context
 from .._core.tensor import Parameter, Tensor, state_of
-from .._core.writes import check_writable, rejoin
-
-_RETURNED_AS_IT_CAME = (
-    "An output of a custom Function is a view of its input and is being modified inplace, which would bypass the "
-    "Function's backward. Clone the output."
-)
+from .._core.writes import as_read_by_write, check_writable, rejoin, with_write
 
 
 class _Kept:
@@ -129,7 +127,8 @@ class _Node(Derivative):
                 f"Function {self.name} returned an invalid gradient at index {place} - got {list(result.shape)} "
                 f"but expected shape compatible with {list(shape)}"
             )
-        result.requires_grad  # noqa: B018  (a view catches up)
+        if is_grad_enabled():
+            catch_up(result)
         return result.to(where["device"]) if "device" in where else result
 
     def free(self) -> None:
@@ -143,8 +142,7 @@ def _fresh_output(output: Tensor, inputs: list[Tensor]) -> Tensor:
         refuse("a sparse tensor as the output of an autograd.Function", "return its values")
     result = bare(output)
     if any(memory_of(output) is memory_of(tensor) for tensor in inputs):
-        result = alias(output)
-        state_of(result).sealed = _RETURNED_AS_IT_CAME
+        mark_shared(output)
     if not _among(output, inputs) or not isinstance(output, Parameter):
         result.__class__ = type(output)
     if not _among(output, inputs):
@@ -152,7 +150,23 @@ def _fresh_output(output: Tensor, inputs: list[Tensor]) -> Tensor:
     return result
 
 
-def _record(function: type["Function"], ctx: FunctionCtx, args: Sequence[Any], outputs: list[Any]) -> None:
+def _pinned(input: Tensor) -> Tensor:
+    """The input at its present place in the graph, which a view leaves if forward() writes to its base."""
+    if base_of(input) is input or not input.requires_grad or views_are_copies(input):
+        return input
+    placed = in_graph(input)
+    return graph.put_at(bare(input), ensure_node(placed))
+
+
+def _seal_as_view(output: Tensor, of: Tensor) -> None:
+    """A write to it would go round the Function's backward."""
+    add_view(output, of)
+    state_of(output).sealed = MADE_BY_FUNCTION
+
+
+def _record(
+    function: type["Function"], ctx: FunctionCtx, args: Sequence[Any], pinned: list[Tensor], outputs: list[Any]
+) -> None:
     """Replaces the outputs with ones that are in the graph."""
     inputs = [argument for argument in args if isinstance(argument, Tensor)]
     node, given = _Node(function, ctx, args, outputs), list(outputs)
@@ -161,14 +175,15 @@ def _record(function: type["Function"], ctx: FunctionCtx, args: Sequence[Any], o
             _among(dirty, outputs),
             "Some elements marked as dirty during the forward method were not returned as output.",
         )
-        check_writable(dirty)
+        check_writable(dirty, next(tensor for tensor in inputs if tensor.requires_grad))
     for i, output in enumerate(outputs):
         if i not in node.tracked and isinstance(output, Tensor) and output.requires_grad:
             outputs[i] = output.detach()
     if not node.tracked:
         return
     joined = [_fresh_output(outputs[i], inputs) for i in node.tracked]
-    node.input_layouts = [layout_of(tensor) for tensor in node.link(joined, inputs)]
+    sources = [as_read_by_write(x) if _among(x, ctx.dirty_tensors) else place for x, place in zip(inputs, pinned)]
+    node.input_layouts = [layout_of(tensor) for tensor in node.link(joined, sources)]
     own = {
         id(given[i]): output
         for i, output in zip(node.tracked, joined)
@@ -184,10 +199,14 @@ def _record(function: type["Function"], ctx: FunctionCtx, args: Sequence[Any], o
     ]
     for i, output in zip(node.tracked, joined):
         if _among(given[i], ctx.dirty_tensors):
-            rejoin(given[i], output)
+            rejoin(given[i], with_write(given[i], output))
             given[i].grad = None  # as in PyTorch: what it retained was the old value's
         else:
             outputs[i] = output
+            base = base_of(given[i])
+            is_alias = base is not given[i] and type(given[i]) is not Tensor  # as each result of a subclass is
+            if is_alias or any(base is base_of(tensor) for tensor in inputs):
+                _seal_as_view(output, given[i])
     ctx._node = weakref.ref(node)
     ctx.to_save = ctx.dirty_tensors = ctx.non_differentiable = ()
 
@@ -222,16 +241,17 @@ class Function:
             bound.apply_defaults()
             args, kwargs = bound.args, bound.kwargs
         ctx.needs_input_grad = tuple(isinstance(a, Tensor) and a.requires_grad for a in args)
+        pinned = [_pinned(a) for a in args if isinstance(a, Tensor)] if needs_grad(*args) else None
         with no_grad(), context.changed(saves=None):
             if takes_context:
                 result = cls.forward(ctx, *args, **kwargs)
             else:
                 result = cls.forward(*args, **kwargs)
                 cls.setup_context(ctx, args, result)
-        if not needs_grad(*args):
+        if pinned is None:
             return result
         outputs = list(result) if isinstance(result, tuple) else [result]
-        _record(cls, ctx, args, outputs)
+        _record(cls, ctx, args, pinned, outputs)
         return tuple(outputs) if isinstance(result, tuple) else outputs[0]
 
 

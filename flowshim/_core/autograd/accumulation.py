@@ -7,7 +7,7 @@ from ..layouts import has_no_gaps
 from ..primitives import copy, is_dense, with_strides
 from ..raw import strides_of
 from ..tensor import Tensor
-from .notes import Notes, leaf_of
+from .notes import Notes, has_joined_a_graph, leaf_of
 
 _lock = threading.RLock()  # threads may share a leaf
 accumulating: list[Tensor] = []  # while it is not empty, the plugin leaves all leaves to this file
@@ -38,9 +38,18 @@ def add_to_grad(tensor: Tensor, gradient: Tensor, is_owned: bool, in_place: bool
 
 
 def accumulate(node: int, notes: Notes | None, gradient: Tensor | None, is_owned: bool) -> None:
-    if gradient is None or graph.is_frozen(node):
-        return
-    leaf, records = leaf_of(node, notes), engine.is_grad_enabled()
+    leaf = leaf_of(node, notes)
+    if leaf is None and gradient is not None and has_joined_a_graph(node):
+        raise RuntimeError("leaf variable has been moved into the graph interior")
+    if gradient is not None and not graph.is_frozen(node):
+        _add_to_leaf(node, notes, leaf, gradient, is_owned)
+    for hook in list(notes.accumulation_hooks.values()) if notes and leaf is not None else ():
+        if hook(leaf) is not None:
+            raise RuntimeError("Tensor post accumulate grad hooks should return None.")
+
+
+def _add_to_leaf(node: int, notes: Notes | None, leaf: Tensor | None, gradient: Tensor, is_owned: bool) -> None:
+    records = engine.is_grad_enabled()
     if leaf is None:
         held = graph.gradient_at(node)
         graph.set_gradient(node, own_copy(gradient.to_dense(), is_owned) if held is None else held + gradient)
@@ -54,6 +63,3 @@ def accumulate(node: int, notes: Notes | None, gradient: Tensor | None, is_owned
         engine.stock_backward([leaf], [gradient.to_dense()], True, records)
     else:
         add_to_grad(leaf, gradient.to(leaf.device, leaf.dtype), is_owned, in_place=not records)
-    for hook in list(notes.accumulation_hooks.values()) if notes else ():
-        if hook(leaf) is not None:
-            raise RuntimeError("Tensor post accumulate grad hooks should return None.")

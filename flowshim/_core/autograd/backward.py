@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from ..._backend import engine, graph
+from .. import modes
 from ..arguments import tensor_argument, tensors_in
 from ..errors import refuse, require
 from ..grad_mode import enable_grad
@@ -15,6 +16,7 @@ from .derivatives import derived, with_gradient
 from .nodes import Node
 from .notes import ensure_node
 from .passes import Pass
+from .views import catch_up, in_graph, is_dead_end
 
 
 class GradientEdge(NamedTuple):
@@ -29,12 +31,14 @@ def _as_list(value: Any) -> list[Any]:
     return [value] if isinstance(value, (Tensor, GradientEdge)) else list(value)
 
 
-def _edge_of(end: Tensor | GradientEdge) -> graph.Edge:
+def _holder_of(end: Tensor | GradientEdge) -> Tensor:
+    """A hook may give the tensor itself a new place in the graph."""
     if isinstance(end, GradientEdge):
-        return end.node._edge._replace(output=end.output_nr)
+        return graph.stand_in(end.node._edge._replace(output=end.output_nr))
     if end.is_sparse:
         refuse("a sparse tensor as an end of a backward pass", "use its values()")
-    return ensure_node(end)
+    placed = in_graph(end)
+    return graph.stand_in(ensure_node(placed))
 
 
 def _seed(i: int, output: Tensor | GradientEdge, seed: Tensor | None, create_graph: bool) -> Tensor:
@@ -42,7 +46,7 @@ def _seed(i: int, output: Tensor | GradientEdge, seed: Tensor | None, create_gra
         if seed is None:
             raise RuntimeError("a GradientEdge as an output needs its gradient")
         return seed
-    if not tensor_argument(output, "backward").requires_grad:
+    if not tensor_argument(output, "backward").requires_grad or is_dead_end(output):
         raise RuntimeError(f"element {i} of tensors does not require grad and does not have a grad_fn")
     if seed is None:
         require(output.numel() == 1, "grad can be implicitly created only for scalar outputs")
@@ -80,13 +84,9 @@ def _one_root(outputs: list[Tensor], seeds: list[Tensor]) -> tuple[list[Tensor],
 
 
 def _run(current: Pass, outputs: list[Any], seeds: list[Tensor], inputs: list[Any] | None) -> list[Tensor | None]:
-    roots = [_edge_of(output) for output in outputs]
-    targets = None if inputs is None else [_edge_of(end) for end in inputs]
-    # A hook may give any of these tensors a new place in the graph.
-    holders = [graph.stand_in(edge) for edge in (*roots, *(targets or ()))]
-    found = current.run(roots, seeds, targets)
-    del holders
-    return found
+    roots = [_holder_of(output) for output in outputs]
+    targets = [_holder_of(end) for end in inputs or ()]
+    return current.run([*map(graph.edge_of, roots)], seeds, None if inputs is None else [*map(graph.edge_of, targets)])
 
 
 def _differentiated(inputs: Any, function: str) -> list[Any]:
@@ -119,6 +119,7 @@ def backward(
         return
     ends = None if inputs is None else _differentiated(inputs, "backward")
     for end in tensors_in(ends or ()):
+        catch_up(end)
         end.retain_grad()
     _run(Pass(keeps, create_graph, accumulates=True), outputs, seeds, ends)
 
@@ -157,6 +158,13 @@ def grad(
     if materialize_grads and allow_unused is False:
         raise ValueError("Expected allow_unused to be True or not passed when materialize_grads=True")
     outputs, ends = _as_list(outputs), _differentiated(inputs, "grad")
+    if (special := modes.overriding([*outputs, *ends])) and not any(x.is_sparse for x in tensors_in(special)):
+        options = {
+            "grad_outputs": grad_outputs, "retain_graph": retain_graph, "create_graph": create_graph,
+            "only_inputs": only_inputs, "allow_unused": allow_unused, "is_grads_batched": is_grads_batched,
+            "materialize_grads": materialize_grads,
+        }  # fmt: skip
+        return tuple(modes.dispatch(grad, special, (tuple(outputs), tuple(ends)), options))
     keeps = bool(create_graph if retain_graph is None else retain_graph)
     if is_grads_batched:
         found = _batched(outputs, ends, grad_outputs, keeps, create_graph)

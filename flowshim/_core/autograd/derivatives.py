@@ -39,15 +39,22 @@ class Derivative:
     is_freed = False
     saved: Sequence[Any] = ()  # each a Saved, or anything that is no tensor
     input_layouts: Sequence[Layout] = ()  # for a derivative that may give None
+    dead_ends: Sequence[int] = ()  # of `places`: inputs that require a gradient, and pass none on
+    when_recorded: Callable[[Tensor], Tensor] | None = None  # is applied to the gradients that it is given
 
     def __init__(self, name: str) -> None:
-        self.name = name
+        self.name, self.is_repeatable = name, context.is_repeatable
 
     def link(self, outputs: Sequence[Tensor], inputs: Sequence[object]) -> list[Tensor]:
         """Joins fresh outputs to the graph, and returns the inputs that require a gradient."""
         self.sequence, self.arity = next(sequence), len(inputs)
         self.places = [i for i, x in enumerate(inputs) if isinstance(x, Tensor) and x.requires_grad]
         tracked: list[Any] = [inputs[i] for i in self.places]
+        for i, tensor in enumerate(tracked):
+            if tensor._state is not None and tensor._state.base is not None:
+                tracked[i] = tensor._in_graph()
+                if tracked[i] is not tensor:
+                    self.dead_ends = (*self.dead_ends, self.places[i])
         self.wanted = [(tensor.shape, tensor.dtype) for tensor in tracked]
         if engine.is_tracing():
             graph.add_node(self.name, self, outputs, tracked)
@@ -60,7 +67,7 @@ class Derivative:
         _DERIVATIVES[graph.node_of(outputs[0])] = self
         for output in outputs:
             if output._state is not None:
-                output._state.base = output._state.route = None
+                output._state.base = output._state.route = output._state.sealed = None
         return tracked
 
     def keep(self, values: Sequence[Any], attached: Sequence[Tensor]) -> list[Any]:
@@ -74,7 +81,7 @@ class Derivative:
         raise NotImplementedError
 
     def free(self) -> None:
-        if any(isinstance(each, Saved) for each in self.saved):
+        if not self.is_repeatable and any(isinstance(each, Saved) for each in self.saved):
             self.saved, self.is_freed = (), True
 
     def run(self, gradients: Gradients, needed: Sequence[bool], is_owned: bool = False) -> list[Tensor | None]:
@@ -82,6 +89,10 @@ class Derivative:
             raise_freed()
         if not any(gradient is not None for gradient in gradients):
             return [None] * len(needed)
+        if self.dead_ends:
+            needed = [is_needed and place not in self.dead_ends for is_needed, place in zip(needed, self.places)]
+        if self.when_recorded is not None and engine.is_grad_enabled():
+            gradients = [x if x is None else self.when_recorded(x.to_dense()) for x in gradients]
         outer, saves = context.saves, []  # type: ignore[var-annotated]
         context.saves = saves
         try:
@@ -139,7 +150,7 @@ def derived(name: str, value: Tensor, *rules: tuple[Any, ...]) -> Tensor:
     attached = [value, *derivative.link([value], [rule[0] for rule in rules])]
     derivative.rules, saved = [], []  # type: ignore[var-annotated]
     for place in derivative.places:
-        _, function, *kept = rules[place]
+        _, function, *kept = rules[place][: 2 if place in derivative.dead_ends else None]
         derivative.rules.append((function, len(saved), len(saved) + len(kept)))
         saved += derivative.keep(kept, attached)
     derivative.saved = saved

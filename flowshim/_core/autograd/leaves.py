@@ -11,41 +11,36 @@ from ..arguments import tensor_argument
 from ..declare import method, overridable
 from ..errors import require
 from ..grad_mode import enable_grad, no_grad
-from ..memory import alias, base_of, leave_base, mark_shared, memory_of, with_weak
+from ..memory import alias, base_of, is_same_window, leave_base, living, mark_shared, memory_of
 from ..primitives import bare, unchanged
 from ..raw import views_are_copies
 from ..tensor import Memory, Tensor, state_of
-from ..writes import become, catch_up
+from . import views
 from .backward import backward
 from .derivatives import derived
 from .nodes import Node, node_at
-from .notes import RemovableHandle, add_hook, ensure_node, notes_for, notes_of
+from .notes import RemovableHandle, add_hook, become, ensure_node, notes_for, notes_of
+from .saved import Saved
+from .views import catch_up, has_node, is_dead_end, is_invalid
 
 _stock_grad = StockTensor.grad.__get__
 _stock_requires_grad = StockTensor.requires_grad.__get__
-_stock_is_leaf = StockTensor.is_leaf.__get__
-
-
-def _requires_grad(self: Tensor) -> bool:
-    """All that records asks this first, so here a view finds out that its base was written to."""
-    own = self._state
-    if own is not None and own.base is not None and own.seen is not own.base._state.epoch:  # type: ignore[union-attr]
-        catch_up(self)
-    return _stock_requires_grad(self)
 
 
 def _is_leaf(self: Tensor) -> bool:
-    return not _requires_grad(self) or _stock_is_leaf(self)
+    catch_up(self)
+    return not has_node(self)
 
 
 @method
 def requires_grad_(self: Tensor, requires_grad: bool = True, mode: bool | None = None) -> Tensor:
     wanted = bool(requires_grad if mode is None else mode)
-    if wanted == self.requires_grad:
+    if wanted == _stock_requires_grad(self):
         return self
-    require(self.is_leaf or wanted, "you can only change requires_grad flags of leaf variables.")
+    require(not has_node(self), "you can only change requires_grad flags of leaf variables.")
     require(not wanted or dtypes.is_float(self.dtype), "only Tensors of floating point dtype can require gradients")
-    leave_base(self)
+    if views_are_copies(self):
+        leave_base(self)
     if engine.is_tracing():
         StockTensor.requires_grad_(self, wanted)
     elif wanted:
@@ -58,16 +53,15 @@ def requires_grad_(self: Tensor, requires_grad: bool = True, mode: bool | None =
 def _freeze(leaf: Tensor) -> None:
     """OneFlow drops the node here, but it has the leaf's hooks, and recorded graphs end in it."""
     if graph.node_of(leaf):
-        own = state_of(leaf)
-        own.frozen = graph.stand_in(graph.edge_of(leaf)), inner_of(leaf), own.epoch
+        state_of(leaf).frozen = graph.stand_in(graph.edge_of(leaf)), inner_of(leaf)
     StockTensor.requires_grad_(leaf, False)
 
 
 def _thaw(leaf: Tensor) -> None:
     StockTensor.requires_grad_(leaf, True)
     if (own := leaf._state) is not None and own.frozen is not None:
-        (holder, inner, epoch), own.frozen = own.frozen, None
-        if inner == inner_of(leaf) and epoch is own.epoch:
+        (holder, inner), own.frozen = own.frozen, None
+        if inner == inner_of(leaf):
             graph.put_at(leaf, graph.edge_of(holder))
             graph.describe_leaf_anew(leaf)  # `.data` may have been set since
     ensure_node(leaf)
@@ -121,17 +115,6 @@ def _get_data(self: Tensor) -> Tensor:
     return data
 
 
-def _is_same_window(tensor: Tensor, other: Tensor) -> bool:
-    return (
-        memory_of(tensor) is memory_of(other)
-        and tensor.shape == other.shape
-        and (
-            not tensor.is_local
-            or (tensor.stride(), tensor.storage_offset()) == (other.stride(), other.storage_offset())
-        )
-    )
-
-
 def _replace_leaf(self: Tensor, new: Tensor) -> None:
     """A graph that was recorded earlier still ends in the old node, which passes its gradients on."""
     edge = graph.edge_of(self) if graph.node_of(self) else None
@@ -145,12 +128,15 @@ def _replace_leaf(self: Tensor, new: Tensor) -> None:
 
 
 def _set_data(self: Tensor, data: Tensor) -> None:
-    if _is_same_window(self, tensor_argument(data, "data")):
+    if is_same_window(self, tensor_argument(data, "data")):
         return
     if self.requires_grad and not dtypes.is_float(data.dtype):
         raise RuntimeError("data set to a tensor that requires gradients must be floating point or complex dtype")
     require(not data.is_sparse, "Attempted to call `variable.set_data(tensor)` with an incompatible tensor type.")
     own, old, new, gradient = state_of(self), bare(self), alias(data), self.grad
+    if not is_invalid(self):
+        catch_up(self)
+    leave_base(self)
     is_alike = (
         (self.shape, self.dtype, self.is_local) == (data.shape, data.dtype, data.is_local)
         and (not self.is_local or self.device == data.device)
@@ -160,6 +146,9 @@ def _set_data(self: Tensor, data: Tensor) -> None:
     owner = owner if owner is not None and owner.grad is self else None
     if not is_alike:
         self.grad = None
+    for reader in living(own.memory.readers) if is_alike else ():
+        if isinstance(reader, Saved):
+            reader.follow_rebinding(old, new)
     # A compiled nn.Graph holds the C++ tensor, and the address of its memory.
     if not views_are_copies(self) and not views_are_copies(data) and own.graph_role is None:
         exchange_data(self, new)
@@ -171,8 +160,12 @@ def _set_data(self: Tensor, data: Tensor) -> None:
     else:
         with enable_grad():
             become(self, derived("set_data", new, (self, unchanged)))
-    leave_base(self)
+    for copy in living(own.copies):
+        leave_base(copy)
     own.memory, own.copies = memory_of(data), None
+    if not is_alike:
+        version, own.counter = _version(self), Memory()
+        own.counter.earlier = version
     if own.rebinding is not None:
         own.rebinding = own.rebinding.fill(old, bare(self))
     if self.requires_grad and self.is_leaf and not engine.is_tracing():
@@ -184,32 +177,22 @@ def _set_data(self: Tensor, data: Tensor) -> None:
         owner.grad = None if self.shape != owner.shape else self if is_alike else self.to(owner)
 
 
-class _HookedView:
-    """After any write, even under no_grad, PyTorch gives a view a new node. Only its hooks can tell."""
-
-    def __init__(self, view: Tensor) -> None:
-        self._view = weakref.ref(view)
-
-    def before_write(self, counter: Memory | None) -> bool:
-        view = self._view()
-        if view is not None and counter is state_of(view).counter:
-            state_of(view).seen = object()
-            return True
-        return view is None
-
-
 def _edge_for_hook(tensor: Tensor) -> graph.Edge:
     require(tensor.requires_grad, "cannot register a hook on a tensor that doesn't require gradient")
-    return ensure_node(tensor)
+    catch_up(tensor)
+    if not is_dead_end(tensor):
+        return ensure_node(tensor)
+    _thaw(tensor)  # the hook waits until the view is made a leaf
+    edge = graph.edge_of(tensor)
+    notes_for(edge)
+    _freeze(tensor)
+    return edge
 
 
 @method
 def register_hook(self: Tensor, hook: Callable[[Tensor], Tensor | None]) -> RemovableHandle:
     edge = _edge_for_hook(self)
     require(not edge.output or not engine.is_tracing(), "inside nn.Graph, only an op's first result takes hooks")
-    if base_of(self) is not self:
-        watcher = notes_for(edge).watcher = _HookedView(self)
-        memory_of(self).readers = with_weak(memory_of(self).readers, watcher)
     return add_hook(notes_for(edge).tensor_hooks.setdefault(edge.output, {}), hook)
 
 
@@ -222,7 +205,8 @@ def register_post_accumulate_grad_hook(self: Tensor, hook: Callable[[Tensor], No
 @method
 def retain_grad(self: Tensor) -> None:
     require(self.requires_grad, "can't retain_grad on Tensor that has requires_grad=False")
-    if not self.is_leaf:
+    if has_node(self) and not self.retains_grad:
+        catch_up(self)
         state_of(self).retains_grad = True
         edge = graph.edge_of(self)
         notes_for(edge).retaining[edge.output] = weakref.ref(self)
@@ -233,6 +217,7 @@ def detach_(self: Tensor) -> Tensor:
     require(base_of(self) is self, "Can't detach views in-place. Use detach() instead.")
     if self.is_leaf:
         return self.requires_grad_(False)
+    state_of(self).retains_grad = None  # its old node goes on filling `.grad`
     become(self, bare(self))
     return self
 
@@ -263,7 +248,7 @@ def _make_subclass(cls: type, data: Tensor, require_grad: bool = False) -> Tenso
 
 
 Tensor._make_subclass = staticmethod(_make_subclass)
-Tensor.requires_grad = property(_requires_grad, requires_grad_)
+Tensor.requires_grad = property(views.requires_grad, requires_grad_)
 Tensor.is_leaf = property(_is_leaf)
 Tensor.grad = Tensor._grad = property(_get_grad, _set_grad, lambda self: _set_grad(self, None))
 Tensor.data = property(_get_data, _set_data)

@@ -47,7 +47,11 @@ class Node:
     @property
     def next_functions(self) -> tuple[tuple["Node | None", int], ...]:
         edges, _ = spread(self._edge.node, graph.edges_from(self._edge.node))
-        return tuple((None, 0) if edge is None else (node_at(edge), edge.output) for edge in edges)
+        dead_ends = getattr(derivative_of(self._edge.node), "dead_ends", ())
+        return tuple(
+            (None, 0) if edge is None or place in dead_ends else (node_at(edge), edge.output)
+            for place, edge in enumerate(edges)
+        )
 
     @property
     def metadata(self) -> dict[Any, Any]:

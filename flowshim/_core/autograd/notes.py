@@ -6,13 +6,15 @@ from collections.abc import Callable
 from typing import Any
 
 from ..._backend import engine, graph
-from ..._backend.objects import StockTensor
+from ..._backend.objects import StockTensor, exchange
 from ..errors import require
 from ..raw import is_dense
 from ..state import context
-from ..tensor import Tensor
+from ..tensor import Tensor, state_of
 
 Hooks = dict[int, Callable[..., Any]]
+_has_own_flag = StockTensor.requires_grad.__get__
+_stock_grad = StockTensor.grad.__get__
 
 
 class RemovableHandle:
@@ -69,7 +71,6 @@ class Notes:
         self.accumulation_hooks: Hooks = {}
         self.metadata: dict[Any, Any] = {}
         self.heir: weakref.ref[Tensor] | None = None  # a leaf that has left this node, and still gets its gradients
-        self.watcher: object = None  # of writes to a view that has hooks here
         self._last: tuple[Tensor, Tensor | None] | None = None
 
     def __call__(self, gradient: Tensor) -> Tensor | None:
@@ -113,9 +114,50 @@ def ensure_node(tensor: Tensor) -> graph.Edge:
     return edge
 
 
+def _watch_leaf_node(holder: Tensor) -> None:
+    """The tensor is about to leave it. Notes make Python see to a gradient that arrives there later."""
+    if (node := graph.node_of(holder)) and graph.is_leaf(node) and notes_of(node) is None:
+        edge, was_frozen = graph.edge_of(holder), graph.is_frozen(node)
+        twin = StockTensor.requires_grad_(graph.stand_in(edge), True)  # OneFlow refuses hooks otherwise
+        notes_for(edge)
+        StockTensor.requires_grad_(twin, not was_frozen)
+
+
+def become(tensor: Tensor, value: Tensor) -> None:
+    """`tensor` takes over a fresh value, with its place in the graph. Its hooks stay at the old place."""
+    own = state_of(tensor)
+    owner = own.gradient_of() if own.gradient_of else None
+    owner = owner if owner is not None and owner.grad is tensor else None
+    if own.retains_grad and (notes := notes_of(graph.node_of(tensor))) is not None:
+        notes.retaining.pop(graph.edge_of(tensor).output, None)
+    gradient = None if engine.is_tracing() or _stock_grad(tensor) is None else tensor.grad
+    if _has_own_flag(value) and not engine.is_tracing():
+        _watch_leaf_node(own.frozen[0] if own.frozen else tensor)
+    exchange(tensor, value)
+    if gradient is not None:  # a leaf that joins a graph keeps what it has gathered
+        own.grad = _stock_grad(tensor), gradient
+    own.frozen = None
+    if own.retains_grad and _has_own_flag(tensor):
+        edge = graph.edge_of(tensor)
+        notes_for(edge).retaining[edge.output] = weakref.ref(tensor)
+    else:
+        own.retains_grad = None
+    if owner is not None and owner.shape == tensor.shape:
+        owner.grad = tensor
+
+
+def has_joined_a_graph(node: int) -> bool:
+    """Whether the tensor that this leaf's node was made for has since been written to with a computed value."""
+    tensor = _LEAVES.get(node)
+    return tensor is not None and bool(now := graph.node_of(tensor)) and not graph.is_leaf(now)
+
+
 def leaf_of(node: int, notes: Notes | None) -> Tensor | None:
     """None if it is gone, or if only OneFlow's own functions have handled it."""
     if notes is not None and notes.heir is not None:
         return notes.heir()
     leaf = _LEAVES.get(node)
-    return leaf if leaf is not None and graph.node_of(leaf) == node else None
+    if leaf is None:
+        return None
+    frozen = leaf._state and leaf._state.frozen
+    return leaf if graph.node_of(frozen[0] if frozen else leaf) == node else None

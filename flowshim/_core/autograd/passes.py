@@ -104,12 +104,13 @@ class Pass:
 
     def visit(self, node: int, gradients: Gradients, needed: list[bool], is_owned: bool) -> Gradients:
         notes = notes_of(node)
+        leads_on = any(needed)
+        if leads_on:  # as in PyTorch, grad() then gives what the tensor's hooks are about to see
+            self._capture(node, gradients, is_owned=False)
         if notes is not None:
             is_owned = self._show_to_tensors(notes, gradients, is_owned)
-        leads_on = any(needed)
-        for output, place in self._captures.get(node, ()):
-            if (gradient := gradients[output]) is not None:
-                self._captured[place], is_owned = own_copy(gradient, is_owned and not leads_on), False
+        if not leads_on:
+            self._capture(node, gradients, is_owned)
         if not leads_on and not self.accumulates:  # backward(inputs=...) runs the nodes of its inputs too
             return [None] * len(needed)
         if notes is not None and (notes.before or notes.after):
@@ -126,6 +127,11 @@ class Pass:
             changed = _replaced(shown, hook(tuple(shown), tuple(gradients)))
             results = [changed[place] for place in places]
         return results
+
+    def _capture(self, node: int, gradients: Gradients, is_owned: bool) -> None:
+        for output, place in self._captures.get(node, ()):
+            if (gradient := gradients[output]) is not None:
+                self._captured[place], is_owned = own_copy(gradient, is_owned), False
 
     def _show_to_tensors(self, notes: Notes, gradients: Gradients, is_owned: bool) -> bool:
         for output, hooks in list(notes.tensor_hooks.items()):

@@ -5,17 +5,19 @@ PyTorch's, and programs rely on writing to the rest. For those, the graph takes 
 """
 
 import enum
+import weakref
 from collections.abc import Callable, Sequence
 from typing import NoReturn, Protocol
 
 from ... import _native
-from ..._backend import engine, graph
+from ..._backend import C, engine, graph
 from ..errors import require
 from ..layouts import has_no_gaps
-from ..memory import memory_of, with_weak
-from ..raw import bare, duplicate, restrided, strides_of, views_are_copies, window
+from ..memory import base_of, is_same_window, memory_of, with_weak
+from ..raw import bare, duplicate, is_dense, restrided, strides_of, views_are_copies, window
 from ..state import context
 from ..tensor import Memory, Tensor, state_of
+from .notes import Notes, notes_for
 
 
 class Policy(enum.Enum):
@@ -71,19 +73,31 @@ def raise_freed() -> NoReturn:
 
 class Saved:
     __slots__ = (
-        "op", "policy", "_values", "_counter", "_version", "_rebinding", "_unpack", "_edge", "_holder", "__weakref__",
+        "op", "policy", "_values", "_counter", "_version", "_rebinding", "_unpack", "_edge", "_holder", "_recast",
+        "_was_written", "_later_edge", "_is_input", "__weakref__",
     )  # fmt: skip
 
     def __init__(self, op: str, tensor: Tensor, holds_node: bool = False) -> None:
         """A node keeps those of its inputs alive, and must not keep its own. Any other needs `holds_node`."""
         self.op, self.policy = op, Policy.PRIVATE
-        self._edge = graph.edge_of(tensor) if tensor.requires_grad and graph.node_of(tensor) else None
-        self._holder = graph.stand_in(self._edge) if holds_node and self._edge else None
-        self._values: Tensor | None = bare(tensor)
-        own = state_of(tensor)
-        self._counter, self._version = own.counter, own.counter.version
+        self._edge = self._holder = None
+        if tensor.requires_grad:
+            placed = tensor if base_of(tensor) is tensor else tensor._in_graph()
+            if graph.node_of(placed):
+                self._edge = graph.edge_of(placed)
+                self._holder = graph.stand_in(self._edge) if holds_node or placed is not tensor else None
+        self._watch(tensor)
         self._rebinding: Rebinding | None = None
         self._unpack: Callable[[], Tensor] | None = None
+        self._recast: Callable[[Tensor], Tensor] | None = None
+        self._was_written = False
+        self._later_edge: tuple[graph.Edge, weakref.ref[Notes]] | None = None
+        self._is_input = bool(state_of(tensor).is_saved_input)
+
+    def _watch(self, tensor: Tensor) -> None:
+        own = state_of(tensor)
+        self._values: Tensor | None = bare(tensor)
+        self._counter, self._version = own.counter, own.counter.version
         own.memory.readers = with_weak(own.memory.readers, self)
 
     @property
@@ -97,8 +111,31 @@ class Saved:
             own = state_of(source)
             self._rebinding = own.rebinding = own.rebinding or Rebinding()
 
+    def keep_uncast(self, source: Tensor) -> None:
+        """For values that are a cast of the source, or a part of one. The cast is made again when they are read."""
+        values = self._values
+        assert values is not None
+        dtype, place = values.dtype, (values.shape, strides_of(values), values.storage_offset())
+        self._recast = lambda whole: window(C.cast(whole if is_dense(whole) else duplicate(whole), dtype), *place)
+        self._watch(source)
+
+    def follow_result(self, result: Tensor, shown: Tensor) -> None:
+        """If it is an op's result, which was copied to the tensor that the program sees, it stands for that one."""
+        if self._values is None or not is_same_window(self._values, result):
+            return
+        if (edge := graph.edge_of(shown)) != self._edge:  # for as long as that node lives
+            self._later_edge = edge, weakref.ref(notes_for(edge))
+        self._watch(shown)
+
+    def follow_rebinding(self, tensor: Tensor, new: Tensor) -> None:
+        """For an input that a recorded derivative has saved in turn, when the tensor's `.data` is set."""
+        values = self._values
+        if self._is_input and self._rebinding is None and values is not None and is_same_window(values, tensor):
+            self._values = bare(new)
+
     def before_write(self, counter: Memory | None) -> bool:
         """Whether it need not be told again."""
+        self._was_written = True
         if self._values is None or self.policy is Policy.STRICT:
             return True
         if self.policy is Policy.UNDECLARED and counter is not None and counter is not self._counter:
@@ -122,6 +159,15 @@ class Saved:
 
     def values(self) -> Tensor:
         """Outside autograd."""
+        return self._as_kept() if self._recast is None else self._recast(self._as_kept())
+
+    def still_has(self, earlier: Tensor) -> bool:
+        """Whether what values() gave at first is what it would give now."""
+        if self._recast is None:
+            return self.values() is earlier
+        return not self._was_written and self._as_kept() is self._values
+
+    def _as_kept(self) -> Tensor:
         if self._unpack is not None:
             return bare(self._unpack())
         self.check()
@@ -132,7 +178,11 @@ class Saved:
         return values
 
     def in_graph(self) -> Tensor:
-        return self.values() if self._edge is None else graph.put_at(bare(self.values()), self._edge)
+        later = self._later_edge
+        edge = later[0] if later is not None and later[1]() is not None else self._edge
+        tensor = bare(self.values())
+        state_of(tensor).is_saved_input = self._is_input or self._rebinding is not None
+        return tensor if edge is None else graph.put_at(tensor, edge)
 
     def read(self) -> Tensor:
         return self.in_graph() if engine.is_grad_enabled() else self.values()
@@ -164,6 +214,10 @@ def settle(
     visible = {id(memory_of(tensor)) for tensor in (*inputs, *results)} if hooks else ()
     for saved in saves:
         assert saved._values is not None
+        cast_of = memory_of(saved._values).cast_of
+        uncast = None if cast_of is None else cast_of()
+        if uncast is not None and id(memory_of(uncast)) in strict and not hooks and not views_are_copies(uncast):
+            saved.keep_uncast(uncast)
         saved.op, memory = op, id(memory_of(saved._values))
         if declared is None:
             saved.policy = Policy.UNDECLARED
@@ -177,7 +231,7 @@ def save_for_kernel(op: str, values: Tensor, source: Tensor | None, is_declared:
     """What a kernel saves, unless all that it needs is the check for writes. `values` is in the source's memory."""
     if source is not None:
         own, theirs = state_of(values), state_of(source)
-        own.memory, own.counter = theirs.memory, theirs.counter
+        own.memory, own.counter, own.is_saved_input = theirs.memory, theirs.counter, theirs.is_saved_input
     if context.saves is not None:
         return save(op, values)
     saved, sources = Saved(op, values), [] if source is None else [source]

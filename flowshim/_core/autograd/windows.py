@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from ... import _native
 from ..._backend import engine
 from ..memory import reach_of
+from ..primitives import unchanged
 from ..raw import bare, constant, counting, is_dense, strides_of, window
 from ..tensor import Tensor
 from .derivatives import Derivative, Gradients, derived
@@ -45,6 +47,10 @@ class _Frame:
             canvas = canvas.index_add(0, positions, gradient.reshape(-1))
         else:
             self.view.of(canvas).copy_(gradient)
+        if self.base.may_overlap():  # elements with one address share its gradient
+            positions = window(counting(self.size, gradient), *self.base).reshape(-1)
+            sharers = canvas.new_zeros(self.size).index_add(0, positions, canvas.new_ones(len(positions)))
+            canvas = canvas / sharers.clamp(min=1)
         return self.base.of(canvas)
 
 
@@ -66,13 +72,22 @@ class _Overwritten(Derivative):
         return [results[place] for place in self.places]
 
 
+def _zeros(gradient: Tensor, shape: Sequence[int]) -> Tensor:
+    return constant(0, gradient, shape)
+
+
 def overwritten(base: Tensor, view: Tensor, value: Tensor) -> Tensor:
     """The base as it is now that the value was written to the view."""
+    if not view.numel():
+        return derived("CopySlices", bare(base), (base, unchanged), (value, _zeros, value.shape))
     result, derivative = bare(base), _Overwritten("CopySlices")
     derivative.frame = _Frame(base, view)
     derivative.link([result], [base, value])
     return result
 
 
+@_native.accelerated
 def taken_again(view: Tensor, base: Tensor) -> Tensor:
+    if not view.numel():
+        return derived("as_strided", bare(view), (base, _zeros, base.shape))
     return derived("as_strided", bare(view), (base, _Frame(base, view).spread))

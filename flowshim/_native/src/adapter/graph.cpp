@@ -21,6 +21,18 @@ Handle allocated(Handle gradient) {
   return zeros ? zeros->AsLocalTensor().GetPtrOrThrow() : gradient;
 }
 
+// unbind() can have very many, and they are mostly asked for in turn. So the search spreads from the last one found.
+int place_among_outputs(const Node& node, const std::shared_ptr<of::one::AutogradMeta>& output) {
+  static size_t last = 0;
+  size_t count = node.outputs.size();
+  for (size_t distance = 0; distance <= count / 2; ++distance) {
+    for (size_t place : {(last + distance) % count, (last + count - distance) % count}) {
+      if (node.outputs[place] == output) return last = place;
+    }
+  }
+  return 0;
+}
+
 }  // namespace
 
 void add_node(const char* name, std::unique_ptr<Derivative> derivative, const List<const Handle*>& inputs,
@@ -61,8 +73,7 @@ void append_edges(const Node& node, List<Edge>* edges) {
   for (const auto& input : node.inputs) {
     Edge& edge = edges->emplace_back();
     if (!input || !(edge.node = next++->get())) continue;
-    const auto& outputs = edge.node->outputs;
-    edge.output = (std::find(outputs.begin(), outputs.end(), input) - outputs.begin()) % outputs.size();
+    edge.output = edge.node->outputs.size() > 1 ? place_among_outputs(*edge.node, input) : 0;
   }
 }
 

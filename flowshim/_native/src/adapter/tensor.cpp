@@ -129,6 +129,7 @@ _object* python_object_of(const Handle& handle) {
 }
 
 bool requires_grad(const Handle& handle) { return handle->requires_grad(); }
+bool is_leaf(const Handle& handle) { return handle->is_leaf(); }
 
 Identity identity_of(const Handle& handle) {
   const Impl* impl = eager_impl(handle);

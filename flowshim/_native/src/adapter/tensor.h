@@ -37,6 +37,7 @@ Identity identity_of(const Handle& handle);
 const Handle& handle_of(_object* object);
 _object* python_object_of(const Handle& handle);  // borrowed; null unless Python holds the tensor now
 bool requires_grad(const Handle& handle);
+bool is_leaf(const Handle& handle);
 
 // A OneFlow tensor and its memory. The dtype is kOther unless it is a local, eager CPU tensor with some elements.
 // Making one waits for whatever OneFlow's scheduler still has to do with that memory.

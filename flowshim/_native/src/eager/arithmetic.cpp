@@ -60,8 +60,21 @@ Tensor leaky(const Tensor& values, const Tensor& x, float slope) {
   kernels::leaky(y, values, x, slope);
   if (values.is_tracked()) {
     record("LeakyReluBackward", Keeps::kInputs, {&values}, {&y},
-           [x = Saved(x), slope](Backward& pass) { pass.set(0, leaky(pass.grad(), x.get(), slope)); });
+           [saved = Saved(x), slope](Backward& pass) {
+             Tensor x = saved.get();
+             pass.set(0, leaky(flat_in(pass.grad(), x), x, slope));
+           });
   }
+  return y;
+}
+
+// x, with a second derivative of zero, where x itself has none.
+Tensor first_power(const Tensor& x) {
+  if (!x.is_tracked()) return x;
+  Tensor y = x.detached();
+  record("PowBackward", Keeps::kInputs, {&x}, {&y}, [x = Saved(x)](Backward& pass) {
+    pass.set(0, grad_enabled() ? flat_in(pass.grad(), x.get()) : pass.grad());
+  });
   return y;
 }
 
@@ -77,7 +90,7 @@ Tensor unary_gradient(Unary op, const Tensor& grad, const Tensor& v) {
   switch (op) {
     case Unary::kRelu:
       if (one_pass) return combine(Binary::kReluGradY, grad, v);
-      return masked(grad, combine(Binary::kLessEqual, v, number(0), DType::kBool), false);
+      return masked(flat_in(grad, v), combine(Binary::kLessEqual, v, number(0), DType::kBool), false);
     case Unary::kTanh:
       return one_pass ? combine(Binary::kTanhGradY, grad, v) : multiply(grad, shift(multiply(v, v), 1, -1));
     case Unary::kSigmoid:
@@ -91,7 +104,7 @@ Tensor unary_gradient(Unary op, const Tensor& grad, const Tensor& v) {
     case Unary::kCos: return multiply(grad, scale(unary(Unary::kSin, v), -1));
     case Unary::kExpm1: return multiply(grad, shift(v, 1));
     case Unary::kLog1p: return divide(grad, shift(v, 1));
-    case Unary::kSquare: return multiply(grad, scale(v, 2));
+    case Unary::kSquare: return multiply(grad, scale(first_power(v), 2));
     case Unary::kAbs: return multiply(grad, unary(Unary::kSign, v));
     case Unary::kErf: return multiply(grad, scale(unary(Unary::kExp, scale(multiply(v, v), -1)), M_2_SQRTPI));
     default: return filled(v.shape, 0);  // sign
@@ -99,6 +112,16 @@ Tensor unary_gradient(Unary op, const Tensor& grad, const Tensor& v) {
 }
 
 }  // namespace
+
+Tensor flat_in(const Tensor& grad, const Tensor& x) {
+  if (!x.is_tracked()) return grad;
+  Tensor y = grad.detached();
+  record("ConstantBackward", Keeps::kNothing, {&grad, &x}, {&y}, [shape = x.shape](Backward& pass) {
+    pass.set(0, pass.grad());
+    if (pass.needs(1)) pass.set(1, filled(shape, 0));
+  });
+  return y;
+}
 
 Tensor add(const Tensor& a, const Tensor& b, float b_scale) {
   Dims shape;
@@ -143,8 +166,8 @@ Tensor divide(const Tensor& a, const Tensor& b) {
   return y;
 }
 
-Tensor scale(const Tensor& x, float factor) {
-  Tensor y = combine(Binary::kMultiply, x, number(factor));
+static Tensor scale_into(Tensor y, const Tensor& x, float factor) {
+  kernels::binary(Binary::kMultiply, y, x, number(factor));
   if (x.is_tracked()) {
     record("MulBackward", factor == -1 ? Keeps::kNothing : Keeps::kInputs, {&x}, {&y},
            [factor](Backward& pass) { pass.set(0, scale(pass.grad(), factor)); });
@@ -152,9 +175,15 @@ Tensor scale(const Tensor& x, float factor) {
   return y;
 }
 
+Tensor scale(const Tensor& x, float factor) {
+  Array other = number(factor);
+  return scale_into(empty_like(x.shape, {&x, &other}), x, factor);
+}
+
 Tensor shift(const Tensor& x, float offset, float x_scale) {
-  Tensor y = empty_like(x.shape, {&x});
-  kernels::add_scaled(y, number(offset), x, x_scale);
+  Array other = number(offset);
+  Tensor y = empty_like(x.shape, {&x, &other});
+  kernels::add_scaled(y, other, x, x_scale);
   if (x.is_tracked()) {
     record("AddBackward", Keeps::kNothing, {&x}, {&y},
            [x_scale](Backward& pass) { pass.set(0, x_scale == 1 ? pass.grad() : scale(pass.grad(), x_scale)); });
@@ -173,8 +202,8 @@ Tensor clamp(const Tensor& x, float low, float high) {
 }
 
 Tensor unary(Unary op, const Tensor& x) {
-  if (op == Unary::kNegative) return scale(x, -1);
   Tensor y = empty_like(x.shape, {&x});
+  if (op == Unary::kNegative) return scale_into(y, x, -1);
   kernels::unary(op, y, x);
   if (!x.is_tracked()) return y;
   if (!keeps_output(op)) {

@@ -105,13 +105,42 @@ Dims ordered_strides(const Dims& shape, std::initializer_list<const Array*> oper
   return strides;
 }
 
+bool has_usual_strides(const Array* a) { return a->strides == contiguous_strides(a->shape); }
+
+bool has_no_gaps(const Array& a) {
+  Dims order;
+  for (int d = 0; d < a.ndim(); ++d) order.push_back(d);
+  std::sort(&order[0], &order[0] + a.ndim(), [&](int64_t i, int64_t j) { return a.strides[i] > a.strides[j]; });
+  return a.permuted(order).is_contiguous();
+}
+
+Dims pointwise_strides(const Dims& shape, std::initializer_list<const Array*> operands) {
+  auto all = [&](auto holds) { return std::all_of(operands.begin(), operands.end(), holds); };
+  if (all([&](const Array* a) { return a->shape == shape; })) {
+    const Array& first = **operands.begin();
+    if (all([](const Array* a) { return a->is_contiguous(); })) return contiguous_strides(shape);
+    if (shape.size() == 4 && all([](const Array* a) { return a->permuted({0, 2, 3, 1}).is_contiguous(); }))
+      return {shape.product(1, 4), 1, shape[3] * shape[1], shape[1]};
+    if (all([&](const Array* a) { return a->strides == first.strides; }) && has_no_gaps(first)) return first.strides;
+  }
+  return ordered_strides(shape, operands);
+}
+
+bool is_laid_out_later() { return is_in_backward() || core::is_inside_op(); }
+
 }  // namespace
 
 Tensor empty_like(const Dims& shape, std::initializer_list<const Array*> operands, DType dtype) {
   has_laid_out = true;
-  bool is_plain = std::all_of(operands.begin(), operands.end(), [](const Array* a) { return a->is_contiguous(); });
-  if (is_plain || is_in_backward() || core::is_inside_op()) return Tensor::empty(shape, dtype);
-  return Tensor::empty(shape, ordered_strides(shape, operands), dtype);
+  if (std::all_of(operands.begin(), operands.end(), has_usual_strides) || is_laid_out_later())
+    return Tensor::empty(shape, dtype);
+  return Tensor::empty(shape, pointwise_strides(shape, operands), dtype);
+}
+
+Tensor empty_like(const Array& x) {
+  has_laid_out = true;
+  if (has_usual_strides(&x) || is_laid_out_later()) return Tensor::empty(x.shape, x.dtype);
+  return Tensor::empty(x.shape, has_no_gaps(x) ? x.strides : ordered_strides(x.shape, {&x}), x.dtype);
 }
 
 Entries::Entries(std::initializer_list<Entry> entries) { all_entries().insert(all_entries().end(), entries); }
@@ -177,8 +206,8 @@ bool Call::is_text(int i, const char* text) const {
 }
 
 Tensor Call::tensor_from(PyObject* object) {
-  if (!require(object && core::is_plain_tensor(object))) return Tensor();
-  core::catch_up(object);
+  if (!require(object && core::is_plain_tensor(object) && (core::has_its_node(object) || !grad_enabled())))
+    return Tensor();
   Tensor tensor = Tensor::from_python(object);
   require(tensor.dtype != DType::kOther);
   any_requires_grad_ |= tensor.requires_grad;
@@ -274,9 +303,9 @@ Object Call::results(std::initializer_list<const Tensor*> tensors) {
 
 Object Call::named(PyObject* results) { return Object(PyObject_CallObject(attachment_.result_type, results)); }
 
-Object Call::view(const Tensor& view) {
+Object Call::view(const Tensor& view, bool is_one_of_several) {
   Object object(view.to_python());
-  core::add_view(object, given_[0]);
+  core::add_view(object, given_[0], is_one_of_several);
   return object;
 }
 

@@ -65,7 +65,7 @@ class Call {
   Object result(const Tensor& tensor);
   Object results(std::initializer_list<const Tensor*> tensors);
   Object named(PyObject* results);
-  Object view(const Tensor& view);  // of the first argument
+  Object view(const Tensor& view, bool is_one_of_several = false);  // of the first argument
   Object written(int i);
 
   bool is_tracked() const { return any_requires_grad_ && grad_enabled(); }
@@ -93,5 +93,6 @@ class Call {
 
 // For the result of an elementwise op: in the order in which PyTorch would lay it out, given these operands.
 Tensor empty_like(const Dims& shape, std::initializer_list<const Array*> operands, DType dtype = DType::kFloat32);
+Tensor empty_like(const Array& x);  // preserve_format
 
 }  // namespace flowshim

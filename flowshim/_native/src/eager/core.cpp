@@ -31,9 +31,9 @@ class Slot {
 };
 
 PyObject *tensor_class, *parameter_class, *state_class, *memory_class, *dtypes, *context;
-PyObject *python_catch_up, *python_before_write, *python_add_untracked_view;
-Slot state, memory, counter, base, epoch, seen, sealed;  // of a tensor, and of its state
-Slot version, readers, shared, extent, read_only;                // of a memory
+PyObject *python_before_write, *made_without_grad, *one_of_several;
+Slot state, memory, counter, base, seen, sealed, is_saved_input;  // of a tensor, and of its state
+Slot version, readers, shared, extent, read_only;  // of a memory
 
 Object blank(PyObject* kind) {
   auto* type = reinterpret_cast<PyTypeObject*>(kind);
@@ -55,7 +55,7 @@ PyObject* state_of(PyObject* tensor) {
 
 PyObject* base_of(PyObject* tensor) {
   PyObject* found = base(state(tensor));
-  return found && memory(state(found)) == memory(state(tensor)) ? found : tensor;
+  return found && counter(state(found)) == counter(state(tensor)) ? found : tensor;
 }
 
 PyObject* setting(PyObject* name) {
@@ -73,11 +73,12 @@ void connect(PyObject* named) {
   tensor_class = get("Tensor"), parameter_class = get("Parameter");
   state_class = get("TensorState"), memory_class = get("Memory");
   dtypes = get("dtypes"), context = get("context");
-  python_catch_up = get("catch_up"), python_before_write = get("before_write");
-  python_add_untracked_view = get("add_untracked_view");
+  python_before_write = get("before_write");
+  made_without_grad = get("made_without_grad"), one_of_several = get("one_of_several");
   state = {tensor_class, "_state"};
   memory = {state_class, "memory"}, counter = {state_class, "counter"}, base = {state_class, "base"};
-  epoch = {state_class, "epoch"}, seen = {state_class, "seen"}, sealed = {state_class, "sealed"};
+  seen = {state_class, "seen"}, sealed = {state_class, "sealed"};
+  is_saved_input = {state_class, "is_saved_input"};
   version = {memory_class, "version"}, readers = {memory_class, "readers"};
   shared = {memory_class, "shared"}, extent = {memory_class, "extent"}, read_only = {memory_class, "read_only"};
 }
@@ -97,6 +98,7 @@ bool has_modes() {
 }
 
 bool is_inside_op() { return setting(NAME("saves")) != Py_None; }
+bool is_repeatable() { return setting(NAME("is_repeatable")) == Py_True; }
 bool has_saved_tensor_hooks() { return setting(NAME("saved_tensor_hooks")) != Py_None; }
 
 Sharing sharing_of(PyObject* tensor) {
@@ -108,6 +110,8 @@ int64_t version_of(PyObject* its_counter) { return version(its_counter) ? PyLong
 
 void share(PyObject* fresh, const Sharing& sharing) { new_state(fresh, sharing.memory, sharing.counter); }
 
+void mark_saved_input(PyObject* tensor) { is_saved_input.set(state_of(tensor), Py_True); }
+
 void add_alias(PyObject* alias, PyObject* source, bool is_visible) {
   PyObject* theirs = state_of(source);
   new_state(alias, memory(theirs), counter(theirs));
@@ -116,23 +120,27 @@ void add_alias(PyObject* alias, PyObject* source, bool is_visible) {
   extent.set(memory(theirs), Object(PyLong_FromLongLong(Tensor::from_python(source).end_in_storage())));
 }
 
-void add_view(PyObject* view, PyObject* source) {
-  if (requires_grad(handle_of(source)) && !requires_grad(handle_of(view))) {
-    invoke(python_add_untracked_view, view, source);
-    return;
-  }
+void add_view(PyObject* view, PyObject* source, bool is_one_of_several) {
   add_alias(view, source, true);
   PyObject *own = state(view), *its_base = base_of(source);
-  base.set(own, its_base), seen.set(own, epoch(state(its_base))), sealed.set(own, sealed(state(source)));
+  PyObject* inherited = its_base == source ? nullptr : sealed(state(source));
+  base.set(own, its_base), seen.set(own, version(counter(own)));
+  sealed.set(own, !grad_enabled() ? made_without_grad : is_one_of_several ? one_of_several : inherited);
 }
 
-void catch_up(PyObject* tensor) {
-  PyObject* own = state(tensor);
-  if (PyObject* its_base = base(own); its_base && seen(own) != epoch(state(its_base))) invoke(python_catch_up, tensor);
+bool has_its_node(PyObject* tensor) {
+  PyObject *own = state(tensor), *its_base = base(own);
+  if (!its_base) return true;
+  if (requires_grad(handle_of(tensor))) {
+    // `seen` holds the very int that the version was.
+    if (seen(own) == version(counter(own))) return true;
+    if (!is_leaf(handle_of(tensor))) return false;
+  }
+  return !requires_grad(handle_of(its_base));
 }
 
 bool prepare_overwrite(PyObject* tensor) {
-  if (grad_enabled() && (sealed(state(tensor)) || requires_grad(handle_of(base_of(tensor))))) return false;
+  if (grad_enabled() && requires_grad(handle_of(base_of(tensor)))) return false;
   PyObject* own = memory(state(tensor));
   if (read_only(own)) return false;
   if (readers(own)) invoke(python_before_write, tensor);

@@ -44,7 +44,7 @@ struct Labels {
 Tensor spread_loss(const Tensor& grad, const Labels& labels);
 
 // This and spread_loss are linear, and each is the other's gradient.
-Tensor pick_loss(const Tensor& scores, const Labels& labels) {
+Tensor pick_loss(const Tensor& scores, const Labels& labels, const Saved& flat = Saved()) {
   Tensor values = dense(scores), y = filled(labels.loss_shape, 0);
   double total = 0;
   labels.each([&](int64_t i, int64_t at) {
@@ -54,7 +54,9 @@ Tensor pick_loss(const Tensor& scores, const Labels& labels) {
   if (labels.how != kNone) *y.floats() = total / labels.divisor;
   if (scores.is_tracked()) {
     record("NllLossBackward", Keeps::kInputs, {&scores}, {&y},
-           [labels](Backward& pass) { pass.set(0, spread_loss(pass.grad(), labels)); });
+           [labels, flat](Backward& pass) {
+             pass.set(0, spread_loss(grad_enabled() ? flat_in(pass.grad(), flat.get()) : pass.grad(), labels));
+           });
   }
   return y;
 }
@@ -86,7 +88,7 @@ Object class_loss(Call& call) {
   if (counted == 0) return {};
   Labels labels{Saved(target), x.shape, how == kNone ? target.shape : Dims{},
                 ignored,       how,     how == kMean ? counted : 1.};
-  return call.result(pick_loss(kFromLogits ? softmax(x, 1, true) : x, labels));
+  return call.result(kFromLogits ? pick_loss(softmax(x, 1, true), labels) : pick_loss(x, labels, Saved(x)));
 }
 
 Object mse_loss(Call& call) {

@@ -63,6 +63,7 @@ Tensor scale(const Tensor& x, float factor);
 Tensor shift(const Tensor& x, float offset, float x_scale = 1);
 Tensor clamp(const Tensor& x, float low, float high);
 Tensor unary(kernels::Unary op, const Tensor& x);
+Tensor flat_in(const Tensor& grad, const Tensor& x);  // as in flats.py: `grad`, which now also sends x zeros
 
 // ---- reductions.cpp
 Tensor sum(const Tensor& x, uint32_t dims, bool keepdim);

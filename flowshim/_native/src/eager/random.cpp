@@ -48,7 +48,7 @@ Object dropout(Call& call) {
   if (!call.require(p >= 0 && p < 1)) return {};
   if (!training || p == 0) return Object::borrow(call.object(0));
   if (in_place || (!x.is_contiguous() && core::is_inside_op())) return {};
-  Tensor mask = empty_like(x.shape, {&x});  // PyTorch draws in the order of this memory
+  Tensor mask = empty_like(x);  // PyTorch draws in the order of this memory
   kernels::bernoulli(mask.floats(), mask.numel(), 1 - p, 1 / float(1 - p), twister_of(core::objects.generator));
   return call.result(multiply(x, mask));
 }

@@ -102,12 +102,14 @@ Tensor Saved::get() const {
   for (const auto& [earlier, tensor] : reads->tensors) {
     if (earlier == &slot) return Tensor::from_python(tensor);
   }
-  Object source = slot.twin ? Object() : Object(PyObject_CallMethodNoArgs(slot.in_python, NAME("values")));
+  Object source = slot.twin ? Object() : Object(PyObject_CallMethodNoArgs(slot.in_python, NAME("read")));
   Tensor values = slot.twin ? Tensor(slot.twin) : Tensor::from_python(source), usable = checked(slot, values);
-  Tensor tensor = is_recorded ? slot.place.put(usable) : usable.detached();
+  bool has_moved = source && values.requires_grad;  // by an in-place op
+  Tensor tensor = !is_recorded ? usable.detached() : has_moved ? Place(values).put(usable) : slot.place.put(usable);
   Object object(tensor.to_python());
   if (usable.data == values.data && source) core::add_alias(object, source, false);
   if (usable.data == values.data && slot.sharing.memory) core::share(object, slot.sharing);
+  if (is_recorded && slot.twin && slot.identity.tensor) core::mark_saved_input(object);
   reads->tensors.emplace_back(&slot, object);
   return tensor;
 }
@@ -173,7 +175,7 @@ void record(const char* name, Keeps keeps, const List<const Tensor*>& inputs, co
   Kernel& kernel = *owned;
   kernel.backward = std::move(backward);
   kernel.sequence = next_sequence_number();
-  kernel.is_dropped_after_use = keeps != Keeps::kNothing;
+  kernel.is_dropped_after_use = keeps != Keeps::kNothing && !core::is_repeatable();
   List<const Handle*> sources, results;
   for (const Tensor* input : inputs) sources.push_back(&input->handle);
   for (Tensor* output : outputs) results.push_back(&output->handle), output->requires_grad = true;

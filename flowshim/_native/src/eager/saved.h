@@ -39,6 +39,7 @@ class Backward {
  public:
   Backward(Turn& turn, const Saved& output) : turn_(turn), output_(output) {}
   Tensor grad(int output = 0) const;
+  bool has_grad(int output) const { return turn_.gradients[output] != nullptr; }
   Tensor output() const { return output_.get(); }  // the first, if the node keeps it
   bool needs(int input) const { return size_t(input) < turn_.needed.size() && turn_.needed[input]; }
   void set(int input, const Tensor& grad);

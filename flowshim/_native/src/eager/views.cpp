@@ -8,25 +8,28 @@
 namespace flowshim {
 namespace {
 
-// The strides under which `x` has the new shape without moving, if there are any.
+// The strides under which `x` has the new shape without moving, if there are any. As in view_strides.py.
 bool restride(const Array& x, const Dims& shape, Dims* strides) {
-  *strides = contiguous_strides(shape);
-  if (x.is_contiguous()) return true;
-  // Going backwards, each run of old dimensions that is evenly spaced must be split exactly among new ones.
+  *strides = Dims::filled(shape.size(), 1);
   int next = shape.size() - 1;
-  int64_t step = 1, run = 1, used = 1;
-  for (int d = x.ndim() - 1; d >= -1; --d) {
-    if (d >= 0 && x.shape[d] == 1) continue;
-    if (run > 1 && (d < 0 || x.strides[d] != step * run)) {
-      for (; next >= 0 && (used < run || shape[next] == 1); used *= shape[next--]) (*strides)[next] = step * used;
-      if (used != run) return false;
-      run = used = 1;
-    }
-    if (d < 0) break;
-    if (run == 1) step = x.strides[d];
+  int64_t innermost = x.ndim() ? x.strides[x.ndim() - 1] : 1, run = 1, used = 1;
+  for (int d = x.ndim() - 1; d >= 0; --d) {
     run *= x.shape[d];
+    if (d > 0 && (x.shape[d - 1] == 1 || x.strides[d - 1] == run * innermost)) continue;
+    for (; next >= 0 && (used < run || shape[next] == 1); used *= shape[next--]) (*strides)[next] = used * innermost;
+    if (used != run) return false;
+    if (d > 0) innermost = x.strides[d - 1];
+    run = used = 1;
   }
   return true;
+}
+
+Dims expanded_strides(const Array& x, const Dims& shape) {
+  Dims strides = Dims::filled(shape.size(), 0);
+  for (int d = shape.size() - 1, own = x.ndim() - 1; d >= 0 && x.ndim(); --d, --own) {
+    if ((own < 0 ? 1 : x.shape[own]) == shape[d]) strides[d] = own < 0 ? shape[d + 1] * strides[d + 1] : x.strides[own];
+  }
+  return strides;
 }
 
 Tensor reshaped_view(const Tensor& x, const Dims& shape, const Dims& strides) {
@@ -89,18 +92,46 @@ Part part_of(const Tensor& x, const Cut& cut) {
   return {x.shape, window.floats() - x.floats(), window.shape, window.strides};
 }
 
+void record_part(const char* name, const Tensor& x, Tensor& y, const Part& part) {
+  record(name, Keeps::kNothing, {&x}, {&y}, [part](Backward& pass) {
+    if (grad_enabled()) return pass.set(0, put_back(pass.grad(), part));
+    Tensor grad = pass.grad(), total = pass.accumulator(0, part.whole);
+    kernels::binary(kernels::Binary::kAdd, part.of(total), part.of(total), grad);
+    pass.set(0, total);
+  });
+}
+
 template <class Cut>
 Tensor slice(const Tensor& x, const Cut& cut) {
   Tensor y = x.alias(cut(x));
-  if (x.is_tracked()) {
-    record("SliceBackward", Keeps::kNothing, {&x}, {&y}, [part = part_of(x, cut)](Backward& pass) {
-      if (grad_enabled()) return pass.set(0, put_back(pass.grad(), part));
-      Tensor grad = pass.grad(), total = pass.accumulator(0, part.whole);
-      kernels::binary(kernels::Binary::kAdd, part.of(total), part.of(total), grad);
-      pass.set(0, total);
-    });
-  }
+  if (x.is_tracked()) record_part("SliceBackward", x, y, part_of(x, cut));
   return y;
+}
+
+void record_join(const List<Tensor>& tensors, Tensor& y, List<Part> parts) {
+  List<const Tensor*> inputs;
+  for (const Tensor& x : tensors) inputs.push_back(&x);
+  record("CatBackward", Keeps::kNothing, inputs, {&y}, [parts = std::move(parts)](Backward& pass) {
+    Tensor grad = pass.grad();
+    if (!grad.is_contiguous()) grad = clone(grad);
+    for (size_t i = 0; i < parts.size(); ++i) {
+      if (pass.needs(i)) pass.set(i, take_out(grad, parts[i]));
+    }
+  });
+}
+
+// The gradient of a tensor that was cut into these parts.
+Tensor from_pieces(Backward& pass, const List<Part>& parts) {
+  Tensor total = grad_enabled() ? filled(parts[0].whole, 0) : pass.accumulator(0, parts[0].whole);
+  List<Tensor> grads(parts.size());
+  bool is_tracked = false;
+  for (size_t i = 0; i < parts.size(); ++i) {
+    if (!pass.has_grad(i)) continue;
+    grads[i] = pass.grad(i), is_tracked |= grads[i].is_tracked();
+    kernels::binary(kernels::Binary::kAdd, parts[i].of(total), parts[i].of(total), grads[i]);
+  }
+  if (is_tracked) record_join(grads, total, parts);
+  return total;
 }
 
 Array without(Array a, int dim) {
@@ -148,7 +179,7 @@ Tensor transpose(const Tensor& x, int a, int b) {
 
 Tensor expand(const Tensor& x, const Dims& shape) {
   if (shape == x.shape) return x;
-  Tensor y = x.alias(Array(x.data, x.dtype, shape, x.strides_for(shape)));
+  Tensor y = x.alias(Array(x.data, x.dtype, shape, expanded_strides(x, shape)));
   if (x.is_tracked()) {
     record("ExpandBackward", Keeps::kNothing, {&x}, {&y},
            [shape = x.shape](Backward& pass) { pass.set(0, sum_to(pass.grad(), shape)); });
@@ -250,14 +281,23 @@ Object select(Call& call) {
   return call.view(slice(x, [=](const Array& a) { return without(a.sliced(dim, index, 1), dim); }));
 }
 
-Object pieces(Call& call, const Tensor& x, int dim, const List<int64_t>& lengths) {
-  Object result(PyTuple_New(lengths.size()));
-  long start = 0, count = 0;
-  for (long length : lengths) {
-    Tensor piece = slice(x, [=](const Array& a) { return a.sliced(dim, start, length); });
-    PyTuple_SET_ITEM(result.get(), count++, call.view(piece).release());
-    start += length;
+// cut(array, i) gives piece i. As in PyTorch, they have one node.
+template <class Cut>
+Object pieces(Call& call, const char* name, const Tensor& x, size_t count, const Cut& cut) {
+  List<Tensor> views;
+  for (size_t i = 0; i < count; ++i) views.push_back(x.alias(cut(x, i)));
+  if (x.is_tracked()) {
+    List<Part> parts;
+    List<Tensor*> outputs;
+    for (size_t i = 0; i < count; ++i) {
+      parts.push_back(part_of(x, [&](const Array& a) { return cut(a, i); }));
+      outputs.push_back(&views[i]);
+    }
+    record(name, Keeps::kNothing, {&x}, outputs,
+           [parts = std::move(parts)](Backward& pass) { pass.set(0, from_pieces(pass, parts)); });
   }
+  Object result(PyTuple_New(count));
+  for (size_t i = 0; i < count; ++i) PyTuple_SET_ITEM(result.get(), i, call.view(views[i], true).release());
   return result;
 }
 
@@ -274,19 +314,46 @@ Object split(Call& call) {
     lengths.assign(x.shape[dim] / length, length);
     if (x.shape[dim] % length) lengths.push_back(x.shape[dim] % length);
   }
-  return std::accumulate(lengths.begin(), lengths.end(), int64_t{0}) == x.shape[dim] ? pieces(call, x, dim, lengths)
-                                                                                     : Object();
+  List<int64_t> ends(lengths.size());
+  std::partial_sum(lengths.begin(), lengths.end(), ends.begin());
+  if (ends.empty() || ends.back() != x.shape[dim]) return {};
+  return pieces(call, call.is_number(1) ? "SplitBackward" : "SplitWithSizesBackward", x, ends.size(),
+                [&](const Array& a, size_t i) { return a.sliced(dim, ends[i] - lengths[i], lengths[i]); });
 }
 
 Object unbind(Call& call) {
   Tensor x = source(call);
   int dim = call.dim_from(call.integer(1), x.ndim());
   if (call.declined()) return {};
-  Object result(PyTuple_New(x.shape[dim]));
-  for (long i = 0; i < x.shape[dim]; ++i) {
-    Tensor piece = slice(x, [=](const Array& a) { return without(a.sliced(dim, i, 1), dim); });
-    PyTuple_SET_ITEM(result.get(), i, call.view(piece).release());
+  return pieces(call, "UnbindBackward", x, x.shape[dim],
+                [&](const Array& a, size_t i) { return without(a.sliced(dim, i, 1), dim); });
+}
+
+// Whether no two elements have one address, by a test that errs toward no.
+bool is_spread_out(const Array& a) {
+  List<std::pair<int64_t, int64_t>> dims;
+  for (int d = 0; d < a.ndim(); ++d) dims.emplace_back(a.strides[d], a.shape[d]);
+  std::sort(dims.begin(), dims.end());
+  int64_t reach = 1;
+  for (auto [step, size] : dims) {
+    if (size > 1 && step < reach) return false;
+    reach += step * (size - 1);
   }
+  return true;
+}
+
+// As in windows.py. The view may be behind its base, so it is read past the call's checks.
+Object taken_again(Call& call) {
+  Tensor base = call.floats(1);
+  if (!call.require(base.is_contiguous() && base.is_tracked() && core::is_plain_tensor(call.object(0)))) return {};
+  Tensor view = Tensor::from_python(call.object(0));
+  if (view.dtype != base.dtype || view.storage() != base.storage() || view.floats() < base.floats() ||
+      view.end_in_storage() > base.end_in_storage() || !is_spread_out(view))
+    return {};
+  Tensor y = view.detached();
+  record_part("AsStridedBackward", base, y, {base.shape, view.floats() - base.floats(), view.shape, view.strides});
+  Object result = call.result(y);
+  core::add_alias(result, call.object(0), false);
   return result;
 }
 
@@ -303,7 +370,7 @@ Object expand_entry(Call& call) {
     count *= shape[d];
   }
   if (count > x.numel()) return call.view(expand(x, shape));
-  return reshaped(call, x, shape, false);
+  return call.view(reshaped_view(x, shape, expanded_strides(x, shape)));
 }
 
 // Integers, slices with some elements, None and one Ellipsis. False for anything else.
@@ -408,7 +475,7 @@ Object flip(Call& call) {
 
 Object clone_entry(Call& call) {
   Tensor x = source(call);
-  return call.declined() ? Object() : call.result(copy_into(empty_like(x.shape, {&x}, x.dtype), x));
+  return call.declined() ? Object() : call.result(copy_into(empty_like(x), x));
 }
 
 Object contiguous(Call& call) {
@@ -440,7 +507,6 @@ Object join(Call& call) {
   }
   Tensor y = Tensor::empty(shape, first.dtype);
   List<Part> parts;
-  List<const Tensor*> inputs;
   int64_t start = 0;
   for (const Tensor& x : tensors) {
     int64_t length = kStacks ? 1 : x.shape[dim];
@@ -448,18 +514,10 @@ Object join(Call& call) {
       return kStacks ? without(a.sliced(dim, start, 1), dim) : a.sliced(dim, start, length);
     };
     kernels::copy(cut(y), x);
-    if (call.is_tracked()) parts.push_back(part_of(y, cut)), inputs.push_back(&x);
+    if (call.is_tracked()) parts.push_back(part_of(y, cut));
     start += length;
   }
-  if (call.is_tracked()) {
-    record("CatBackward", Keeps::kNothing, inputs, {&y}, [parts = std::move(parts)](Backward& pass) {
-      Tensor grad = pass.grad();
-      if (!grad.is_contiguous()) grad = clone(grad);
-      for (size_t i = 0; i < parts.size(); ++i) {
-        if (pass.needs(i)) pass.set(i, take_out(grad, parts[i]));
-      }
-    });
-  }
+  if (call.is_tracked()) record_join(tensors, y, std::move(parts));
   return call.result(y);
 }
 
@@ -480,6 +538,7 @@ const Entries entries{
     {"item", "input", item},
     {"__setitem__", "input index value", setitem},
     {"unbind", "input dim", unbind},
+    {"taken_again", "view base", taken_again},
     {"expand", "input sizes", expand_entry},
     {"flip", "input along", flip},
     {"detach", "input", detach},

@@ -1,0 +1,65 @@
+"""What the nodes of a graph keep, and what the gradients of a pass with create_graph=True lead to."""
+
+import pytest
+
+from compat_tests.snippets import cases, check
+
+pytestmark = pytest.mark.every_mode
+DTYPES = pytest.mark.parametrize("dtype", ["float32", "float64"])
+
+
+@DTYPES
+@pytest.mark.parametrize(
+    "call",
+    [
+        "x.relu()", "(x * 1).relu_()", "F.leaky_relu(x)", "F.relu6(x)", "F.threshold(x, 0, 1)", "F.softshrink(x)",
+        "F.max_pool2d(x, 2)", "F.adaptive_avg_pool2d(x, 3)", "F.pad(x, (1, 1, 1, 1), 'reflect')",
+        "F.nll_loss(x, torch.zeros(2, 4, 4).long())", "F.conv2d(x, torch.ones(1, 3, 2, 2, dtype=x.dtype))",
+        "x.clamp(min=0)", "x * 2", "x**1", "grad((x**2).sum(), x, create_graph=True)[0]",
+    ],
+)  # fmt: skip
+def test_a_second_derivative_is_zero_or_none_or_not_there(call, dtype):
+    check(
+        f"x = R(2, 3, 4, 4).to(torch.{dtype}).requires_grad_(); g, = grad(({call}).sum(), x, create_graph=True);;"
+        "g.requires_grad and grad(g.sum(), x, allow_unused=True)"
+    )
+
+
+def test_a_gradient_penalty_gives_the_biases_zeros():
+    check(
+        "net = nn.Sequential(nn.Linear(3, 4), nn.ReLU(), nn.Linear(4, 1)); x = G(2, 3);;"
+        "grad(net(x).sum(), x, create_graph=True)[0].square().sum().backward(); [p.grad for p in net.parameters()]"
+    )
+
+
+@DTYPES
+@pytest.mark.parametrize(
+    "program",
+    [
+        # A second pass reaches the tensor that the program holds.
+        "y = x.t().tanh(); y.retain_grad(); grad(y.sum(), x, create_graph=True)[0].sum().backward(); y.grad",
+        "y = (x * 1)[1:]; y.sigmoid_(); g, = grad(y.sum(), x, create_graph=True); grad(g.sum(), y)",
+        # What goes through `.data` reaches what PyTorch saves.
+        "y = F.silu(x) + F.softplus(x) + x.logsumexp(0); x.data.mul_(2); grad(y.sum(), x)",
+        "w = G(2, 3).exp(); y = x / w; x.data.mul_(2); grad(y.sum(), w)",
+        "w = G(2, 3).double(); y = x * w; x.data = x.data * 2; grad(y.sum(), w)",
+        "y = x.t().sigmoid(); y.data.mul_(0.5); grad(y.sum(), x)",
+        "y = x * 1; y.view(6).sigmoid_(); y.data.mul_(0.5); grad(y.sum(), x)",
+        "g, = grad(x.sin().sum(), x, create_graph=True); x.data = x.data * 2; grad(g.sum(), x)",
+        # PyTorch keeps nothing for these.
+        "y = F.interpolate(x[None, None], size=(3, 5), mode='bilinear'); y.sum().backward(); y.sum().backward(); x.grad",
+        "y = x.tril() + x[0].diag()[:2]; y.sum().backward(); y.sum().backward(); x.grad",
+    ],
+)
+def test_what_is_saved(program, dtype):
+    check(f"x = R(2, 3).to(torch.{dtype}).requires_grad_(); {program}")
+
+
+@cases("""
+w = G(2, 3).half().detach().requires_grad_(); x = G(1, 3); y = F.linear(x.half(), w); w.data.zero_(); grad(y.sum(), x)
+w = torch.ones(1, 1, 2).bfloat16(); x = G(1, 1, 3); y = F.conv1d(x.bfloat16(), w); w.data.mul_(2); grad(y.sum(), x)
+x = G(2); y = G(3) * 1; y[T([False] * 3)] *= x[:1]; grad(y.sum(), x, create_graph=True)[0]
+p = torch.eye(2).to_sparse().requires_grad_();;with torch.no_grad(): p.mul_(2);;p.requires_grad, p.to_dense()
+""")
+def test_other_dtypes_and_layouts(program):
+    check(program)
