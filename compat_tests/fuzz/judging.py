@@ -7,11 +7,15 @@ from typing import NamedTuple
 import numpy as np
 
 from .program import body
+from .refusals import REFUSALS
 from .running import UNREADABLE, Forgiving, Runner
 
 # Relative to the largest value of a tensor, and at least to 1. The generator bounds all values.
 TOLERANCE = {"float32": 1e-4, "float64": 1e-9}
-_STALE = re.compile("modified by an inplace operation|backward through the graph a second time")
+_STALE = re.compile(
+    "modified by an inplace operation|backward through the graph a second time|detached in-place"
+    "|another view of its base has been modified"
+)
 
 
 class Difference(NamedTuple):
@@ -43,6 +47,9 @@ class Judge:
         got = self.subject.run(program)
         if got.raised_at == want.raised_at:
             return _compare_modes(want, got)
+        for refusal in REFUSALS:
+            if refusal.text in want.error and (truth := self.oracle.run(refusal.avoided(program))).raised_at is None:
+                return _compare(program, truth, got)
         if is_stale(want.error):
             if not has_true_gradient(program):
                 return None
@@ -69,9 +76,11 @@ def _compare(program, want, got):
         return Difference(f"raises {_gist(got.error)}", f"`{statement.source}` raises {got.error}", statement.rule)
     source = body(program)
     tolerance = TOLERANCE["float32" if "float32" in source else "float64"]
+    # PyTorch promises a leaf's gradient the leaf's layout only without create_graph.
+    ignored = ["grad strides"] * ("create_graph" in source)
     return (
         _compare_modes(want, got)
-        or _compare_tensors(program, want.tensors, got.tensors, tolerance, "create_graph" in source)
+        or _compare_tensors(program, want.tensors, got.tensors, tolerance, ignored)
         or _compare_logs(program, want.log, got.log, tolerance)
         or _compare_draws(want, got)
     )
@@ -104,14 +113,11 @@ def _shown(value):
     return f"({', '.join(map(_shown, value))})" if isinstance(value, (list, tuple)) else str(value)
 
 
-def _compare_tensors(program, wanted, gotten, tolerance, creates_graph):
+def _compare_tensors(program, wanted, gotten, tolerance, ignored):
     for statement in program:
         for name in statement.defines:
             for aspect, want in wanted.get(name, {}).items():
-                # PyTorch promises a leaf's gradient the leaf's layout only without create_graph.
-                if (isinstance(want, str) and want.startswith(UNREADABLE)) or (
-                    aspect == "grad strides" and creates_graph
-                ):
+                if aspect in ignored or (isinstance(want, str) and want.startswith(UNREADABLE)):
                     continue
                 got = gotten.get(name, {}).get(aspect, "missing")
                 if not _same(want, got, tolerance):
@@ -126,8 +132,12 @@ def _by_owner(log):
     return sorted(log, key=lambda entry: entry[0].split()[:2])
 
 
+def _builds_in_thread(statement):
+    return statement.rule == "value_from_thread" or statement.source.startswith("in_thread(")
+
+
 def _in_defined_order(program, log):
-    if any(statement.rule == "value_from_thread" for statement in program):
+    if any(_builds_in_thread(statement) for statement in program):
         # PyTorch orders nodes by a counter that each thread has for itself.
         return _by_owner(log)
     # Leaves that become ready together have the same priority.

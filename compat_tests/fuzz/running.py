@@ -66,7 +66,7 @@ class Runner:
             "type": lambda: type(tensor).__name__,
             "shape": lambda: tuple(tensor.shape),
             "values": lambda: plain(tensor),
-            "strides": lambda: _strides(tensor),
+            "strides": lambda: tensor.stride(),
             "memory": lambda: (owners.setdefault(tensor.untyped_storage().data_ptr(), name), tensor.storage_offset()),
             "requires_grad": lambda: tensor.requires_grad,
             "is_leaf": lambda: tensor.is_leaf,

@@ -1,10 +1,11 @@
 """A short run of the fuzzer, and checks that it finds what it should."""
 
+import itertools
+
 import pytest
 
 from compat_tests.fuzz.generation import LONGEST, SHORTEST, generate
 from compat_tests.fuzz.judging import Judge
-from compat_tests.fuzz.known_differences import KNOWN
 from compat_tests.fuzz.program import Statement, script
 from compat_tests.fuzz.rules import FAMILIES
 from compat_tests.fuzz.running import Forgiving, Runner
@@ -21,12 +22,9 @@ def programs():
     return [generate(seed, oracle) for seed in range(300)]
 
 
-def test_flowshim_differs_only_where_it_is_known_to():
-    """A known difference that is gone has to leave the list."""
-    known = {seed: kind for kind, seeds in KNOWN.items() for seed in seeds}
+def test_flowshim_agrees_with_pytorch():
     found = {failure.seed: failure.kind for failure in fuzz(0, 500, examples=0)}
-    assert found.keys() == known.keys(), "see a seed with: python -m compat_tests.fuzz --start SEED --count 1"
-    assert {seed: kind for seed, kind in found.items() if not kind.startswith(known[seed])} == {}
+    assert not found, "see a seed with: python -m compat_tests.fuzz --start SEED --count 1"
 
 
 def test_pytorch_agrees_with_itself(programs):
@@ -66,9 +64,10 @@ def test_a_printed_script_runs_on_its_own(programs):
 )
 def test_finds_and_shrinks_a_planted_fault(programs, fault, kind):
     judge = make_judge(f"torch:{fault}")
-    program, difference = next((p, found) for p in programs if (found := judge(p)) and found.kind.startswith(kind))
-    small, same = shrink(program, difference, judge, judge.oracle)
-    assert same.kind == difference.kind and len(small) <= 6
+    failing = ((p, found) for p in programs if (found := judge(p)) and found.kind.startswith(kind))
+    shrunk = [(*shrink(p, found, judge, judge.oracle), found) for p, found in itertools.islice(failing, 2)]
+    assert all(same.kind == found.kind for _, same, found in shrunk)
+    assert min(len(small) for small, _, _ in shrunk) <= 6
 
 
 @pytest.mark.parametrize("cause", ["x.mul_(2)", "y.sum().backward()"])

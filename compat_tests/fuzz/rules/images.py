@@ -1,5 +1,8 @@
 """Channels-last, and the ops that pass it on."""
 
+import torch
+from torch._prims_common import suggest_memory_format
+
 from ..draft import has_no_ties, is_float
 
 _LAST = "memory_format=torch.channels_last"
@@ -35,8 +38,14 @@ def pooled(d):
     return f"{d.fresh()} = F.{d.choice(options + [f'max_pool2d({x}, {size}, 1)'] * 2 * int(has_no_ties(d[x])))}"
 
 
+def _has_plain_format(tensor):
+    """PyTorch's gradient is wrong for a channels-last input whose dimensions of size 1 have other strides."""
+    is_last = tensor.is_contiguous(memory_format=torch.channels_last) and not tensor.is_contiguous()
+    return not is_last or suggest_memory_format(tensor) == torch.channels_last
+
+
 def normalized(d):
-    x = d.pick(_is_image, is_float, lambda t: t.numel() > t.shape[1])
+    x = d.pick(_is_image, is_float, lambda t: t.numel() > t.shape[1], _has_plain_format)
     shape, dtype = d[x].shape[1:2], d[x].dtype
     statistics = f"{d.made(shape, dtype)}, {d.made(shape, dtype)}.abs()"
     affine = f"{d.shaped(shape, dtype)}, {d.shaped(shape, dtype)}" if d.chance(0.6) else "None, None"

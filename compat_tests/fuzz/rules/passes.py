@@ -31,7 +31,10 @@ def backward(d):
 
 
 def backward_in_thread(d):
-    return f"in_thread(lambda: {backward(d)})"
+    if d.threads_build:
+        return f"in_thread(lambda: {backward(d)})"
+    loss = d.fresh("h")
+    return f"{loss} = {_loss(d)}; in_thread(lambda: {loss}.backward({', '.join(_options(d))}))"
 
 
 def grad(d):

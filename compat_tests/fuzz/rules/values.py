@@ -83,7 +83,8 @@ def product(d):
     size, dtype = d[x].shape[-1], d[x].dtype
     if d.chance(0.5):
         return f"{d.fresh()} = {x} @ {d.shaped((size, d.randint(2, 3)), dtype)}"
-    return f"{d.fresh()} = F.linear({x}, {d.shaped((2, size), dtype)}, {d.shaped((2,), dtype)})"
+    call = f"F.linear({x}, {d.shaped((2, size), dtype)}, {d.shaped((2,), dtype)})"
+    return f"{d.fresh()} = {call}{'.clone()' * (d[x].dim() != 2)}"  # or PyTorch's may be a view of a temporary
 
 
 def gathered(d):

@@ -122,6 +122,7 @@ def reshaped_in_place(d):
     # A gradient would keep its old shape, and so would the views that autograd replays on the tensor.
     x = d.pick(lambda t: t.dim() < 5 and not is_guarded(t) and not t.retains_grad, is_writable)
     require(is_computed(d[x]) or d[x].grad is None)
+    require(not d[x]._backward_hooks)  # PyTorch would put later hooks with these, on the old node
     options = ["squeeze_()", "unsqueeze_(0)"] + ["t_()"] * 2 * (d[x].dim() == 2)
     if d[x].dim():
         options += [f"transpose_({d.dim(x)}, {d.dim(x)})", f"squeeze_({d.dim(x)})"]
