@@ -129,9 +129,29 @@ Maybe<void> run_here(of::VirtualMachine* vm, Link* list) {
   return stock_receive(vm, list);
 }
 
+bool frees_large_block(const Instruction& release) {
+  constexpr int64_t kLargeCount = 4 << 20;
+  const of::vm::EagerBlobObject& blob = *static_cast<const of::vm::ReleasePolicy&>(*release.policy).blob;
+  return release.stream == host_stream && blob.meta->shape_->elem_cnt() >= kLargeCount;
+}
+
+// The scheduler frees memory when it gets round to it. A program that drops a large tensor counts on the room at once.
+Maybe<void> hand_over_and_free(of::VirtualMachine* vm, Link* list) {
+  thread_local bool issues_ops = false;  // OneFlow's own threads drop tensors too, and must not wait for themselves
+  bool frees = false, is_large = false;
+  for_instructions(list, [&](const Instruction& instruction) {
+    if (is_release(instruction)) frees = true, is_large |= frees_large_block(instruction);
+  });
+  issues_ops |= !frees;
+  Maybe<void> outcome = hand_over(vm, list);
+  if (is_large && issues_ops && outcome.IsOk() && PyGILState_Check()) in_flight.drain();
+  return outcome;
+}
+
 Maybe<void> receive(of::VirtualMachine* vm, Link* list) {
   if (is_forked()) return stock_receive(vm, list);
-  bool is_for_host = runs_inline && (inline_work || PyGILState_Check()), must_wait = false;
+  if (!runs_inline) return hand_over_and_free(vm, list);
+  bool is_for_host = inline_work || PyGILState_Check(), must_wait = false;
   for_instructions(list, [&](const Instruction& instruction) {
     is_for_host &= instruction.stream == host_stream;
     if (!is_for_host) return;

@@ -40,6 +40,12 @@ class InstructionPolicy {
   virtual const std::vector<Dependence*>& writes() const;
 };
 
+class ReleasePolicy : public InstructionPolicy {
+ public:
+  Dependence* previous_on_stream;
+  std::shared_ptr<EagerBlobObject> blob;
+};
+
 // A ring, of which a list is itself one link.
 struct Link {
   Link *previous, *next;
