@@ -6,10 +6,11 @@ import typing as _typing
 from math import e, inf, nan, pi
 
 from . import _native
-from ._backend import flow as _flow, inline as _inline, ranks as _ranks
+from ._backend import allocator as _allocator, flow as _flow, inline as _inline, ranks as _ranks
 
 _native.install()
 if _native.plugin is None:
+    _allocator.bypass_pool()
     _inline.enter_if_possible()
 
 from ._core import connection as _connection, dtypes as _dtypes, exports as _exports

@@ -18,6 +18,7 @@ StockParameter: Any = flow.nn.Parameter
 BACK_POINTER, NODE, OUTPUT_NUMBER, _IMPLEMENTATION = 4, 6, 8, 9  # in a tensor
 _DATA, _DATA_END = 3, 8  # in the implementation of a local, eager one: its storage, offset and blob
 _BYTES, _BYTES_END = 1, 7  # in a storage: its size, and the pointer to its memory with the function that frees that
+_PRODUCER = 9  # in a storage
 _HANDLE = PYTHON_HEADER // WORD  # in a Python tensor
 
 
@@ -74,11 +75,18 @@ def exchange_data(first: Any, second: Any) -> None:
     _swap(one, other, _DATA_END - _DATA)
 
 
+def _storage_of(tensor: StockTensor) -> int:
+    return WORDS[WORDS[WORDS[inner_of(tensor) + _IMPLEMENTATION] // WORD + _DATA] // WORD] // WORD
+
+
+def stream_of(tensor: StockTensor) -> int:
+    """The address of the stream that made a local, eager tensor."""
+    return WORDS[_storage_of(tensor) + _PRODUCER]
+
+
 def exchange_storage(first: Any, second: Any) -> None:
     """Gives all tensors in the first one's memory that of the second, and the other way round. No op may be pending."""
-    owners = (WORDS[WORDS[inner_of(tensor) + _IMPLEMENTATION] // WORD + _DATA] // WORD for tensor in (first, second))
-    one, other = (WORDS[owner] // WORD + _BYTES for owner in owners)
-    _swap(one, other, _BYTES_END - _BYTES)
+    _swap(_storage_of(first) + _BYTES, _storage_of(second) + _BYTES, _BYTES_END - _BYTES)
 
 
 _MEMBER_BYTES = 5 * WORD  # of a PyMemberDef

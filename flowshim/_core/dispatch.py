@@ -22,7 +22,7 @@ from .layouts import Strides
 from .memory import leave_base, memory_of, settle
 from .primitives import copy, is_dense, needs_grad, with_strides
 from .promotion import Body, beside, map_tensors
-from .raw import LARGE, bare, check_fits, returned_when_dropped, strides_of, views_are_copies
+from .raw import LARGE, bare, check_fits, strides_of, views_are_copies
 from .records import Declaration
 from .state import context
 from .tensor import Tensor
@@ -99,7 +99,7 @@ def _computed(declaration: Declaration, args: Arguments, kwargs: Keywords) -> An
         results = tensors_in([result])
         saved.settle(declaration.name, saves, declaration.saved(args, kwargs, results), inputs, results)
     settle(inputs)
-    return returned_when_dropped(result) if type(result) is Tensor else result
+    return result
 
 
 def _follow(saves: list[saved.Saved], computed: list[Tensor], shown: list[Tensor]) -> None:

@@ -3,14 +3,13 @@
 import functools
 import math
 import os
-import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from .. import _native
-from .._backend import C, engine, flow, inline, internal
+from .._backend import C, engine, flow, inline
 from .._backend.objects import StockTensor
 from . import dtypes
 from .arguments import Shape
@@ -110,24 +109,11 @@ def check_fits(shape: Shape, dtype: DType, place: dict[str, Any]) -> None:
             raise OutOfMemoryError(f"{needs}, which the system refuses") from None
 
 
-def _give_memory_back() -> None:
-    if inline.has_scheduler():
-        internal.eager.Sync()
-        flow.cuda.empty_cache()  # in spite of its name, for every device
-
-
-def returned_when_dropped(result: Tensor) -> Tensor:
-    """OneFlow's allocator keeps all that it ever had. The plugin has an allocator of its own."""
-    if _native.plugin is None and result.numel() > LARGE and result.is_local and not result.is_cuda:
-        weakref.finalize(result, _give_memory_back).atexit = False
-    return result
-
-
 def filled(shape: Shape, value: Any, dtype: DType, place: dict[str, Any]) -> Tensor:
     check_fits(shape, dtype, place)
     value = bool(value) if dtype is dtypes.bool_ else float(value) if dtypes.is_float(dtype) else int(value)
     make = C.constant if "device" in place else C.global_constant
-    return returned_when_dropped(make(shape, value, dtype=dtype, **place))
+    return make(shape, value, dtype=dtype, **place)
 
 
 @_native.accelerated
