@@ -22,6 +22,13 @@ def test_ops_on_global_tensors(count, tmp_path):
     assert_all_passed(launch(count, "global_tensors.py", cwd=tmp_path), count)
 
 
+@pytest.mark.parametrize(("beside", "count"), [("graph", 1), ("ranks", 2)])
+def test_cpu_work_keeps_the_fast_path(beside, count, tmp_path, monkeypatch):
+    for setting in ("FLOWSHIM_NATIVE", "FLOWSHIM_INLINE"):
+        monkeypatch.delenv(setting, raising=False)
+    assert_all_passed(launch(count, "fast_path.py", beside, cwd=tmp_path), count)
+
+
 def test_two_ranks_train_as_one_and_their_snapshot_opens_under_others(tmp_path):
     assert_all_passed(launch(2, "training.py", tmp_path / "table", cwd=tmp_path), 2)
     for count in (1, 3):

@@ -21,6 +21,9 @@
   "dL_ZNS5_22main_instruction_hook_EEEEEEE"
 #define IS_FORKED "_ZN7oneflow12pthread_fork18IsForkedSubProcessEv"
 #define ALLOCATE_BLOB "_ZN7oneflow2vm15EagerBlobObject25TryAllocateBlobBodyMemoryEPNS0_9AllocatorE"
+#define CALL                                                                                                          \
+  "_ZN7oneflow19InstructionsBuilder4CallERKSt10shared_ptrINS_3one16StatefulOpKernelEEONS_12small_vectorIS1_INS_2vm15" \
+  "EagerBlobObjectEELm4EEESC_RKS1_IKNS2_23GlobalTensorInferResultEERKNS2_19OpExprInterpContextENS_6SymbolINS_6StreamEEE"
 
 namespace flowshim {
 
@@ -28,6 +31,9 @@ using of::Maybe;
 Maybe<void> stock_receive(of::VirtualMachine*, of::vm::Link*) asm(RECEIVE);
 bool is_forked() asm(IS_FORKED);
 Maybe<bool> stock_allocate_blob(of::vm::EagerBlobObject*, of::vm::Allocator*) asm(ALLOCATE_BLOB);
+using Blobs = llvm::SmallVector<std::shared_ptr<of::vm::EagerBlobObject>, 4>;
+Maybe<void> stock_call(void* builder, const void* kernel, Blobs* inputs, Blobs* outputs, const void* global_result,
+                       const void* context, of::Symbol<of::Stream>) asm(CALL);
 extern "C" int PyGILState_Check();
 extern of::VirtualMachine* machine asm("_ZZN7oneflow9SingletonINS_14VirtualMachineEvE7GetPPtrEvE3ptr");
 
@@ -75,6 +81,7 @@ class InFlight {
 
 InFlight& in_flight = *new InFlight;  // never destroyed: tensors outlive static destructors
 auto& host_turn = *new std::recursive_mutex;  // OneFlow's CPU stream expects one kernel at a time
+of::Symbol<of::Stream> default_host_stream;
 const of::vm::Stream* host_stream;
 of::vm::Allocator* stock_host_allocator;
 bool runs_inline;
@@ -129,22 +136,22 @@ Maybe<void> run_here(of::VirtualMachine* vm, Link* list) {
   return stock_receive(vm, list);
 }
 
+bool is_large(const of::vm::EagerBlobObject& blob) { return blob.meta->shape_->elem_cnt() >= 4 << 20; }
+
 bool frees_large_block(const Instruction& release) {
-  constexpr int64_t kLargeCount = 4 << 20;
-  const of::vm::EagerBlobObject& blob = *static_cast<const of::vm::ReleasePolicy&>(*release.policy).blob;
-  return release.stream == host_stream && blob.meta->shape_->elem_cnt() >= kLargeCount;
+  return release.stream == host_stream && is_large(*static_cast<const of::vm::ReleasePolicy&>(*release.policy).blob);
 }
 
 // The scheduler frees memory when it gets round to it. A program that drops a large tensor counts on the room at once.
 Maybe<void> hand_over_and_free(of::VirtualMachine* vm, Link* list) {
   thread_local bool issues_ops = false;  // OneFlow's own threads drop tensors too, and must not wait for themselves
-  bool frees = false, is_large = false;
+  bool frees = false, must_wait = false;
   for_instructions(list, [&](const Instruction& instruction) {
-    if (is_release(instruction)) frees = true, is_large |= frees_large_block(instruction);
+    if (is_release(instruction)) frees = true, must_wait |= frees_large_block(instruction);
   });
   issues_ops |= !frees;
   Maybe<void> outcome = hand_over(vm, list);
-  if (is_large && issues_ops && outcome.IsOk() && PyGILState_Check()) in_flight.drain();
+  if (must_wait && issues_ops && outcome.IsOk() && PyGILState_Check()) in_flight.drain();
   return outcome;
 }
 
@@ -190,6 +197,16 @@ Maybe<bool> allocate_blob(of::vm::EagerBlobObject* blob, of::vm::Allocator* allo
   return stock_allocate_blob(blob, allocator == stock_host_allocator ? ours : allocator);
 }
 
+// The scheduler aborts when an allocation fails, so large results get their memory here, where that can raise.
+Maybe<void> allocate_and_call(void* builder, const void* kernel, Blobs* inputs, Blobs* outputs,
+                              const void* global_result, const void* context, of::Symbol<of::Stream> stream) {
+  for (const auto& blob : *outputs) {
+    if (stream != default_host_stream || !is_large(*blob) || blob->storage->producer.has_value()) continue;
+    JUST(allocate_blob(blob.get(), stock_host_allocator));
+  }
+  return stock_call(builder, kernel, inputs, outputs, global_result, context, stream);
+}
+
 }  // namespace
 
 void wait_for_scheduler(const void* dependence) {
@@ -200,7 +217,8 @@ void forget_dependence(const void* dependence) { in_flight.remove(dependence); }
 
 void take_over_host_stream(bool inline_wanted) {
   auto cpu = of::Device::New("cpu").GetOrThrow();
-  host_stream = machine->GetVmStream(of::GetDefaultStreamByDevice(cpu).GetOrThrow()).GetOrThrow();
+  default_host_stream = of::GetDefaultStreamByDevice(cpu).GetOrThrow();
+  host_stream = machine->GetVmStream(default_host_stream).GetOrThrow();
   stock_host_allocator = host_stream->policy->allocator();
   runs_inline = inline_wanted;
   // OneFlow's own handler, which waits for the scheduler, was registered earlier and so runs later: no lock is taken.
@@ -208,6 +226,7 @@ void take_over_host_stream(bool inline_wanted) {
   intercept(IS_FORKED, reinterpret_cast<void*>(claims_to_be_forked));
   intercept(ALLOCATE_BLOB, reinterpret_cast<void*>(allocate_blob));
   intercept(RECEIVE, reinterpret_cast<void*>(receive));
+  if (!runs_inline) intercept(CALL, reinterpret_cast<void*>(allocate_and_call));
 }
 
 }  // namespace flowshim
