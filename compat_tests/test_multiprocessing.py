@@ -6,7 +6,8 @@ import sys
 import pytest
 
 PROGRAM = """
-import FRAMEWORK as torch, FRAMEWORK.multiprocessing as mp
+import multiprocessing as mp
+import FRAMEWORK as torch
 
 def child(pipe, argument):
     received = pipe.recv()

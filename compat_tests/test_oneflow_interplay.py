@@ -5,6 +5,7 @@ import sys
 
 PROGRAM = """
 import numpy as np
+import pytest
 import flowshim as torch
 import oneflow
 from flowshim import nn
@@ -67,6 +68,11 @@ def eager(model):
 
 
 np.testing.assert_allclose(train(eager), train(Step), rtol=1e-4)
+
+held = Busy()
+Step(held)(torch.randint(9, (3, 5)))
+with pytest.raises(NotImplementedError, match="nn.Graph"):
+    held.conv.weight.detach().share_memory_()
 
 # Ops now run on OneFlow's own thread, and must still not race with NumPy.
 array, work = np.zeros(500_000, "float32"), torch.ones(400, 400)

@@ -23,7 +23,7 @@ from ._core.printing import set_printoptions
 from ._core.tensor import Tensor
 from ._ops import conversions as _conversions, legacy_types as _legacy_types
 from ._ops.conversions import layout, memory_format
-from ._ops.protocols import _rebuild_tensor
+from ._ops.pickling import _rebuild_tensor
 from ._ops.storages import ByteStorage, TypedStorage, UntypedStorage
 from . import _standins
 from ._settings import (

@@ -75,10 +75,6 @@ GAPS = [
         {"float16": "nn.functional.normalize nn.functional.soft_margin_loss"},
     ),
     Gap(
-        "OneFlow refuses a write to a view whose elements overlap", RuntimeError, "less than needed space",
-        {"overwritten": "unfold"}, modes="native0",
-    ),
-    Gap(
         "without the plugin, other tied values are picked", AssertionError, "Mismatched elements",
         {"int64": "mode topk", "float16": "mode msort"}, modes="native0",
     ),

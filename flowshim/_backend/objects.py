@@ -2,9 +2,11 @@
 
 import collections
 import ctypes
+import itertools
 import sys
 import types
 from array import array
+from collections.abc import Iterable
 from typing import Any
 
 from . import flow
@@ -19,6 +21,8 @@ BACK_POINTER, NODE, OUTPUT_NUMBER, _IMPLEMENTATION = 4, 6, 8, 9  # in a tensor
 _DATA, _DATA_END = 3, 8  # in the implementation of a local, eager one: its storage, offset and blob
 _BYTES, _BYTES_END = 1, 7  # in a storage: its size, and the pointer to its memory with the function that frees that
 _PRODUCER = 9  # in a storage
+_BLOB = 6  # in the implementation
+_STORAGE, _STORAGE_END = 9, 12  # in a blob: its storage, and what the scheduler orders the accesses to that by
 _HANDLE = PYTHON_HEADER // WORD  # in a Python tensor
 
 
@@ -37,10 +41,11 @@ def _check_layout() -> None:
 _check_layout()
 
 
-def _swap(first: int, second: int, count: int) -> None:
-    """In one step, so that no other thread sees half of it."""
+def _swap(first: int, second: int, count: int, before: Iterable[None] = ()) -> None:
+    """In one step, so that no other thread sees half of it. `before` is run through in the same step."""
     one, other = slice(first, first + count), slice(second, second + count)
-    _do_all(map(WORDS.__setitem__, (one, other), (array("Q", WORDS[other]), array("Q", WORDS[one]))))
+    writes = map(WORDS.__setitem__, (one, other), (array("Q", WORDS[other]), array("Q", WORDS[one])))
+    _do_all(itertools.chain(before, writes))
 
 
 _do_all = collections.deque(maxlen=0).extend  # type: ignore[var-annotated]
@@ -84,9 +89,25 @@ def stream_of(tensor: StockTensor) -> int:
     return WORDS[_storage_of(tensor) + _PRODUCER]
 
 
-def exchange_storage(first: Any, second: Any) -> None:
-    """Gives all tensors in the first one's memory that of the second, and the other way round. No op may be pending."""
-    _swap(_storage_of(first) + _BYTES, _storage_of(second) + _BYTES, _BYTES_END - _BYTES)
+def exchange_storage(
+    first: StockTensor, second: StockTensor, copy: tuple[memoryview, memoryview] | None = None
+) -> None:
+    """Gives all tensors in the first one's memory that of the second, and the other way round. No op may be pending.
+
+    `copy` is a source and a target. No other thread gets a turn, and so loses a write, between that and the exchange.
+    """
+    copying = () if copy is None else map(copy[1].__setitem__, [slice(None)], copy[:1])
+    _swap(_storage_of(first) + _BYTES, _storage_of(second) + _BYTES, _BYTES_END - _BYTES, copying)
+
+
+def trade_storages(first: StockTensor, second: StockTensor) -> None:
+    """Puts each of two new views in the other's storage, with its own dtype, shape and offset. No op has seen them."""
+    one, other = (WORDS[inner_of(tensor) + _IMPLEMENTATION] // WORD for tensor in (first, second))
+    blobs = [WORDS[implementation + _BLOB] // WORD + _STORAGE for implementation in (one, other)]
+    if [WORDS[blob] // WORD for blob in blobs] != [_storage_of(first), _storage_of(second)]:
+        raise RuntimeError("this build of OneFlow lays out its tensors in a way that flowshim does not know")
+    _swap(blobs[0], blobs[1], _STORAGE_END - _STORAGE)
+    _swap(one + _DATA, other + _DATA, 2)
 
 
 _MEMBER_BYTES = 5 * WORD  # of a PyMemberDef

@@ -16,13 +16,13 @@ from .autograd import saved
 from .autograd.backward import differentiate
 from .autograd.flats import depend_in_name
 from .autograd.views import catch_up, has_node, is_invalid
-from .errors import reject_real_torch
+from .errors import refuse, reject_real_torch
 from .grad_mode import no_grad
 from .layouts import Strides
 from .memory import leave_base, memory_of, settle
 from .primitives import copy, is_dense, needs_grad, with_strides
 from .promotion import Body, beside, map_tensors
-from .raw import LARGE, bare, check_fits, strides_of, views_are_copies
+from .raw import LARGE, bare, check_fits, strides_of, views_are_copies, windows_overlap
 from .records import Declaration
 from .state import context
 from .tensor import Tensor
@@ -205,6 +205,8 @@ def _into(out: Any, result: Any, name: str) -> Any:
 def update(target: Tensor, compute: Body, *args: Any, **kwargs: Any) -> Tensor:
     """The in-place form of compute(target, ...)."""
     check_writable(target)
+    if windows_overlap(target):
+        refuse("an in-place op on a view whose elements overlap", "the result depends on their order. Clone it first")
     outer = context.saves
     saves = context.saves = [] if outer is None else outer
     try:

@@ -10,7 +10,7 @@ import numpy as np
 
 from .. import _native
 from .._backend import C, engine, flow, inline
-from .._backend.objects import StockTensor
+from .._backend.objects import StockTensor, trade_storages
 from . import dtypes
 from .arguments import Shape
 from .devices import place_of
@@ -51,6 +51,14 @@ def window(tensor: Tensor, shape: Shape, strides: Sequence[int], offset: int) ->
     """Other elements of the same memory, outside autograd. The offset counts from the start of the memory."""
     check_rank(shape)
     return _sharing(C.as_strided(StockTensor.detach(tensor), shape, strides, offset), tensor)
+
+
+def retyped(tensor: Tensor, dtype: DType, shape: Shape, strides: Sequence[int], offset: int) -> Tensor:
+    """A window that sees the bytes as another dtype. It moves with the storage, but has a Memory of its own."""
+    check_rank(shape)
+    result = C.as_strided(C.empty([1], dtype=dtype, device=tensor.device), shape, strides, offset)
+    trade_storages(result, C.as_strided(StockTensor.detach(tensor), [1], [1], 0))
+    return result
 
 
 @_native.accelerated
@@ -130,6 +138,29 @@ def counting(count: int, like: Tensor, dtype: DType = dtypes.int64) -> Tensor:
     return numbers if dtype is dtypes.int64 else C.cast(numbers, dtype)
 
 
+def _reach(tensor: Tensor) -> int:
+    return 1 + sum((size - 1) * step for size, step in zip(tensor.shape, strides_of(tensor)))
+
+
+def windows_overlap(tensor: Tensor) -> bool:
+    """Whether some dimension steps into the elements that the finer ones cover, as after unfold()."""
+    if is_dense(tensor) or not tensor.numel():
+        return False
+    covered = 1
+    for step, size in sorted(zip(strides_of(tensor), tensor.shape)):
+        if size > 1 and 0 < step < covered:
+            return True
+        covered += (size - 1) * step
+    return False
+
+
+def _store_overlapping(target: Tensor, value: Tensor) -> None:
+    """OneFlow refuses a target that has more elements than its memory. On CPU, the last write to each stays."""
+    span = window(target, [_reach(target)], [1], target.storage_offset())
+    positions = window(counting(span.numel(), target), target.shape, strides_of(target), 0)
+    store(span, span._put_rows(C.reshape(duplicate(positions), [-1]), C.reshape(value, [-1])))
+
+
 def store(target: Tensor, value: Tensor) -> None:
     """Copies a value of the same shape and dtype into the target's memory. In nn.Graph, it is copied at each run."""
     if engine.is_tracing():
@@ -142,6 +173,8 @@ def store(target: Tensor, value: Tensor) -> None:
         target, value = target.to_local(), value.to_global(placement=target.placement, sbp=target.sbp).to_local()
     if is_dense(target):
         C.assign_local_tensor(target, value)
+    elif target.numel() > _reach(target):
+        _store_overlapping(target, value)
     elif len(target.shape) > MOST_DIMS:
         for i in range(target.shape[0]):
             store(target[i], value[i])

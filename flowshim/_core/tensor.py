@@ -11,7 +11,8 @@ class Memory:
     """What tensors with the same bytes have in common. Each field starts as None."""
 
     __slots__ = (
-        "version", "earlier", "readers", "shared", "exported", "extent", "size", "read_only", "exact_layout", "cast_of",
+        "version", "earlier", "readers", "shared", "exported", "in_graph", "extent", "size", "read_only",
+        "exact_layout", "cast_of",
     )  # fmt: skip
 
     version: int | None  # how often it was written to
@@ -19,8 +20,9 @@ class Memory:
     readers: list[weakref.ref[Any]] | None  # each is told before a write; see saved.py
     shared: bool | None  # the program has had more than one way to these bytes
     exported: bool | None  # NumPy can see them
+    in_graph: bool | None  # a compiled nn.Graph holds their address
     extent: int | None  # in elements; noted once the first tensor may be out of reach
-    size: int | None  # in bytes, if its storage was told to shrink
+    size: int | None  # in bytes, where the extent does not tell: it was told to shrink, or is seen as another dtype
     read_only: bool | None  # it is a copy that stands in for a view
     exact_layout: bool | None  # PyTorch's strides are known to be the same
     cast_of: "weakref.ref[Tensor] | None"  # the input of an op, which has widened it

@@ -9,6 +9,7 @@ class Memory:
     exact_layout: Any
     exported: Any
     extent: Any
+    in_graph: Any
     read_only: Any
     readers: Any
     shared: Any

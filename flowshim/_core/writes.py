@@ -163,6 +163,7 @@ def _mark_graph_state() -> None:
     def build_and_mark(name: str, source: Tensor, *args: Any) -> Tensor:
         variable = build(name, source, *args)
         state_of(source).graph_role, state_of(variable).graph_role = "source", "variable"
+        memory_of(source).in_graph = True
         return variable
 
     tracing.build_graph_state = build_and_mark

@@ -5,19 +5,19 @@ from typing import Any
 import numpy as np
 
 from .. import _prims as prims
-from .._backend import flow, internal, shared_memory
-from .._backend.objects import exchange_storage
+from .._backend import flow
 from .._core import devices, dtypes, layouts, primitives
 from .._core.arrays import array_beside, to_array
-from .._core.declare import method, op, ops
+from .._core.declare import method, op
 from .._core.dispatch import laid_out
-from .._core.errors import refuse, reject_real_torch, require
-from .._core.memory import alias, extent_of, mark_exported, memory_of, settle, stand_in_for_view
+from .._core.errors import reject_real_torch, require
+from .._core.memory import alias, settle, stand_in_for_view
 from .._core.modes import ModesOff
 from .._core.primitives import cast, is_dense
-from .._core.raw import bare, store, views_are_copies, window
+from .._core.raw import bare, views_are_copies
 from .._core.state import context
 from .._core.tensor import Tensor
+from .storages import bytes_seen_as
 
 
 class Named:
@@ -197,7 +197,7 @@ def reinterpret(input: Tensor, dtype: Any) -> Tensor:
         array = np.asarray(array.astype(np.uint32) << 16).view(np.float32)
     if dtypes.bfloat16 in (dtype, input.dtype) or input.is_cuda or views_are_copies(input):
         return stand_in_for_view(array_beside(array, input, dtype), input)
-    return ops.from_numpy(input.detach().numpy().view(array.dtype))
+    return bytes_seen_as(input, dtype, array.shape, array.strides)
 
 
 @method
@@ -206,32 +206,6 @@ def as_subclass(self: Tensor, cls: type) -> Tensor:
         result = self.permute(range(len(self.shape)))
     result.__class__ = cls
     return result
-
-
-@method
-def share_memory_(self: Tensor) -> Tensor:
-
-    if self.is_cuda or self.is_shared() or not self.numel():
-        return self
-    if self.dtype is dtypes.bfloat16:
-        refuse("sharing the memory of a bfloat16 tensor", "NumPy cannot hold one")
-    # NumPy's memory has to stay where it is. Otherwise the whole storage moves, and every view with it.
-    is_pinned = memory_of(self).exported or views_are_copies(self)
-    source = self if is_pinned else window(self, [extent_of(self)], [1], 0)
-    shared = shared_memory.allocate(source.nbytes).view(dtypes.to_numpy(self.dtype)).reshape(source.shape)
-    moved = ops.from_numpy(shared)
-    store(moved, source)
-    internal.eager.Sync()
-    if is_pinned:
-        self.data = moved
-    else:
-        exchange_storage(mark_exported(self), moved)
-    return self
-
-
-@method
-def is_shared(self: Tensor) -> bool:
-    return bool(self.is_cuda or (self.is_local and shared_memory.locate(self.data_ptr())))
 
 
 @method

@@ -9,16 +9,13 @@ from typing import Any
 import numpy as np
 
 from .._backend.objects import StockTensor, memory_address
-from .._core import devices, dtypes
+from .._core import dtypes
 from .._core.arguments import axis
-from .._core.arrays import from_array, to_array
+from .._core.arrays import to_array
 from .._core.declare import method, op, ops
-from .._core.dispatch import laid_out
 from .._core.errors import require
 from .._core.grad_mode import is_grad_enabled
-from .._core.layouts import like_input
 from .._core.memory import extent_of, mark_exported, mark_shared, memory_of
-from .._core.primitives import is_dense
 from .._core.raw import bare, views_are_copies, window
 from .._core.tensor import Memory, Parameter, Tensor, state_of
 
@@ -164,27 +161,6 @@ def _copy_in_copied_memory(tensor: Tensor, memo: dict[int, Any]) -> Tensor:
     result = window(whole, tensor.shape, StockTensor.stride(tensor), tensor.storage_offset())
     state_of(result).counter = Memory()
     return result
-
-
-def _rebuild_tensor(
-    version: int, array: Any, dtype: Any, device: Any, cls: type, requires_grad: bool, strides: Any = None
-) -> Tensor:
-    """Pickles name this function: it must stay importable as flowshim._rebuild_tensor. Format 2 adds `strides`."""
-    require(version in (1, 2), f"this tensor was pickled in format {version}, by a newer flowshim")
-    result = laid_out(from_array(array, dtype, {"device": devices.usable(device)}), strides)
-    result.__class__ = cls
-    return result.requires_grad_(requires_grad)
-
-
-_rebuild_tensor.__module__ = "flowshim"
-
-
-@method
-def __reduce_ex__(self: Tensor, protocol: int) -> Any:
-    device = str(self.device) if self.is_local else "cpu"
-    facts = (np.array(to_array(self), order="C"), self.dtype, device, type(self), self.requires_grad)
-    arguments = (1, *facts) if is_dense(self) else (2, *facts, like_input([self], self.shape))
-    return _rebuild_tensor, arguments, dict(vars(self)) or None
 
 
 @method

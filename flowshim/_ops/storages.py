@@ -1,5 +1,6 @@
 """Storages. Libraries use them to find tied weights, and old programs to make a tensor from bytes."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,10 +9,37 @@ from .._backend import internal
 from .._backend.objects import exchange_storage
 from .._core import dtypes
 from .._core.declare import ops
+from .._core.dtypes import DType
 from .._core.errors import refuse, require
-from .._core.memory import alias, extent_of, memory_of
-from .._core.raw import constant, store, views_are_copies, window
+from .._core.memory import alias, extent_of, mark_exported, memory_of
+from .._core.raw import constant, retyped, store, views_are_copies, window
 from .._core.tensor import Tensor
+
+
+def _size_of(tensor: Tensor) -> int:
+    """Of its storage, in bytes."""
+    size = memory_of(tensor).size
+    return int(extent_of(tensor) * tensor.dtype.bytes if size is None else size)
+
+
+def _check_resizable(tensor: Tensor) -> None:
+    memory = memory_of(tensor)
+    is_fixed = memory.exported or memory.in_graph or views_are_copies(tensor)
+    require(not is_fixed, "Trying to resize storage that is not resizable")
+
+
+def bytes_seen_as(tensor: Tensor, dtype: DType, shape: Sequence[int], byte_strides: Sequence[int]) -> Tensor:
+    """For a local CPU tensor. Neither of the two is told of writes to the other, just as with NumPy's arrays."""
+    start, item = tensor.storage_offset() * tensor.dtype.bytes, dtype.bytes
+    require(
+        not start % item and not any(step % item for size, step in zip(shape, byte_strides) if size > 1),
+        f"the offset and strides of a {tensor.dtype} tensor must be multiples of {item} bytes to view it as {dtype}",
+    )
+    result = retyped(mark_exported(tensor), dtype, shape, [step // item for step in byte_strides], start // item)
+    own, theirs = memory_of(mark_exported(result)), memory_of(tensor)
+    own.size = max(extent_of(tensor) * tensor.dtype.bytes, _size_of(tensor))
+    own.extent, own.in_graph = own.size // item, theirs.in_graph
+    return result
 
 
 def grow_storage(tensor: Tensor, count: int) -> None:
@@ -19,13 +47,14 @@ def grow_storage(tensor: Tensor, count: int) -> None:
     have = extent_of(tensor)
     if count > have:
         memory = memory_of(tensor)
-        require(not memory.exported and not views_are_copies(tensor), "Trying to resize storage that is not resizable")
+        _check_resizable(tensor)
         larger = constant(0, tensor, [count])
         store(larger[:have], window(tensor, [have], [1], 0))
         internal.eager.Sync()
         exchange_storage(tensor, larger)
         memory.extent, memory.shared = count, True
-    memory_of(tensor).size = None
+    if count * tensor.dtype.bytes > _size_of(tensor):
+        memory_of(tensor).size = None if count >= have else count * tensor.dtype.bytes
 
 
 class UntypedStorage:
@@ -49,22 +78,30 @@ class UntypedStorage:
 
     def data_ptr(self) -> int:
         tensor = self._tensor
-        return int(tensor.data_ptr() - tensor.storage_offset() * tensor.dtype.bytes) if tensor.numel() else 0
+        is_empty = not tensor.numel() or not self.nbytes()
+        return 0 if is_empty else int(tensor.data_ptr() - tensor.storage_offset() * tensor.dtype.bytes)
 
     def nbytes(self) -> int:
-        shrunk = memory_of(self._tensor).size
-        return int(extent_of(self._tensor) * self._tensor.dtype.bytes if shrunk is None else shrunk)
+        return _size_of(self._tensor)
 
     def resize_(self, size: int) -> "UntypedStorage":
         """A storage that shrinks keeps its memory: its tensors still point there."""
         item = self._tensor.dtype.bytes
         size *= item if isinstance(self, TypedStorage) else 1
         if self._tensor.numel():
+            _check_resizable(self._tensor)
             grow_storage(self._tensor, -(-size // item))
         elif size:
             refuse("resizing the storage of a tensor with no elements", "call resize_() on the tensor")
         memory_of(self._tensor).size = size
         return self
+
+    def share_memory_(self) -> "UntypedStorage":
+        self._tensor.share_memory_()
+        return self
+
+    def is_shared(self) -> bool:
+        return bool(self._tensor.is_shared())
 
     def size(self) -> int:
         return self.nbytes()
@@ -73,7 +110,7 @@ class UntypedStorage:
         return self.size()
 
     def _elements(self) -> Tensor:
-        return self._tensor.as_strided([extent_of(self._tensor)], [1], 0)
+        return self._tensor.as_strided([self.nbytes() // self._tensor.dtype.bytes], [1], 0)
 
 
 class TypedStorage(UntypedStorage):

@@ -3,6 +3,7 @@
 import contextlib
 import multiprocessing.util
 import os
+import pickle
 import subprocess
 import sys
 import threading
@@ -47,7 +48,7 @@ class Relay(Link):
 
     def transfer(self, transfers: list[Transfer]) -> list[Any]:
         try:
-            self._pipe.send(transfers)
+            self._pipe.send_bytes(pickle.dumps(transfers))  # send() would move the tensors in them to shared memory
             return self._pipe.recv()
         except (EOFError, OSError):
             raise RuntimeError("the connection to the other ranks has ended; the cause is printed above") from None
@@ -67,6 +68,7 @@ def _next_request(pipe: Connection) -> Any:
 def serve(descriptor: int) -> None:
     pipe = Connection(descriptor)
     while (request := _next_request(pipe)) is not None:
-        pipe.send(
-            own_link.transfer(request) if isinstance(request, list) else to_array(own_link.total(fs.tensor(request)))
-        )
+        if isinstance(request, list):
+            pipe.send_bytes(pickle.dumps(own_link.transfer(request)))
+        else:
+            pipe.send(to_array(own_link.total(fs.tensor(request))))

@@ -10,12 +10,12 @@ import threading
 import time
 import traceback
 from dataclasses import dataclass
-from multiprocessing.reduction import ForkingPickler
 from typing import Any
 
 import numpy as np
 
 import flowshim as fs
+from flowshim._ops.pickling import dumps_batch
 from flowshim.utils.data._utils.fetch import Fetcher
 
 BATCH, EXHAUSTED, FAILED = range(3)
@@ -104,7 +104,7 @@ def work(
             if epoch != current_epoch:
                 fetcher.restart()
                 current_epoch = epoch
-            outbox.put(ForkingPickler.dumps((epoch, number, BATCH, fetcher.fetch(indices))))
+            outbox.put(dumps_batch((epoch, number, BATCH, fetcher.fetch(indices))))
         except StopIteration:
             outbox.put(pickle.dumps((epoch, number, EXHAUSTED, None)))
         except Exception as error:
