@@ -26,7 +26,9 @@ def _construct(dtype: Any, args: tuple[Any, ...], options: dict[str, Any]) -> Te
     if not args and "data" in options:
         args = (options.pop("data"),)
     if len(args) != 1 or isinstance(args[0], (int, np.integer, flow.Size)):
-        return ops.empty(*(args or (0,)), dtype=dtype, **options)
+        sizes = args[0] if len(args) == 1 and isinstance(args[0], flow.Size) else args or (0,)
+        # As numbers, since PyTorch's traces do not follow these sizes.
+        return ops.empty(*(int(n) if isinstance(n, Tensor) else n for n in sizes or [()]), dtype=dtype, **options)
     (data,) = args
     if isinstance(data, UntypedStorage):
         return data._elements().view(dtype)

@@ -134,7 +134,7 @@ MODULES: dict[str, dict[str, Any]] = {
         "__version__": "2.14.1",
     },
     "jit": {
-        **each(unchanged, "script_method script_if_tracing _script_if_tracing export interface"),
+        **each(unchanged, "script_method export interface"),
         **each(first, "_overload _overload_method _unwrap_optional"),
         **dict(annotate=second, isinstance=_is_instance, Final=typing.Final, Attribute=first),
         **each(Unnoticed, "optimized_execution fuser"),

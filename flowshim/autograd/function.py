@@ -19,6 +19,7 @@ from .._core.memory import MADE_BY_FUNCTION, add_view, base_of, mark_shared, mem
 from .._core.raw import bare, needs_grad, views_are_copies
 from .._core.state import context
 from .._core.tensor import Parameter, Tensor, state_of
+from .._core.transforms import indivisible
 from .._core.writes import as_read_by_write, check_writable, rejoin, with_write
 
 
@@ -234,6 +235,7 @@ class Function:
     vjp = backward
 
     @classmethod
+    @indivisible
     def apply(cls, *args: Any, **kwargs: Any) -> Any:
         ctx, takes_context = FunctionCtx(), cls.setup_context is Function.setup_context
         if not takes_context:

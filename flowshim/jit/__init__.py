@@ -1,4 +1,4 @@
-"""torch.jit. Nothing is compiled: Python runs, on copies that hold what PyTorch's programs would have held."""
+"""torch.jit. Nothing is compiled: a script runs as Python, on a copy of its module, and a trace repeats its calls."""
 
 import importlib
 
@@ -6,7 +6,7 @@ from .. import _standins
 from ._freeze import freeze, optimize_for_inference
 from ._modes import ignore, is_scripting, is_tracing, unused
 from ._module import RecursiveScriptModule, ScriptFunction, ScriptModule
-from ._script import script
+from ._script import script, script_if_tracing
 from ._trace import TopLevelTracedModule, TracedModule, TracerWarning, trace, trace_module
 
 __all__ = [
@@ -22,10 +22,12 @@ __all__ = [
     "is_tracing",
     "optimize_for_inference",
     "script",
+    "script_if_tracing",
     "trace",
     "trace_module",
     "unused",
 ]
 
+_script_if_tracing = script_if_tracing
 _standins.add_to(globals())
 importlib.import_module(".annotations", __name__)

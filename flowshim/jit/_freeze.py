@@ -2,19 +2,50 @@
 
 import functools
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from .. import nn
+from .._core.autograd.saved import Saved
+from .._core.errors import refuse
+from .._core.memory import memory_of
+from .._core.modes import ModesOff
 from .._core.tensor import Tensor
+from .._core.transforms import leaves_of
 from ..nn.modules.batchnorm import BatchNorm1d, BatchNorm2d, BatchNorm3d
+from ..nn.modules.container import Sequential
 from ..nn.modules.conv import Conv1d, Conv2d, Conv3d
 from ..nn.modules.linear import Linear
+from ..nn.modules.normalization import LayerNorm
+from ..nn.modules.sparse import Embedding
 from ._copies import copied
 from ._module import CompiledModule, RecursiveScriptModule, ScriptModule
+from ._trace import TracedModule
 
-_NORMS = (BatchNorm1d, BatchNorm2d, BatchNorm3d)
-_FOLDING = (Conv1d, Conv2d, Conv3d, Linear)
+_NORMS = {Conv1d: BatchNorm1d, Conv2d: BatchNorm2d, Conv3d: BatchNorm3d}
+_USE_WEIGHTS_AS_THEY_ARE = (Linear, Embedding, LayerNorm, *_NORMS)
+
+
+class _Constant:
+    """PyTorch folds some constants into new ones and shares the rest. After a write, the result depends on which."""
+
+    def __init__(self, tensor: Tensor) -> None:
+        self._tensor, self._first = tensor, tensor.detach()
+        self._saved = Saved("freeze", self._first)  # it takes a copy just before a write
+        self._saved.hand_to(None, may_change=True)
+
+    def has_changed(self) -> bool:
+        now, then = self._tensor, self._saved.values()
+        if memory_of(then) is memory_of(now):
+            return False
+        with ModesOff():
+            is_alike = (now.shape, now.dtype, now.device) == (then.shape, then.dtype, then.device)
+            return not (is_alike and ((now == then) | (now.isnan() & then.isnan())).all())
+
+
+class _Constants(list[_Constant]):
+    def __reduce_ex__(self, protocol: object) -> tuple[type, tuple[()]]:
+        return _Constants, ()  # a copy shares nothing with the original
 
 
 class _Frozen(RecursiveScriptModule):
@@ -23,9 +54,17 @@ class _Frozen(RecursiveScriptModule):
     def __init__(self, source: CompiledModule) -> None:
         nn.Module.__init__(self)
         self.__dict__.update(_eager=source, original_name=source.original_name, training=False)
+        self._constants = _Constants()
 
-    def _run(self, name: str, /, *args: object, **kwargs: object) -> Any:
-        return getattr(self._eager, name)(*args, **kwargs)
+    def _watch(self, tensors: Iterable[Tensor]) -> None:
+        self._constants.extend(_Constant(tensor) for tensor in tensors if not tensor.is_sparse)
+
+    def _call(self, name: str, /, *args: object, **kwargs: object) -> object:
+        if any(constant.has_changed() for constant in self._constants):
+            refuse("calling a frozen module after its original's tensors changed", "freeze it again, or freeze a copy")
+        result = getattr(self._eager, name)(*args, **kwargs)
+        self._constants[:] = [x for x in self._constants if not x.has_changed()]  # what it writes to is no constant
+        return result
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__") or "_eager" not in vars(self):
@@ -39,26 +78,37 @@ class _Frozen(RecursiveScriptModule):
             self.__dict__[name] = value
 
 
-def _constants(parts: list[nn.Module], preserved: list[object], folds: bool) -> dict[int, Tensor]:
-    """A constant shares its tensor's memory, unless PyTorch folds a batch norm into it, which makes a new one."""
-    folded = {
-        id(layer)
-        for part in parts
-        for pair in itertools.pairwise(part._modules.values())
-        if folds and isinstance(pair[0], _FOLDING) and isinstance(pair[1], _NORMS)
-        for layer in pair
-    }
-    kept = {id(member) for member in preserved}
-    kept.update(id(t) for member in preserved if isinstance(member, nn.Module) for t in member.parameters())
-    constants = {}
-    for part in parts:
-        for tensor in (*part._parameters.values(), *part._buffers.values(), *vars(part).values()):
-            if isinstance(tensor, Tensor) and id(tensor) not in kept:
-                if id(part) in folded:
-                    constants[id(tensor)] = tensor.detach().clone()
-                elif tensor.requires_grad:
-                    constants.setdefault(id(tensor), tensor.detach())
-    return constants
+def _layers(module: nn.Module) -> Iterator[nn.Module]:
+    """In the order in which they run."""
+    if isinstance(module, CompiledModule):
+        yield from _layers(module._eager)
+    elif type(module) is Sequential and not module._forward_hooks and not module._forward_pre_hooks:
+        for child in module:
+            yield from _layers(child)
+    else:
+        yield module
+
+
+def _is_stock(layer: nn.Module) -> bool:
+    has_hooks = layer._forward_hooks or layer._forward_pre_hooks
+    return type(layer).__module__.startswith("flowshim.") and not has_hooks and not layer._modules
+
+
+def _certain(source: CompiledModule, folds: bool) -> tuple[list[nn.Module], list[nn.Module]]:
+    """The layers that PyTorch is known to fold, and those that it is known to share. Only a plain chain has any."""
+    layers = list(_layers(source))
+    if not all(map(_is_stock, layers)) or len(set(layers)) < len(layers):
+        return [], []
+    pairs = [(a, b) for a, b in itertools.pairwise(layers) if folds and _NORMS.get(type(a)) is type(b)]
+    folded = [layer for pair in pairs if pair[1].track_running_stats for layer in pair]
+    if any(type(layer) in _NORMS.values() and layer not in folded for layer in layers):
+        return folded, []
+    return folded, [layer for layer in layers if type(layer) in _USE_WEIGHTS_AS_THEY_ARE and layer not in folded]
+
+
+def _tensors(parts: Iterable[nn.Module]) -> dict[int, Tensor]:
+    groups = [(part._parameters, part._buffers, vars(part)) for part in parts]
+    return {id(x): x for x in leaves_of(groups) if isinstance(x, Tensor)}
 
 
 def _parts(module: nn.Module) -> list[nn.Module]:
@@ -86,7 +136,17 @@ def freeze(
         preserved = [functools.reduce(getattr, name.split("."), source) for name in preserved_attrs or ()]
     except AttributeError as error:
         raise RuntimeError(f"Unknown name in preserved_attrs: {error}") from None
-    frozen = _Frozen(copied(source, _constants(_parts(source), list(preserved), optimize_numerics), whole=True))
+    kept = {*map(id, preserved), *_tensors(p for x in preserved if isinstance(x, nn.Module) for p in _parts(x))}
+    folded, shared = map(_tensors, _certain(source, optimize_numerics))
+    constants = {
+        key: tensor.detach().clone() if key in folded else tensor.detach() if tensor.requires_grad else tensor
+        for key, tensor in _tensors(_parts(source)).items()
+        if key not in kept
+    }
+    frozen = _Frozen(copied(source, dict(constants), whole=True))
+    frozen._watch(tensor for key, tensor in constants.items() if key not in folded and key not in shared)
+    if isinstance(source, TracedModule):
+        frozen._watch(tensor for program in source._programs.values() for tensor in program.constants())
     frozen._preserved = tuple(preserved_attrs or ())
     return frozen
 
@@ -94,4 +154,7 @@ def freeze(
 def optimize_for_inference(mod: ScriptModule, other_methods: Sequence[str] | None = None) -> ScriptModule:
     if not isinstance(mod, ScriptModule):
         raise RuntimeError("optimize_for_inference expects a ScriptModule as input. Use torch.jit.script or trace.")
-    return mod if isinstance(mod, _Frozen) else freeze(mod.eval(), other_methods)
+    frozen = mod if isinstance(mod, _Frozen) else freeze(mod.eval(), other_methods)
+    assert isinstance(frozen, _Frozen)
+    frozen._watch(_tensors(_parts(frozen)).values())  # PyTorch also converts the weights of some layers
+    return frozen

@@ -1,10 +1,12 @@
 """What script, trace and freeze return."""
 
+import copy
 import functools
 from collections.abc import Callable, Iterator
 from types import MethodType
 from typing import Any
 
+from .._core.transforms import indivisible
 from ..nn import Module
 from ._modes import Mode, call_in
 
@@ -15,6 +17,7 @@ class ScriptFunction:
         self.name = getattr(function, "__name__", type(function).__name__)
         self._function = function
 
+    @indivisible
     def __call__(self, *args: object, **kwargs: object) -> Any:
         return call_in("script", self._function, *args, **kwargs)
 
@@ -44,7 +47,11 @@ class CompiledModule(ScriptModule):
     def _child_class(self) -> type["CompiledModule"]:
         return type(self)
 
+    @indivisible
     def _run(self, name: str, /, *args: object, **kwargs: object) -> Any:
+        return self._call(name, *args, **kwargs)
+
+    def _call(self, name: str, /, *args: object, **kwargs: object) -> object:
         return call_in(self._mode, getattr(self._eager, name), *args, **kwargs)
 
     def forward(self, *args: object, **kwargs: object) -> Any:
@@ -57,7 +64,9 @@ class CompiledModule(ScriptModule):
             if name.startswith("__") or "_eager" not in vars(self):
                 raise
         found = getattr(self._eager, name)
-        return functools.partial(self._run, name) if isinstance(found, MethodType) else found
+        if isinstance(found, MethodType):
+            return functools.partial(self._run, name)
+        return copy.copy(found) if type(found) in (list, dict) else found  # PyTorch converts these at each read
 
     def __setattr__(self, name: str, value: object) -> None:
         if name in self._modules:

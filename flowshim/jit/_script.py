@@ -1,10 +1,26 @@
 """jit.script: a module gets attributes and a training flag of its own, and shares its tensors."""
 
-from typing import Any
+import functools
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar, cast
 
 from ..nn import Module
 from ._copies import copied
+from ._modes import is_tracing
 from ._module import RecursiveScriptModule, ScriptFunction, ScriptModule
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def script_if_tracing(fn: Callable[P, T]) -> Callable[P, T]:
+    scripted = ScriptFunction(fn)
+
+    @functools.wraps(fn)
+    def call(*args: P.args, **kwargs: P.kwargs) -> T:
+        return cast(T, scripted(*args, **kwargs)) if is_tracing() else fn(*args, **kwargs)
+
+    return call
 
 
 def script(

@@ -1,69 +1,58 @@
-"""jit.trace: the mode and the Python values of the example run stay as they were."""
+"""jit.trace: the calls of an example run are recorded, and made again without the Python code around them."""
 
 import functools
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import flowshim as fs
 
+from .._core.errors import refuse
 from ..nn import Module
 from ..utils._pytree import tree_leaves, tree_map_only
-from ._copies import baked, copied, is_unchanged
-from ._modes import call_in
+from ._copies import copied
 from ._module import CompiledModule, ScriptFunction, ScriptModule
+from ._program import Program
+from ._recorder import Recorder, TracerWarning
 
 Example = Any  # a tensor, a tuple of arguments, or a dict of keyword arguments
 
 
-class TracerWarning(Warning):
-    pass
-
-
 class TracedModule(CompiledModule):
     _mode = "trace"
-    _has_python_effects = False
+
+    def __init__(self, eager: Module, memo: dict[int, Module]) -> None:
+        super().__init__(eager, memo)
+        self._programs: dict[str, Program] = {}
 
     def _child_class(self) -> type[CompiledModule]:
         return TracedModule
 
-    def _run(self, name: str, /, *args: object, **kwargs: object) -> Any:
-        # A trace holds no assignment to an attribute, so each call starts from the values that the first one had.
-        eager = copied(self._eager, {}) if self._has_python_effects else self._eager
-        return call_in("trace", getattr(eager, name), *args, **kwargs)
+    def _call(self, name: str, /, *args: object, **kwargs: object) -> object:
+        name = "forward" if name == "__call__" else name
+        if name not in self._programs:
+            raise RuntimeError(f"{self.original_name}.{name} has no trace: only the traced methods can be called")
+        return self._programs[name].run(self, args, kwargs)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if name in self._modules:
+            refuse("replacing a part of a traced module", "replace it in the original, and trace that")
+        super().__setattr__(name, value)
 
 
 class TopLevelTracedModule(TracedModule):
     pass
 
 
-class _TracedFunction(ScriptFunction):
-    def __call__(self, *args: object, **kwargs: object) -> Any:
-        return call_in("trace", baked(self._function, {}), *args, **kwargs)
-
-
-@functools.cache
-def _warn_once() -> None:
-    warnings.warn(
-        "flowshim's jit.trace runs the Python code again at each call. PyTorch would repeat the branches, loop counts "
-        "and numbers that the example gave, whatever the input; if the code takes any from its input, results differ.",
-        TracerWarning,
-        stacklevel=4,
-    )
-
-
-def _is_stock(module: Module) -> bool:
-    """The layers of nn take no branch by the values of their input."""
-    return all(
-        type(part).__module__.startswith("flowshim.") and not part._forward_hooks and not part._forward_pre_hooks
-        for part in module.modules()
-    )
+def _arguments(example: Example, by_keyword: bool) -> tuple[Sequence[object], Mapping[str, object]]:
+    if by_keyword:
+        return (), example
+    return (example,) if isinstance(example, (fs.Tensor, dict)) else tuple(example), {}
 
 
 def _applied(function: Callable[..., Any], example: Example, by_keyword: bool) -> Any:
-    if by_keyword:
-        return function(**example)
-    return function(example) if isinstance(example, (fs.Tensor, dict)) else function(*example)
+    args, kwargs = _arguments(example, by_keyword)
+    return function(*args, **kwargs)
 
 
 def _agree(first: object, second: object, tolerance: float) -> bool:
@@ -89,7 +78,7 @@ def _check(
         return _applied(target, fresh, by_keyword)
 
     for example in examples:
-        call_in("trace", run, function, example)
+        run(lambda *args, **kwargs: Recorder(None).record(function, args, kwargs), example)
         if _agree(run(traced, example), run(function, example), tolerance):
             run(traced, example)
         else:
@@ -106,10 +95,7 @@ def _trace_methods(
     traced = TopLevelTracedModule(copied(module, {}), {})
     for name, example in inputs.items():
         method = module if name == "forward" else getattr(module, name)
-        call_in("trace", _applied, method, example, by_keyword)
-        if not is_unchanged(traced._eager, module, set()):
-            for part in traced.modules():
-                vars(part)["_has_python_effects"] = True
+        traced._programs[name] = Recorder(module).record(method, *_arguments(example, by_keyword))
         _check(method, getattr(traced, name), [check[name] for check in checks], tolerance, by_keyword)
     return traced
 
@@ -130,8 +116,6 @@ def trace_module(
         raise AttributeError("expected torch.nn.Module as the first argument")
     if not isinstance(inputs, dict):
         raise AttributeError("expected a dictionary of (method_name, input) pairs")
-    if not _is_stock(mod):
-        _warn_once()
     checks = ([inputs] if check_inputs is None else check_inputs) if check_trace else []
     return _trace_methods(mod, inputs, checks, check_tolerance, example_inputs_is_kwarg)
 
@@ -159,12 +143,10 @@ def trace(
         if func.__name__ != "forward":
             raise AttributeError("trace doesn't support compiling individual module's functions. Use trace_module")
         func = owner
-    if not isinstance(func, Module) or not _is_stock(func):
-        _warn_once()
     if isinstance(func, Module):
         named = [{"forward": check} for check in checks]
         return _trace_methods(func, {"forward": example}, named, check_tolerance, by_keyword)
-    traced = _TracedFunction(baked(func, {}))
-    call_in("trace", _applied, func, example, by_keyword)
+    program = Recorder(None).record(func, *_arguments(example, by_keyword))
+    traced = ScriptFunction(functools.wraps(func, updated=())(lambda *args, **kwargs: program.run(None, args, kwargs)))
     _check(func, traced, checks, check_tolerance, by_keyword)
     return traced

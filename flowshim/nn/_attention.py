@@ -5,6 +5,7 @@ from typing import Any
 
 import flowshim as fs
 from flowshim._core.tensor import Tensor
+from flowshim._core.transforms import indivisible
 
 
 def additive_mask(mask: Tensor | None, name: str, dtype: Any) -> Tensor | None:
@@ -35,6 +36,7 @@ def _merged_mask(
     return padding if mask is None else mask + padding
 
 
+@indivisible
 def multi_head_attention_forward(
     query: Tensor,
     key: Tensor,

@@ -1,11 +1,12 @@
 """The arithmetic of recurrent layers: one step of each kind, and one layer in one direction."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import flowshim as fs
 from flowshim._core.declare import op
 from flowshim._core.tensor import Tensor
+from flowshim._core.transforms import indivisible
 from flowshim.nn import functional as F
 
 State = tuple[Tensor, ...]
@@ -77,6 +78,7 @@ def lstm_layer(
     return output, hidden, cell
 
 
+@indivisible
 def padded_layer(mode: str, input: Tensor, state: State, weights: Weights, reverse: bool) -> tuple[Tensor, State]:
     if mode == "LSTM" and weights.projection is None:
         output, *last = lstm_layer(input, *state, *weights[:4], reverse)
@@ -84,12 +86,13 @@ def padded_layer(mode: str, input: Tensor, state: State, weights: Weights, rever
     return _stepwise(mode, input, state, weights, reverse)
 
 
+@indivisible
 def packed_layer(
-    mode: str, data: Tensor, state: State, weights: Weights, reverse: bool, sizes: Sequence[int]
+    mode: str, data: Tensor, state: State, weights: Weights, reverse: bool, batch_sizes: Tensor
 ) -> tuple[Tensor, State]:
     """Runs each stretch of steps with one batch size as a padded layer; shorter sequences keep their state."""
     stretches: list[Any] = []
-    for size in sizes:
+    for size in batch_sizes.tolist():
         if stretches and stretches[-1][1] == size:
             stretches[-1][0] += 1
         else:

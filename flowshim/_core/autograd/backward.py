@@ -12,6 +12,7 @@ from ..primitives import cast, constant, copy, unchanged
 from ..raw import bare
 from ..state import context
 from ..tensor import Tensor
+from ..transforms import indivisible
 from .derivatives import derived, with_gradient
 from .nodes import Node
 from .notes import ensure_node
@@ -98,6 +99,7 @@ def _differentiated(inputs: Any, function: str) -> list[Any]:
     return ends
 
 
+@indivisible
 def backward(
     tensors: Any,
     grad_tensors: Any = None,
@@ -144,6 +146,7 @@ def _stacked(rows: Sequence[Any]) -> Tensor:
     return stacked
 
 
+@indivisible
 def grad(
     outputs: Any,
     inputs: Any,

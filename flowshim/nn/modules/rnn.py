@@ -143,7 +143,7 @@ class RNNBase(_Recurrent):
         cached = ("_flat_weights", "_flat_weight_refs")
         super().__setstate__({"proj_size": 0, **{name: value for name, value in state.items() if name not in cached}})
 
-    def _state_shapes(self, batch: int) -> list[tuple[int, ...]]:
+    def _state_shapes(self, batch: Any) -> list[tuple[int, ...]]:
         widths = [self.proj_size or self.hidden_size] + [self.hidden_size] * (self.mode == "LSTM")
         return [(len(self._all_weights), batch, width) for width in widths]
 
@@ -167,11 +167,11 @@ class RNNBase(_Recurrent):
         return x, tuple(fs.stack(parts) for parts in zip(*finals))
 
     def _forward_packed(self, input: PackedSequence, hx: Any) -> tuple[PackedSequence, Any]:
-        sizes = input.batch_sizes.tolist()
-        state = self._checked_state(input.data, hx, self._state_shapes(sizes[0]), False)
+        batch = input.batch_sizes[0]  # a tensor, so that a trace follows it
+        state = self._checked_state(input.data, hx, self._state_shapes(batch), False)
         if hx is not None and input.sorted_indices is not None:
             state = tuple(part.index_select(1, input.sorted_indices) for part in state)
-        output, state = self._run_stack(partial(packed_layer, sizes=sizes), input.data, state)
+        output, state = self._run_stack(partial(packed_layer, batch_sizes=input.batch_sizes), input.data, state)
         if input.unsorted_indices is not None:
             state = tuple(part.index_select(1, input.unsorted_indices) for part in state)
         return PackedSequence(output, *input[1:]), _final_state(state, False)

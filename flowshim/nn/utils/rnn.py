@@ -8,6 +8,7 @@ import numpy as np
 
 import flowshim as fs
 from flowshim._core.tensor import Tensor
+from flowshim._core.transforms import indivisible
 
 __all__ = [
     "PackedSequence",
@@ -69,6 +70,7 @@ def invert_permutation(permutation: Tensor | None) -> Tensor | None:
     return None if permutation is None else permutation.argsort()
 
 
+@indivisible
 def pack_padded_sequence(
     input: Tensor, lengths: Any, batch_first: bool = False, enforce_sorted: bool = True
 ) -> PackedSequence:
@@ -98,6 +100,7 @@ def pack_padded_sequence(
     return PackedSequence(data, fs.tensor(present.sum(1)), None if order is None else order.to(input.device))
 
 
+@indivisible
 def pad_packed_sequence(
     sequence: PackedSequence, batch_first: bool = False, padding_value: float = 0.0, total_length: int | None = None
 ) -> tuple[Tensor, Tensor]:
@@ -122,6 +125,7 @@ def pad_packed_sequence(
     return padded.transpose(0, 1) if swap_after else padded, fs.tensor(lengths)
 
 
+@indivisible
 def pad_sequence(
     sequences: Iterable[Tensor], batch_first: bool = False, padding_value: float = 0.0, padding_side: str = "right"
 ) -> Tensor:
