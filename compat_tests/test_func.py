@@ -5,7 +5,10 @@ import importlib
 
 import pytest
 
+import flowshim
+from compat_tests.oracle import randn
 from compat_tests.snippets import cases, check
+from flowshim._backend import flow as oneflow
 
 
 @cases("""
@@ -36,6 +39,85 @@ torch.vmap(lambda x: F.dropout(x), randomness="different")(R(3, 8)), R(1)
 """)  # noqa: E501
 def test_programs(program):
     check(program)
+
+
+@cases("""
+seen = []; torch.vmap(lambda x: seen.append(1) or x * len(seen))(R(3)), len(seen)
+seen = []; torch.vmap(lambda x: seen.append(1) or x * len(seen), chunk_size=2)(R(3)), len(seen)
+np.random.seed(0); torch.vmap(lambda x: x + np.random.rand())(R(3)), np.random.rand()
+c = torch.zeros(()); torch.vmap(lambda x: x + c.add_(1))(R(3)), c
+x = R(3, 2); torch.vmap(lambda row: row.add_(x.sum()))(x), x
+x = R(3, 2); y = torch.vmap(lambda row: row[1:], out_dims=1)(x); y += 1; x, y
+x = G(3, 2); torch.vmap(lambda row: row.expand(2, 2).T)(x).sin().sum().backward(); x.grad
+c = R(2); y = torch.vmap(lambda x: c)(R(3)); c += 1; y
+c = R(3, 2); torch.vmap(lambda i: c[i].add_(1))(T([1, 1])), c
+x = R(2, 3, 2); torch.vmap(lambda rows, i: rows[i].add_(1))(x, T([1, 1])), x
+torch.vmap(lambda x: x.sin(), out_dims=1)(R(3, 2)).stride()
+torch.vmap(lambda x: (x, 2), out_dims=(0, None))(R(2))
+def f(x):;;  y = torch.zeros_like(x); y[0] = x[1]; y += len(x); y.unsqueeze_(0); return y.max(1), sum(x), 1 - x;;torch.vmap(f)(R(3, 2))
+c = R(4, 2); torch.vmap(lambda x: torch.vmap(lambda y: x * y + x.sum())(c))(R(3, 2))
+torch.vmap(torch.vmap(torch.dot, (None, 0)), (0, None))(R(3, 2), R(4, 2))
+x = G(3); y = x.sin() * x; torch.vmap(lambda v: grad(y, x, v))(R(2, 3))
+torch.func.grad(lambda x: torch.vmap(torch.func.jacrev(torch.sin))(x).sum())(R(3, 2))
+m = nn.TransformerEncoderLayer(4, 2, 8, 0.0); torch.vmap(m)(R(3, 2, 4))
+m = nn.BatchNorm1d(2).eval(); torch.vmap(m)(R(3, 4, 2))
+mean, var = torch.zeros(3, 2), torch.ones(3, 2); torch.vmap(lambda *a: F.batch_norm(*a, training=True))(R(3, 4, 2), mean, var), mean, var
+torch.vmap(lambda x: x + torch.rand(2) * torch.rand(()), randomness="different")(R(3, 2)), R(1)
+torch.vmap(lambda x: F.dropout(x) + torch.rand(4), randomness="same", chunk_size=2)(R(3, 4)), R(1)
+gs = [torch.Generator()]; torch.vmap(lambda x: x + torch.rand(2, generator=gs[0]), randomness="same")(R(3, 2))
+torch.vmap(lambda x: (torch.manual_seed(1), x * 2)[1])(R(2)), R(1)
+!gs = [torch.Generator()]; torch.vmap(lambda x: x + torch.rand(2, generator=gs[0]))(R(3, 2))
+!torch.vmap(lambda x: x + torch.empty(2).normal_(), randomness="different")(R(3, 2))
+!c = torch.zeros(2); torch.vmap(lambda x: c.add_(x))(R(3, 2))
+!def f(x):;;  c = torch.zeros(2); c[0] = x; return c;;torch.vmap(f)(R(3))
+!def f(x):;;  c = G(2) * 2; c += x; return c;;torch.vmap(f)(R(3))
+!c = torch.zeros(2); torch.vmap(lambda x: c.expand_as(x).add_(x))(R(3, 2))
+!c = torch.zeros(2); torch.vmap(lambda x: torch.add(x, 1, out=c))(R(3, 2))
+!torch.vmap(lambda x: x.add_(1))(R(2).expand(3, 2))
+!torch.vmap(nn.BatchNorm1d(2))(R(3, 4, 2))
+!torch.vmap(lambda x: x * x.item())(R(3))
+!torch.vmap(lambda x: x if x > 0 else -x)(R(3))
+!torch.vmap(lambda x: T(x.numpy()))(R(3))
+!torch.vmap(lambda x: x[x > 1])(A(2, 2))
+!torch.vmap(lambda x: x.sum().backward() or x)(G(3))
+!torch.vmap(lambda x: x, out_dims=None)(R(3))
+!torch.vmap(lambda x: 1)(R(3))
+!seen = []; torch.vmap(lambda x: seen.append(x) or x)(R(3)); seen[0] + 1
+""")  # noqa: E501
+def test_vmap_runs_its_function_once(program):
+    check(program)
+
+
+@pytest.mark.parametrize("has_rule", [False, True])
+def test_vmap_of_a_custom_function(same_as_torch, has_rule):
+    def run(torch, x):
+        calls = []
+
+        class Scale(torch.autograd.Function):
+            generate_vmap_rule = not has_rule
+            setup_context = staticmethod(lambda ctx, inputs, output: ctx.save_for_backward(output))
+            backward = staticmethod(lambda ctx, g: (g * ctx.saved_tensors[0], None))
+            if has_rule:
+                vmap = staticmethod(lambda info, dims, x, k: (Scale.apply(x, k) + info.batch_size, dims[0]))
+
+            @staticmethod
+            def forward(x, k):
+                calls.append(1)
+                return x * k * len(calls)
+
+        y = torch.vmap(torch.vmap(lambda x: Scale.apply(x, 2)))(x.requires_grad_())
+        return y, torch.autograd.grad(y.sum(), x), len(calls)
+
+    same_as_torch(run, randn(3, 2, 2))
+
+
+def test_no_call_under_vmap_goes_around_the_samples():
+    with pytest.raises(RuntimeError):
+        flowshim.vmap(oneflow.tanh)(flowshim.ones(2))
+    with pytest.raises(NotImplementedError, match="vmap"):
+        flowshim.vmap(lambda x: setattr(x, "data", x * 2))(flowshim.ones(2))
+    with pytest.raises(NotImplementedError, match="vmap"):
+        flowshim.vmap(lambda x: x.as_strided((1,), (1,), 1))(flowshim.ones(2, 2))
 
 
 Point = collections.namedtuple("Point", "x y")

@@ -124,6 +124,7 @@ def _step(module):
     [
         _step,
         lambda m: m.weight.data.add_(1),
+        lambda m: flowshim.nn.functional.batch_norm(flowshim.eye(2), m.scale, flowshim.ones(2), training=True),
         lambda m: m.weight.detach().numpy().fill(3),
         lambda m: setattr(m.scale, "data", m.scale * 2),
     ],

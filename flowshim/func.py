@@ -1,18 +1,16 @@
-"""torch.func, on ordinary backward passes. vmap is a loop: right, but no faster than one."""
+"""torch.func, on ordinary backward passes."""
 
-import contextlib
 from collections.abc import Callable
-from types import FunctionType
 from typing import Any
 
 from ._core.declare import ops
 from ._core.errors import refuse, require
-from ._core.generator import Generator, default_generator
 from ._core.grad_mode import enable_grad, is_grad_enabled
 from ._core.tensor import Tensor
+from ._vmap import vmap
 from .autograd import functional
 from .nn.utils import stateless
-from .utils._pytree import PyTree, tree_flatten, tree_leaves, tree_map, tree_map_only, tree_unflatten
+from .utils._pytree import PyTree, tree_flatten, tree_map, tree_map_only, tree_unflatten
 
 Function = Callable[..., Any]
 
@@ -141,72 +139,3 @@ def jvp(
     outputs, pull_back, aux = _vjp(func, primals, has_aux, sources)
     _, push_forward, _ = _vjp(pull_back, (tree_map(ops.zeros_like, outputs),), False, sources)
     return sources.released((outputs, *push_forward(tangents), *aux))
-
-
-def _dims_of(tree: Any, dims: Any) -> list[Any]:
-    """One dimension for each leaf, from a tree that may stop early."""
-    if dims is None or isinstance(dims, int):
-        return [dims] * len(tree_leaves(tree))
-    keys = tree.keys() if isinstance(tree, dict) else range(len(tree))
-    require(len(dims) == len(tree), "vmap: the dimensions do not match the structure of the values", ValueError)
-    return [dim for key in keys for dim in _dims_of(tree[key], dims[key])]
-
-
-def _generators(func: Function, arguments: list[object]) -> list[Generator]:
-    """The default generator, and those that the function is given or names itself."""
-    if isinstance(func, FunctionType):
-        arguments = arguments + [func.__globals__.get(name) for name in func.__code__.co_names]
-        for cell in func.__closure__ or ():
-            with contextlib.suppress(ValueError):  # a variable that is not bound yet
-                arguments.append(cell.cell_contents)
-    return [default_generator, *(value for value in arguments if isinstance(value, Generator))]
-
-
-def _looped(call: Callable[[int], PyTree], count: int, randomness: str, generators: list[Generator]) -> list[PyTree]:
-    if randomness == "different":
-        return [call(i) for i in range(count)]
-    states = [(generator, generator.get_state()) for generator in generators]
-    results = [call(0)]
-    used = [(generator, state) for generator, state in states if not state.equal(generator.get_state())]
-    require(
-        not used or randomness == "same",
-        "vmap: called random operation while in randomness error mode. Please either use the 'same' or "
-        "'different' randomness flags on vmap or perform the randomness operation out of vmap",
-    )
-    for i in range(1, count):
-        for generator, state in used:
-            generator.set_state(state)
-        results.append(call(i))
-    return results
-
-
-def vmap(
-    func: Function, in_dims: Any = 0, out_dims: Any = 0, randomness: str = "error", *, chunk_size: Any = None
-) -> Function:
-    require(
-        randomness in ("error", "different", "same"),
-        f"Only allowed values for randomness are 'error', 'different', or 'same'. Got {randomness}",
-    )
-
-    def each(*args: Any, **kwargs: Any) -> Any:
-        (leaves, structure), dims = tree_flatten(args), _dims_of(args, in_dims)
-        mapped = [(leaf, dim) for leaf, dim in zip(leaves, dims) if dim is not None]
-        sizes = {leaf.size(dim) for leaf, dim in mapped}
-        require(
-            len(sizes) == 1 and all(sizes),
-            f"vmap: Expected one size, above 0, in the mapped dimension, got {sizes}",
-            ValueError,
-        )
-        if randomness == "same" and any(leaf.is_cuda for leaf, _ in mapped):
-            refuse("vmap with randomness='same' on a GPU", "draw the numbers outside it")
-
-        def call(i: int) -> PyTree:
-            parts = [x if dim is None else x.select(dim, i) for x, dim in zip(leaves, dims)]
-            return func(*tree_unflatten(parts, structure), **kwargs)
-
-        results = _looped(call, sizes.pop(), randomness, _generators(func, [*leaves, *kwargs.values()]))
-        layout = tree_flatten(results[0])[1]
-        columns = zip(zip(*map(layout.flatten_up_to, results)), _dims_of(results[0], out_dims))
-        return tree_unflatten([column[0] if dim is None else ops.stack(column, dim) for column, dim in columns], layout)
-
-    return each

@@ -29,6 +29,7 @@ class Generator:
         self.device = devices.usable(device or "cpu")
         self._bits: Any = np.random.MT19937(0)
         self._stock: Any = None
+        self._stock_draws = 0
         self.manual_seed(DEFAULT_SEED)
 
     def manual_seed(self, seed: int) -> "Generator":
@@ -81,8 +82,14 @@ class Generator:
     def __setstate__(self, state: Tensor) -> None:
         self.set_state(state)
 
+    def _position(self) -> object:
+        """It changes with every draw."""
+        twister = self._bits.state["state"]
+        return twister["pos"], twister["key"][0], self._spare_normal, self._stock_draws
+
     def _for_oneflow(self) -> Any:
         """OneFlow's own generator, for draws on a GPU, across ranks or inside nn.Graph."""
+        self._stock_draws += 1
         if self is default_generator:
             return None
         if self._stock is None:

@@ -17,6 +17,12 @@ class Transform:
     def answer(self, function: Function, args: Sequence[object], kwargs: Mapping[str, object]) -> object:
         raise NotImplementedError
 
+    def answer_whole(
+        self, function: Function, body: Function, args: Sequence[object], kwargs: Mapping[str, object]
+    ) -> object:
+        """For an indivisible function. Running its `body` under the transform shows the parts after all."""
+        return self.answer(function, args, kwargs)
+
     def __torch_function__(
         self, function: Function, types: object, args: Sequence[object], kwargs: Mapping[str, object]
     ) -> object:
@@ -36,7 +42,7 @@ def indivisible(function: Callable[P, T]) -> Callable[P, T]:
         if not modes or not isinstance(modes[-1], Transform):
             return function(*args, **kwargs)
         with context.changed(function_modes=modes[:-1]):
-            return cast(T, modes[-1].answer(call, args, kwargs))
+            return cast(T, modes[-1].answer_whole(call, function, args, kwargs))
 
     return call
 

@@ -147,6 +147,8 @@ bool prepare_overwrite(PyObject* tensor) {
   return true;
 }
 
+bool has_readers(PyObject* tensor) { return readers(memory(state(tensor))); }
+
 void note_write(PyObject* tensor) {
   PyObject* own = counter(state_of(tensor));
   version.set(own, Object(PyLong_FromLongLong(version_of(own) + 1)));

@@ -40,5 +40,6 @@ bool has_its_node(PyObject* tensor);
 // Whether the bytes may now be overwritten with a value that needs no gradient.
 bool prepare_overwrite(PyObject* tensor);
 void note_write(PyObject* tensor);
+bool has_readers(PyObject* tensor);  // who are to be told before a write
 
 }  // namespace flowshim::core

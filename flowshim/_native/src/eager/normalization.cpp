@@ -1,6 +1,7 @@
 // Layer and batch normalisation.
 #include <cmath>
 
+#include "core.h"
 #include "ops.h"
 
 namespace flowshim {
@@ -49,6 +50,7 @@ Object batch_norm(Call& call) {
                !running_variance.requires_grad);
   if (!call.require(eps > 0 && (training ? shape.count() > 1 : bool(running_mean)))) return {};
   if (!running_mean.is_contiguous() || !running_variance.is_contiguous()) return {};
+  if (training && running_mean && (core::has_readers(call.object(1)) || core::has_readers(call.object(2)))) return {};
 
   x = dense(x), weight = dense(weight);
   Tensor y = Tensor::empty(x.shape), pair = Tensor::empty({2, channels});
