@@ -12,7 +12,6 @@ import torch
 
 import flowshim
 from compat_tests.databases.comparing import assert_close
-from compat_tests.databases.known_gaps import STRIDES_DIFFER, STRIDES_DIFFER_IN_KERNELS
 from compat_tests.databases.layout_trials import strides
 from compat_tests.oracle import plain, randn, tensors_in
 
@@ -83,6 +82,15 @@ t.rand_like(x); t.randn_like(x); t.randint_like(x, 9); t.bernoulli(x.sigmoid());
 x.bernoulli_(y.sigmoid()); x.uniform_(); x.normal_(); x.random_(9); x.exponential_(); x.int().random_()
 t.normal(x, 1.0); t.normal(x, y.abs()); t.normal(0.0, y.abs()); t.poisson(x.abs()); x.log_normal_()
 t.nn.LSTM(6, 3, batch_first=True)(v); t.nn.GRU(6, 3, 2, batch_first=True, dropout=0.5, bidirectional=True)(v)
+x.select_scatter(c[:, 0], 1, 0); x.diagonal_scatter(c[0, 0, :, :, None].expand(6, 8, 2)); x.sum_to_size(4, 1, 8)
+t.float_power(2, x); x.ldexp(y.long()); c.ldexp(y); x.__rtruediv__(y)
+t.fft.irfft(x, dim=1); t.fft.irfft(x, 20); t.fft.hfft2(x); t.fft.irfftn(x, dim=(2, 0, 1)); t.fft.hfftn(x, (3, 9, 4))
+t.unravel_index((x > 0).long(), (1, 2, 1)); t.linalg.lstsq(x.mT, y.mT, driver="gelsd"); t.linalg.lstsq(x.mT, y[:, :, 0])
+c[(y[0, 0] > 0).long(), (x[0, 0] > 0).long()]; F.conv_transpose3d(w[:1], t.ones(4, 3, 2, 2, 1))
+F.conv_transpose3d(w.double(), t.ones(4, 3, 2, 2, 1).double()); F.conv_transpose3d(x, t.ones(2, 1, 1, 4, 4))
+x.diff(0, append=y); x.round().unique(dim=2); x.unique_consecutive(True, True, 1); t.stack([w, w, w, w], 2)
+t.masked.logaddexp(x, y, input_mask=c[0] > 0); t.linalg.solve(t.eye(6).expand(2, 4, 6, 6), v)
+t.linalg.solve_ex(t.eye(8), x, left=False); t.linalg.solve(t.eye(4).expand(2, 3, 4, 4), k)
 t.nn.RNN(6, 3)(v); t.nn.MultiheadAttention(6, 2, batch_first=True)(v, v, v)
 t.nn.MultiheadAttention(6, 2, 0.5, batch_first=True)(v, v, v, need_weights=False)
 t.nn.TransformerEncoderLayer(6, 2, 8, batch_first=True)(v)
@@ -136,14 +144,8 @@ def _each():
     return CALLS.strip().replace("\n", "; ").split("; ")
 
 
-@pytest.fixture
-def gap(request, mode, call):
-    if reason := STRIDES_DIFFER.get(call) or (mode != "native0" and STRIDES_DIFFER_IN_KERNELS.get(call)):
-        _expect_other_strides(request, reason)
-
-
 @pytest.mark.parametrize("call", _each())
-def test_strides_and_values(call, gap):
+def test_strides_and_values(call):
     wrong = []
     for arrangement in arrangements():
         (want, values), (got, our_values) = (answer(t, call, arrangement) for t in (torch, flowshim))

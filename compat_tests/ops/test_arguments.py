@@ -26,6 +26,7 @@ x = G(4); y = x.detach().requires_grad_(); (y * 2).sum().backward(); z = x.clone
 x = G(3); x.sum().backward(); g = x.grad; x.sum().backward(); g, x.grad is g
 x = R(2, 1, 5); F.conv1d(x, R(3, 1, 2), padding="same", dilation=3), F.conv1d(x[0], R(2, 1, 5)), F.conv1d(x[:0], R(2, 1, 2)), F.avg_pool1d(x, 2, ceil_mode=True), F.pad(x, (-1, 2), value=3), F.pad(x, (2, 1), "circular"), F.interpolate(x, scale_factor=1.5, mode="linear", align_corners=True)
 x = G(2, 4, 5, 5); w = G(4, 1, 3, 3); (F.conv2d(x, w, groups=4, stride=2, padding=3).sum() + F.conv_transpose2d(x, w, groups=2, stride=3, padding=2).square().sum()).backward(); x.grad, w.grad
+x = G(1, 2, 3).double(); y = F.conv_transpose1d(x, R(2, 2, 2).double()); grad(y.square().sum(), x)
 !F.conv2d(A(1, 1, 4, 4), A(1, 1, 2, 2), stride=0)
 !F.conv2d(A(1, 1, 4, 4), A(1, 1, 2, 2), padding=-1)
 !F.conv2d(A(1, 1, 4, 4).double(), A(1, 1, 2, 2))

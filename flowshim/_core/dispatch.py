@@ -4,13 +4,14 @@ Where the op has a kernel in the plugin, that stands before this entry point, an
 """
 
 import functools
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from .. import _native
-from . import dtypes, modes
+from . import dtypes, layouts, modes
 from .arguments import tensor_argument, tensors_in
 from .autograd import saved
 from .autograd.backward import differentiate
@@ -30,6 +31,7 @@ from .writes import as_read_by_write, check_writable, write
 
 _NUMPY_KEYWORDS = {"axis": "dim", "keepdims": "keepdim", "x": "input", "a": "input", "x1": "input", "x2": "other"}
 _OPERANDS = (Tensor, int, float, complex, np.generic, np.ndarray)
+_SELF_FIRST = ("add", "mul", "truediv", "and", "or", "xor")  # in PyTorch's reflected operators
 Arguments = tuple[Any, ...]
 Keywords = dict[str, Any]
 
@@ -92,7 +94,7 @@ def _computed(declaration: Declaration, args: Arguments, kwargs: Keywords) -> An
         context.saves = None
     result = _with_flats(declaration, args, kwargs, result)
     if declaration.layout is not None and inputs:
-        computed, result = result, arranged(declaration, result, inputs)
+        computed, result = result, _arranged_call(declaration, result, inputs, args, kwargs)
         if saves:
             _follow(saves, tensors_in([computed]), tensors_in([result]))
     if saves:
@@ -174,6 +176,16 @@ def replay(declaration: Declaration, given: Keywords, wanted: list[str], gradien
             return _with_flats(declaration, args, kwargs, declaration.run(*args, **kwargs))
 
     return differentiate(compute, [given[name] for name in wanted], gradients, record=True)
+
+
+def _arranged_call(
+    declaration: Declaration, result: object, inputs: Sequence[Tensor], args: Arguments, kwargs: Keywords
+) -> object:
+    if type(declaration.layout) is not layouts.BySettings:
+        return arranged(declaration, result, inputs)
+    chosen = declaration.layout.choose(*args, **kwargs)
+    rules = iter(chosen) if isinstance(chosen, tuple) else itertools.repeat(chosen)
+    return map_tensors(result, lambda tensor: laid_out(tensor, next(rules)(inputs, tensor.shape)))
 
 
 def _fitted(value: Tensor, target: Tensor) -> Tensor:
@@ -272,6 +284,8 @@ def operators(name: str, call: Body, in_place: Body | None) -> dict[str, Body]:
         return call(self, other) if accepts(other) else NotImplemented
 
     def reflected(self: Tensor, other: Any) -> Any:
+        if isinstance(other, Tensor) and name in _SELF_FIRST:  # which decides the layout
+            return self.reciprocal() * other if name == "truediv" else call(self, other)
         return call(other, self) if accepts(other) else NotImplemented
 
     def augmented(self: Tensor, other: Any) -> Any:

@@ -189,3 +189,29 @@ def column_major(inputs: Sequence[Tensor], shape: Shape) -> Strides | None:
 
 def contiguous(inputs: Sequence[Tensor], shape: Shape) -> Strides | None:
     return None
+
+
+def like_input_with_gaps(inputs: Sequence[Tensor], shape: Shape) -> Strides | None:
+    """The first input's very strides, unless its elements may overlap."""
+    first, reach = inputs[0], 0
+    if has_no_gaps(first) or views_are_copies(first):
+        return like_input(inputs, shape)
+    for step, size in sorted((step, size) for step, size in zip(strides_of(first), shape) if size > 1):
+        if step <= reach:
+            return like_input(inputs, shape)
+        reach += step * (size - 1)
+    return tuple(strides_of(first))
+
+
+class BySettings:
+    """For a layout that also depends on arguments that are no tensors.
+
+    `choose` takes the op's arguments, and gives a rule, or a tuple with one for each result. `usual` serves the calls
+    that a kernel answers.
+    """
+
+    def __init__(self, choose: Callable[..., Rule | tuple[Rule, ...]], usual: Rule = contiguous) -> None:
+        self.choose, self._usual = choose, usual
+
+    def __call__(self, inputs: Sequence[Tensor], shape: Shape) -> Strides | None:
+        return self._usual(inputs, shape)

@@ -76,7 +76,12 @@ def duplicate(tensor: Tensor) -> Tensor:
 
 
 def restrided(tensor: Tensor, strides: Sequence[int]) -> Tensor:
-    """The same values under strides that leave no gaps. They are copied unless they already lie that way."""
+    """The same values under strides that do not overlap. They are copied unless they already lie that way."""
+    reach = 1 + sum((size - 1) * step for size, step in zip(tensor.shape, strides))
+    if reach > tensor.numel() > 0:
+        spread = window(constant(0, tensor, [reach]), tensor.shape, strides, 0)
+        store(spread, tensor)
+        return spread
     order = sorted(range(len(strides)), key=lambda d: -strides[d])
     stored = untracked(C.transpose, tensor, order) if order else tensor
     source = tensor if is_dense(stored) else duplicate(stored)

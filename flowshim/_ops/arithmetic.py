@@ -1,19 +1,20 @@
 """Arithmetic between tensors and numbers."""
 
 import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from .. import _prims as prims
 from .._core import dtypes, layouts
-from .._core.arguments import Number, Operand, number
+from .._core.arguments import Number, Operand, Shape, number
 from .._core.arrays import array_beside, to_array
 from .._core.autograd.flats import depend_in_name
 from .._core.declare import CROSSWISE, op, ops
 from .._core.dtypes import bool_, is_float
 from .._core.errors import require
-from .._core.primitives import bare, carried, cast, constant, copy, flat_result, with_gradient
+from .._core.primitives import bare, carried, cast, constant, copy, flat_result, is_dense, with_gradient
 from .._core.promotion import BINARY, BINARY_FLOAT, UNARY, Promote
 from .._core.state import state
 from .._core.tensor import Tensor
@@ -174,7 +175,22 @@ def _whole_power(base: Tensor, exponent: Tensor) -> Tensor:
     return result.masked_fill(vanishes, 0)
 
 
-@op(method=True, inplace=True, operator="pow", cast=WITH_NUMBERS, saves=("input", "exponent"), autocast="cuda float32")
+def _layout_of_power(input: Operand, exponent: Operand) -> layouts.Rule:
+    return layouts.pointwise if isinstance(input, Tensor) else layouts.contiguous
+
+
+_POWER_LAYOUT = layouts.BySettings(_layout_of_power, layouts.pointwise)
+
+
+@op(
+    method=True,
+    inplace=True,
+    operator="pow",
+    cast=WITH_NUMBERS,
+    saves=("input", "exponent"),
+    layout=_POWER_LAYOUT,
+    autocast="cuda float32",
+)
 def pow_op(input: Operand, exponent: Operand) -> Tensor:
     if not is_float(_dtype(input, exponent)):
         if not isinstance(exponent, Tensor):
@@ -204,7 +220,7 @@ def pow_op(input: Operand, exponent: Operand) -> Tensor:
     )
 
 
-@op(method=True, inplace=True, layout=layouts.pointwise)
+@op(method=True, inplace=True, layout=_POWER_LAYOUT)
 def float_power(input: Operand, exponent: Operand) -> Tensor:
     return pow_op(*(x.double() if isinstance(x, Tensor) else float(x) for x in (input, exponent)))
 
@@ -342,7 +358,14 @@ def atan2(input: Operand, other: Tensor) -> Tensor:
     )
 
 
-@op(method=True, inplace=True, layout=layouts.pointwise)
+def _layout_of_ldexp(inputs: Sequence[Tensor], shape: Shape) -> layouts.Strides | None:
+    """PyTorch multiplies by 2 ** other, which is contiguous, unless the exponents are integers."""
+    if len(inputs) == 2 and is_float(inputs[1].dtype) and not is_dense(inputs[1]):
+        inputs = [inputs[0], bare(inputs[1]).contiguous()]
+    return layouts.pointwise(inputs, shape)
+
+
+@op(method=True, inplace=True, layout=_layout_of_ldexp)
 def ldexp(input: Tensor, other: Tensor) -> Tensor:
     dtype = dtypes.result_type(input, other)
     dtype = dtype if is_float(dtype) else state.default_dtype
@@ -351,13 +374,16 @@ def ldexp(input: Tensor, other: Tensor) -> Tensor:
     return (input.double() * 2.0 ** ops.as_tensor(other).double()).to(dtype)
 
 
-@op(method=True, cast=BINARY_FLOAT)
-def logaddexp(input: Operand, other: Tensor) -> Tensor:
+def log_of_sum(input: Tensor, other: Tensor, share: Callable[[Tensor], Tensor]) -> Tensor:
+    """`share` is the logistic function, in one of its forms."""
     a, b = bare(input), bare(other)
     value = ops.where((a == b) & a.isinf(), a, maximum(a, b) + (-(a - b).abs()).exp().log1p())
-    return with_slopes(
-        "logaddexp", value, [input, other], lambda x, y: (x - y).sigmoid(), lambda x, y: (y - x).sigmoid()
-    )
+    return with_slopes("logaddexp", value, [input, other], lambda x, y: share(x - y), lambda x, y: share(y - x))
+
+
+@op(method=True, cast=BINARY_FLOAT)
+def logaddexp(input: Operand, other: Tensor) -> Tensor:
+    return log_of_sum(input, other, lambda gap: 1 / (1 + (-gap).exp()))  # its own derivative overflows, as PyTorch's
 
 
 @op(method=True, cast=BINARY_FLOAT)

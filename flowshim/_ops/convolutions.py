@@ -1,5 +1,6 @@
 """Convolutions. Each is checked and brought to one form, which `convolve` or `deconvolve` computes."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,6 +11,7 @@ from .._core.declare import op, ops
 from .._core.errors import require
 from .._core.primitives import hollow
 from .._core.promotion import widen_halves_on_cpu
+from .._core.state import state
 from .._core.tensor import Tensor
 from .common import along
 
@@ -119,6 +121,25 @@ def _layout(rank: int) -> layouts.Rule:
     return rule
 
 
+def _layout_of_transposed_volume(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Ints | int = 1,
+    padding: Ints | int = 0,
+    output_padding: Ints | int = 0,
+    groups: int = 1,
+    dilation: Ints | int = 1,
+) -> layouts.Rule:
+    """Of PyTorch's kernels for it, only oneDNN's keeps channels last. This is when PyTorch picks that."""
+    steps, shape, kernel = repeated(stride, 3, "stride"), [1, *input.shape][-5:], weight.shape[-2:]
+    fits = all(extra < step for extra, step in zip(repeated(output_padding, 3, "output_padding"), steps))
+    is_dense_product = max(*steps, *repeated(dilation, 3, "dilation"), *kernel, state.threads) == 1 and shape[0] < 16
+    is_large = groups > 1 or min(kernel) > 3 or shape[0] > 1 or math.prod(shape[:4]) > 20480
+    keeps = input.is_cuda or (input.dtype is dtypes.float32 and fits and is_large and not is_dense_product)
+    return _layout(3) if keeps else layouts.contiguous
+
+
 def _declare(rank: int) -> None:
     @op(f"conv{rank}d", also=[f"F.conv{rank}d"], layout=_layout(rank), **CONVOLUTION)
     def conv(
@@ -150,7 +171,9 @@ def _declare(rank: int) -> None:
             convolve, input, weight, bias, [channels, *size], [(stride, 1), (padding, 0), (dilation, 1)], groups
         )
 
-    @op(f"conv_transpose{rank}d", also=[f"F.conv_transpose{rank}d"], layout=_layout(rank), **CONVOLUTION)
+    layout = layouts.BySettings(_layout_of_transposed_volume) if rank == 3 else _layout(rank)
+
+    @op(f"conv_transpose{rank}d", also=[f"F.conv_transpose{rank}d"], layout=layout, **CONVOLUTION)
     def conv_transpose(
         input: Tensor,
         weight: Tensor,

@@ -3,10 +3,10 @@
 from typing import Any
 
 from .._core import dtypes, layouts
-from .._core.arguments import Dims, axes, axis, integers, reduced_axes, tensor_argument
+from .._core.arguments import Dims, axes, axis, integers, reduced_axes, reduced_shape, tensor_argument
 from .._core.declare import FUNCTIONAL, LINALG, linalg, op, ops
 from .._core.errors import require
-from .._core.primitives import flat_result
+from .._core.primitives import bare, flat_result, with_gradient
 from .._core.promotion import Promote, widen_halves
 from .._core.tensor import Tensor
 from .common import INF, require_float, safe_root
@@ -23,17 +23,31 @@ def vector_norm(x: Tensor, ord: Any = 2, dim: Dims = None, keepdim: bool = False
     if not x.numel() and (power < 0 or power == INF):
         if any(x.shape[d] == 0 for d in reduced_axes(dim, len(x.shape))):
             raise RuntimeError(f"linalg.vector_norm cannot compute the {ord} norm on an empty dimension")
-    if power == 2:
-        return safe_root(x.square().sum(dim, keepdim))
     if power == 1:
         return x.abs().sum(dim, keepdim)
     if power == 0:
         return flat_result((x != 0).sum(dim, keepdim).to(x.dtype), x)
     if abs(power) == INF:
         return (ops.amax if power > 0 else ops.amin)(x.abs(), dim, keepdim)
-    zero = x == 0
-    total = (x.abs().masked_fill(zero, 1) ** power).masked_fill(zero, 0 if power > 0 else INF).sum(dim, keepdim)
-    return safe_root(total, power)
+    values = bare(x)
+    value = (
+        values.square().sum(dim, keepdim).sqrt()
+        if power == 2
+        else (values.abs() ** power).sum(dim, keepdim) ** (1 / power)
+    )
+    kept = reduced_shape(x.shape, reduced_axes(dim, len(x.shape)), True)
+
+    def backward(gradient: Tensor, x: Tensor, norm: Tensor) -> Tensor:
+        """Zero at zero. Its own derivative is NaN there if the power is at most 2, as in PyTorch."""
+        gradient, norm = gradient.reshape(kept), norm.reshape(kept)
+        if power == 2:
+            return gradient * (x / norm).masked_fill(norm == 0, 0)
+        if power < 1:
+            return (x.sign() * x.abs() ** (power - 1)).masked_fill(x == 0, 0) * gradient * norm ** (1 - power)
+        slope = x.sign() * x.abs() ** (power - 1) if power < 2 else x * x.abs() ** (power - 2)
+        return slope * (gradient / norm ** (power - 1)).masked_fill(norm == 0, 0)
+
+    return with_gradient("norm", value, [x], backward, [x, value])
 
 
 @op(module=LINALG, cast=widen_halves)

@@ -351,7 +351,14 @@ def true_positions(mask: Tensor) -> Tensor:
     return found[: count.item(), 0].clone()
 
 
-@op(saves=())
+def _layout_of_coordinates(indices: Tensor, shape: Sequence[int]) -> layouts.Rule:
+    """PyTorch's are slices of one tensor, in which they lie along a last dimension."""
+    count = len(integers(shape))
+    operands = [[*indices.stride(), 0], [*[0] * len(indices.shape), 1]]
+    return lambda _, size: layouts.ordered_by(operands, [*size, count])[:-1]
+
+
+@op(saves=(), layout=layouts.BySettings(_layout_of_coordinates))
 def unravel_index(indices: Tensor, shape: Any) -> tuple[Any, ...]:
     shape = integers(shape)
     return tuple(indices // max(math.prod(shape[d + 1 :]), 1) % max(shape[d], 1) for d in range(len(shape)))

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -51,12 +52,13 @@ def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     return result + hollow([], *left_out, dtype=dtype) if left_out else result
 
 
-def _layout_of_stack(inputs: Sequence[Tensor], shape: Shape) -> layouts.Strides | None:
-    """A view of the parts, joined along an old dimension. If the shapes fit several, the first is taken."""
+def _layout_of_stack(inputs: Sequence[Tensor], shape: Shape, dim: int | None = None) -> layouts.Strides | None:
+    """A view of the parts, joined along an old dimension. The kernel takes only calls whose shapes tell `dim`."""
     part = tuple(inputs[0].shape)
     if len(part) not in (3, 4, 5):
         return None
-    dim = next(d for d in range(len(shape)) if tuple(shape) == (*part[:d], len(inputs), *part[d:]))
+    fitting = (d for d in range(len(shape)) if tuple(shape) == (*part[:d], len(inputs), *part[d:]))
+    dim = next(fitting) if dim is None else axis(dim, len(shape))
     if dim == len(part):
         is_last = all(layouts.is_channels_last_with(tensor, dim) for tensor in inputs)
         return layouts.channels_last_strides(shape) if is_last else None
@@ -64,7 +66,7 @@ def _layout_of_stack(inputs: Sequence[Tensor], shape: Shape) -> layouts.Strides 
     return joined and (*joined[:dim], joined[dim] * part[dim], *joined[dim:])
 
 
-@op(saves=(), layout=_layout_of_stack)
+@op(saves=(), layout=layouts.BySettings(lambda _, dim=0: partial(_layout_of_stack, dim=dim), _layout_of_stack))
 def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     tensors = _listed(tensors, "stack")
     for i, tensor in enumerate(tensors):
@@ -277,11 +279,16 @@ def combinations(input: Tensor, r: int = 2, with_replacement: bool = False) -> T
     return input[array_beside(picks, input, dtypes.int64)]
 
 
-@op(function=False, method=True, saves=(), layout=layouts.like_input)
+@op(function=False, method=True, view=True)
 def sum_to_size(input: Tensor, *size: Any) -> Tensor:
     shape = integers(size)
+    return input if shape and shape == list(input.shape) else _summed_to(input, shape)
+
+
+@op(hidden=True, saves=())
+def _summed_to(input: Tensor, shape: list[int]) -> Tensor:
     padded = [1] * (len(input.shape) - len(shape)) + shape
     if len(padded) != len(input.shape) or any(new not in (1, old) for new, old in zip(padded, input.shape)):
         raise RuntimeError(f"size {shape} is not expandable to size {list(input.shape)}.")
     dims = [d for d, (new, old) in enumerate(zip(padded, input.shape)) if new != old or d < len(padded) - len(shape)]
-    return input.sum(dims, keepdim=True).reshape(shape) if dims or not shape else input
+    return input.sum(dims, keepdim=True).reshape(shape)

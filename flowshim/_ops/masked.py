@@ -102,7 +102,18 @@ def normalize(
     return _filled(input, mask, 0, dtype) / norm(input, ord, dim, keepdim=True, dtype=dtype, mask=mask).clamp(min=eps)
 
 
-@op(module=_MASKED, layout=layouts.pointwise)
+def _layout_of_pair(
+    input: Tensor, other: Tensor, *, input_mask: Tensor | None = None, other_mask: Tensor | None = None, **_: object
+) -> layouts.Rule:
+    """Each operand has been through where(), in which its mask comes first."""
+    operands = [
+        x if mask is None else ops.where(mask.bool(), x.detach(), 0)
+        for x, mask in ((input, input_mask), (other, other_mask))
+    ]
+    return lambda _, shape: layouts.pointwise(operands, shape)
+
+
+@op(module=_MASKED, layout=layouts.BySettings(_layout_of_pair))
 def logaddexp(
     input: Tensor, other: Tensor, *, dtype: Any = None, input_mask: Any = None, other_mask: Any = None
 ) -> Tensor:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from .._core import layouts
 from .._core.arguments import integer
 from .._core.declare import LINALG, linalg, op, ops
 from .._core.errors import require
@@ -46,7 +47,10 @@ def logdet(input: Tensor) -> Tensor:
     return size.masked_fill(sign < 0, NAN)
 
 
-@op(module=LINALG, also=["torch.matrix_power"], method=True)
+_POWER_LAYOUT = layouts.BySettings(lambda input, n: layouts.column_major if n == -1 else layouts.contiguous)
+
+
+@op(module=LINALG, also=["torch.matrix_power"], method=True, layout=_POWER_LAYOUT)
 def matrix_power(input: Tensor, n: int) -> Tensor:
     require(
         len(input.shape) >= 2 and input.shape[-1] == input.shape[-2],

@@ -31,8 +31,16 @@ def _format_if_recorded(inputs: Sequence[Tensor], shape: Shape) -> layouts.Strid
     return _format_as_one_row(inputs, shape) if needs_grad(inputs[0]) else None
 
 
+def _format_of_max_pool1d(*args: object, return_indices: bool = False, **_: object) -> layouts.Rule:
+    return _format_as_one_row if return_indices or any(args[6:]) else _format_if_recorded
+
+
 _LAYOUTS: dict[int, layouts.Rule | None] = {1: _format_as_one_row, 2: layouts.format_of_input, 3: None}
-_MAX_LAYOUTS: dict[int, layouts.Rule] = {1: _format_if_recorded, 2: layouts.format_of_input, 3: layouts.format_of_input}
+_MAX_LAYOUTS: dict[int, layouts.Rule] = {
+    1: layouts.BySettings(_format_of_max_pool1d),
+    2: layouts.format_of_input,
+    3: layouts.format_of_input,
+}
 
 
 def _planes(input: Tensor, rank: int, name: str) -> Tensor:

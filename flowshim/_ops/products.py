@@ -10,12 +10,14 @@ from typing import Any
 from .. import _prims as prims
 from .._core import dtypes, layouts
 from .._core.arguments import Number, Shape, axes, broadcast, tensor_argument
-from .._core.declare import CROSSWISE, FUNCTIONAL, LINALG, op, ops
+from .._core.declare import CROSSWISE, FUNCTIONAL, LINALG, op, ops, update
 from .._core.errors import require
 from .._core.memory import leave_base, memory_of
-from .._core.primitives import flat_result, hollow
+from .._core.primitives import flat_result, hollow, is_dense
 from .._core.promotion import widen_halves, widen_halves_on_cpu
+from .._core.raw import views_are_copies
 from .._core.tensor import Tensor
+from .._core.writes import check_writable
 
 PRODUCT: dict[str, Any] = {"cast": widen_halves_on_cpu, "autocast": "lower"}
 
@@ -132,9 +134,19 @@ def baddbmm(input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: Number = 1, 
     return _blend(input, bmm(batch1, batch2), beta, alpha)
 
 
-@op(method=True, inplace=True, saves=("batch1", "batch2"), **PRODUCT)
+@op(method=True, saves=("batch1", "batch2"), **PRODUCT)
 def addbmm(input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: Number = 1, alpha: Number = 1) -> Tensor:
     return _blend(input, bmm(batch1, batch2).sum(0, dtype=batch1.dtype), beta, alpha)
+
+
+@op(function=False, method=True, view=True)
+def addbmm_(input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: Number = 1, alpha: Number = 1) -> Tensor:
+    """Alone among the in-place ops, it resizes a target that is broadcast."""
+    if input.shape == (*batch1.shape[1:2], *batch2.shape[2:]):
+        return update(input, addbmm, batch1, batch2, beta=beta, alpha=alpha)
+    check_writable(input)
+    result = addbmm(input, batch1, batch2, beta=beta, alpha=alpha)
+    return (input.detach_() if input.requires_grad else input).resize_(result.shape).copy_(result)
 
 
 @op(module=FUNCTIONAL, saves=CROSSWISE, **PRODUCT)
@@ -179,7 +191,22 @@ def inner(input: Tensor, other: Tensor) -> Tensor:
     return tensordot(input, other, ([-1], [-1]))
 
 
-@op(method=True, saves=CROSSWISE)
+def _layout_of_kron(inputs: Sequence[Tensor], shape: Shape) -> layouts.Strides | None:
+    """That of the product with its factors' dimensions interleaved, if each pair can be viewed as one."""
+    if all(map(is_dense, inputs)) or views_are_copies(inputs[0]):
+        return None
+    rank, sizes, operands = len(shape), [1] * (2 * len(shape)), [[0] * (2 * len(shape)) for _ in inputs]
+    for side, tensor in enumerate(inputs):
+        for d, (size, step) in enumerate(zip(tensor.shape, tensor.stride()), rank - len(tensor.shape)):
+            sizes[2 * d + side], operands[side][2 * d + side] = size, step if size > 1 else 0
+    strides = layouts.ordered_by(operands, sizes)
+    pairs = list(zip(strides[::2], strides[1::2], sizes[::2], sizes[1::2]))
+    if any(m > 1 and n > 1 and outer != inner * n for outer, inner, m, n in pairs):
+        return None
+    return tuple(inner if n > 1 else outer for outer, inner, _, n in pairs)
+
+
+@op(method=True, saves=CROSSWISE, layout=_layout_of_kron)
 def kron(input: Tensor, other: Tensor) -> Tensor:
     rank = max(len(input.shape), len(other.shape))
     left, right = ([1] * (rank - len(x.shape)) + list(x.shape) for x in (input, other))

@@ -193,7 +193,7 @@ def argmin(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tens
 def picked(kind: Any, input: Tensor, dim: int, indices: Tensor, keepdim: bool) -> Any:
     """The values at indices that have size 1 along dim, with those indices."""
     values = input.gather(dim, indices)
-    return kind(values, indices.clone()) if keepdim else kind(values.squeeze(dim), indices.squeeze(dim).clone())
+    return kind(values, indices) if keepdim else kind(values.squeeze(dim), indices.squeeze(dim))
 
 
 def _pointwise_if_binary(inputs: Sequence[Tensor], shape: Shape) -> layouts.Strides | None:

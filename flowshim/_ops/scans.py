@@ -1,17 +1,18 @@
 """Running sums, products and extremes; differences and integrals along a dimension."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 from .. import _prims as prims
 from .._core import dtypes, layouts
-from .._core.arguments import Shape, axes, axis
+from .._core.arguments import axes, axis
 from .._core.declare import op, ops
 from .._core.errors import require
 from .._core.grad_mode import is_grad_enabled
 from .._core.primitives import bare, cast, constant, counting, with_gradient
 from .._core.promotion import widen_halves
 from .._core.tensor import Tensor
+from .arithmetic import log_of_sum
 from .common import INF, along, named, require_float
 from .reductions import accumulator
 from .views import slice_dim
@@ -46,7 +47,7 @@ def cumprod(input: Tensor, dim: int, *, dtype: Any = None) -> Tensor:
 
 def _log_add(a: Tensor, b: Tensor) -> Tensor:
     nothing = (a == -INF) & (b == -INF)  # whose gradient would be NaN
-    return ops.logaddexp(a.masked_fill(nothing, 0), b.masked_fill(nothing, 0)).masked_fill(nothing, -INF)
+    return log_of_sum(a.masked_fill(nothing, 0), b.masked_fill(nothing, 0), Tensor.sigmoid).masked_fill(nothing, -INF)
 
 
 @op(method=True)
@@ -80,18 +81,22 @@ def _declare_running_extreme(name: str, combine: str) -> None:
         is_record = (values == _scan(values, dim, getattr(ops, combine))) | values.isnan()
         places = along(counting(input.shape[dim], input), dim, len(input.shape))
         indices = _scan(ops.where(is_record, places, 0), dim, ops.maximum)
-        return kind(input.gather(dim, indices), indices.clone())
+        return kind(input.gather(dim, indices), indices)
 
 
 _declare_running_extreme("cummax", "maximum")
 _declare_running_extreme("cummin", "minimum")
 
 
-def _layout_of_differences(inputs: Sequence[Tensor], shape: Shape) -> layouts.Strides | None:
-    return (layouts.format_of_all if len(inputs) > 1 else layouts.order_of_input)(inputs, shape)
+def _layout_of_differences(
+    input: Tensor, n: int = 1, dim: int = -1, prepend: Tensor | None = None, append: Tensor | None = None
+) -> layouts.Rule:
+    if not n:
+        return layouts.like_input
+    return layouts.order_of_input if prepend is None and append is None else layouts.format_of_all
 
 
-@op(method=True, saves=(), layout=_layout_of_differences)
+@op(method=True, saves=(), layout=layouts.BySettings(_layout_of_differences))
 def diff(
     input: Tensor, n: int = 1, dim: int = -1, prepend: Tensor | None = None, append: Tensor | None = None
 ) -> Tensor:

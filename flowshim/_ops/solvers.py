@@ -1,12 +1,13 @@
 """Linear systems, inverses and least squares."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from .._core import dtypes, layouts
-from .._core.arguments import axes, broadcast
+from .._core.arguments import Shape, axes, broadcast
 from .._core.arrays import Array
 from .._core.declare import linalg, op, ops
 from .._core.errors import require
@@ -62,7 +63,12 @@ def _holds_vectors(A: Tensor, B: Tensor) -> bool:
     return len(B.shape) == 1 or B.shape == A.shape[:-1]
 
 
-@op(layout=layouts.column_major, **HOST)
+def _layout_of_solve(*_: Tensor, left: bool = True, check_errors: bool = False) -> tuple[layouts.Rule, ...]:
+    """PyTorch lays even a batch of vectors out as if it were a matrix."""
+    return (lambda _, shape: layouts.column_major((), shape) if left else None), layouts.contiguous
+
+
+@op(layout=layouts.BySettings(_layout_of_solve), **HOST)
 def solve_ex(A: Tensor, B: Tensor, *, left: bool = True, check_errors: bool = False) -> Any:
     vectors = _holds_vectors(A, B)
     B = B.unsqueeze(-1) if vectors else B
@@ -75,7 +81,7 @@ def solve_ex(A: Tensor, B: Tensor, *, left: bool = True, check_errors: bool = Fa
     return _Solve(X.squeeze(-1) if vectors else X, info)
 
 
-@op(layout=layouts.column_major, **HOST)
+@op(layout=layouts.BySettings(_layout_of_solve), **HOST)
 def solve(A: Tensor, B: Tensor, *, left: bool = True) -> Tensor:
     return solve_ex(A, B, left=left, check_errors=True).result
 
@@ -140,7 +146,11 @@ def cholesky_inverse(input: Tensor, upper: bool = False) -> Tensor:
     return inv(_from_cholesky(input, upper)).to(input.dtype)
 
 
-@op(layout=layouts.column_major, **HOST)
+def _layout_by_side(*_: Tensor, left: bool = True, adjoint: bool = False) -> layouts.Rule:
+    return layouts.column_major if left else layouts.contiguous
+
+
+@op(layout=layouts.BySettings(_layout_by_side), **HOST)
 def lu_solve(LU: Tensor, pivots: Tensor, B: Tensor, *, left: bool = True, adjoint: bool = False) -> Tensor:
     P, L, U = ops.lu_unpack(LU.double(), pivots)
     A = P @ L @ U
@@ -227,7 +237,16 @@ def pinverse(input: Tensor, rcond: float = 1e-15) -> Tensor:
     return pinv(input, rcond)
 
 
-@op(layout=layouts.column_major, **HOST)
+def _layout_of_solution(inputs: Sequence[Tensor], shape: Shape) -> layouts.Strides | None:
+    """LAPACK leaves it in the first rows of B's copy."""
+    A, B = inputs
+    rows = max(A.shape[-2:])
+    if _holds_vectors(A, B):
+        return layouts.contiguous_strides([*shape[:-1], rows])
+    return layouts.column_major((), [*shape[:-2], rows, shape[-1]])
+
+
+@op(layout=layouts.BySettings(lambda *_, **__: (_layout_of_solution, *[layouts.contiguous] * 3)), **HOST)
 def lstsq(A: Tensor, B: Tensor, rcond: float | None = None, *, driver: str | None = None) -> Any:
     driver = (driver or "gelsy").lower()
     require(

@@ -60,7 +60,7 @@ def argsort(input: Tensor, dim: int = -1, descending: bool = False, stable: bool
 @op(method=True, saves=(), returns=_Sort, layout=layouts.like_input)
 def sort(input: Tensor, dim: int = -1, descending: bool = False, stable: bool | None = None) -> Any:
     indices = argsort(input, dim, descending, stable)
-    return _Sort(input.gather(dim, indices), indices.clone())
+    return _Sort(input.gather(dim, indices), indices)
 
 
 @op(method=True, saves=(), layout=layouts.like_input)
@@ -73,7 +73,7 @@ def topk(input: Tensor, k: int, dim: int | None = -1, largest: bool = True, sort
     dim, k = axis(-1 if dim is None else dim, len(input.shape)), integer(k, "k")
     require(0 <= k <= (input.shape[dim] if input.shape else 1), "selected index k out of range")
     indices = _ranked(input, dim, ranking.Method.TOP_IN_ORDER if sorted else ranking.Method.TOP, k, largest)
-    return _TopK(input.gather(dim, indices), indices.clone())
+    return _TopK(input.gather(dim, indices), indices)
 
 
 def _length(input: Tensor, dim: int, name: str) -> int:
@@ -233,7 +233,22 @@ def _distinct(input: Tensor, dim: int | None, in_order: bool, return_inverse: bo
     return results[0] if len(results) == 1 else tuple(results)
 
 
-@op(method=True, saves=())
+def _layout_of_distinct(position: int) -> layouts.Rule:
+    """`dim`, the argument at that position, lies outermost."""
+
+    def choose(*args: object, dim: object = None, **_: object) -> tuple[layouts.Rule, ...]:
+        given = args[position] if len(args) > position else dim
+
+        def rule(inputs: Sequence[Tensor], shape: Shape) -> layouts.Strides | None:
+            outer = 0 if given is None else axis(integer(given, "dim"), len(shape))
+            return layouts.strides_in_order(shape, sorted(range(len(shape))[::-1], key=outer.__eq__))
+
+        return rule, layouts.contiguous, layouts.contiguous
+
+    return layouts.BySettings(choose)
+
+
+@op(method=True, saves=(), layout=_layout_of_distinct(4))
 def unique(
     input: Tensor,
     sorted: bool = True,
@@ -244,7 +259,7 @@ def unique(
     return _distinct(input, dim, True, return_inverse, return_counts)
 
 
-@op(method=True, saves=())
+@op(method=True, saves=(), layout=_layout_of_distinct(3))
 def unique_consecutive(
     input: Tensor, return_inverse: bool = False, return_counts: bool = False, dim: int | None = None
 ) -> Any:

@@ -81,7 +81,8 @@ def cov(
 ) -> Tensor:
     require(len(input.shape) <= 2, f"cov(): expected input to have two or fewer dimensions but got {len(input.shape)}")
     rows = ops.atleast_2d(input if dtypes.is_float(input.dtype) else input.to(dtypes.or_default(None)))
-    weights = constant(1, rows, rows.shape[1:])
+    # PyTorch multiplies and adds up the weights in their own dtype.
+    weights = constant(1, rows, rows.shape[1:], rows.dtype if fweights is None and aweights is None else dtypes.int64)
     for given in (fweights, aweights):
         if given is not None:
             require(

@@ -118,19 +118,19 @@ def _scattered(input: Tensor, src: Tensor, part: Callable[[Tensor], Tensor]) -> 
     return result
 
 
-@op(method=True, saves=(), layout=layouts.like_input)
+@op(method=True, saves=(), layout=layouts.like_input_with_gaps)
 def select_scatter(input: Tensor, src: Tensor, dim: int, index: int) -> Tensor:
     return _scattered(input, src, lambda x: x.select(dim, index))
 
 
-@op(method=True, saves=(), layout=layouts.like_input)
+@op(method=True, saves=(), layout=layouts.like_input_with_gaps)
 def slice_scatter(
     input: Tensor, src: Tensor, dim: int = 0, start: Any = None, end: Any = None, step: int = 1
 ) -> Tensor:
     return _scattered(input, src, lambda x: slice_dim(x, dim, start, end, step))
 
 
-@op(method=True, saves=(), layout=layouts.like_input)
+@op(method=True, saves=(), layout=layouts.like_input_with_gaps)
 def diagonal_scatter(input: Tensor, src: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
     return _scattered(input, src, lambda x: x.diagonal(offset, dim1, dim2))
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from .._backend import C
+from .._core.raw import constant, needs_grad
 from .._core.tensor import Tensor
 from .define import by_oneflow
 
@@ -18,9 +19,13 @@ def deconv(
     input: Tensor, weight: Tensor, stride: Ints, padding: Ints, extra: Ints, dilation: Ints, groups: int
 ) -> Tensor:
     kernel = getattr(C, f"deconv{len(stride)}d")
-    return by_oneflow(
-        "convolution", lambda x, w: kernel(x, w, None, stride, padding, extra, groups, dilation), input, weight
-    )
+
+    def run(x: Tensor, w: Tensor) -> Tensor:
+        if needs_grad(x) and not w.requires_grad:  # OneFlow's node reads x for x's gradient, but keeps it only for w's
+            w = w + constant(0, w).requires_grad_()
+        return kernel(x, w, None, stride, padding, extra, groups, dilation)
+
+    return by_oneflow("convolution", run, input, weight)
 
 
 def max_pool(

@@ -85,6 +85,8 @@ _QUANTIZATION = refused(
 )
 
 Tensor.stft = Tensor.istft = lambda *_, **__: refuse("Tensor.stft and istft", COMPLEX)
+_NO_UINT64 = "its result would be uint64, for which OneFlow has no kernels"
+Tensor.hash_tensor = lambda *_, **__: refuse("Tensor.hash_tensor", _NO_UINT64)
 
 MODULES: dict[str, dict[str, Any]] = {
     "": {
@@ -92,6 +94,7 @@ MODULES: dict[str, dict[str, Any]] = {
         "ops": _Operators(),
         **each(no, "_is_tracing"),
         **refused(COMPLEX, "complex polar view_as_complex view_as_real imag stft istft"),
+        **refused(_NO_UINT64, "hash_tensor"),
         **refused(QUANTIZED, "quantize_per_tensor quantize_per_channel"),
         **refused(TRACING, "Graph Node Value SymInt SymFloat SymBool"),
         **refused("use tensors instead", "FloatStorage LongStorage"),

@@ -139,6 +139,17 @@ Object nonzero(Call& call) {
   return call.result(y);
 }
 
+// Whether its dimensions lie in their own order in memory. Otherwise what it picks has another layout.
+bool is_in_order(const Array& index) {
+  int64_t outer = INT64_MAX;
+  for (int d = 0; d < index.ndim(); ++d) {
+    if (index.shape[d] < 2 || index.strides[d] == 0) continue;
+    if (index.strides[d] > outer) return false;
+    outer = index.strides[d];
+  }
+  return true;
+}
+
 // Reads a subscript of some `:`, then one mask or several index tensors of one shape.
 bool read_subscript(Call& call, const Tensor& x, Rows* rows) {
   PyObject* index = call.object(1);
@@ -152,7 +163,12 @@ bool read_subscript(Call& call, const Tensor& x, Rows* rows) {
   if (call.declined() || count > x.ndim()) return false;
   int first = std::find_if_not(items, items + count, is_colon) - items, last = count;
   if (first == count) return false;
-  Tensor flat = dense(call.tensor_from(items[first]));
+  auto index_at = [&](int d) {
+    Tensor given = call.tensor_from(items[d]);
+    call.require(given.dtype == DType::kBool || is_in_order(given));
+    return dense(given);
+  };
+  Tensor flat = index_at(first);
   if (!call.require(flat.ndim() > 0 && x.ndim() + flat.ndim() < kMaxDims)) return false;  // a 0-dim index gives a view
   if (flat.dtype == DType::kBool) {
     last = first + flat.ndim();
@@ -162,7 +178,7 @@ bool read_subscript(Call& call, const Tensor& x, Rows* rows) {
     flat = Tensor::empty(flat.shape, DType::kInt64);
     int64_t* positions = flat.as<int64_t>();
     for (int d = first; d < last; ++d) {
-      Tensor along = dense(call.tensor_from(items[d]));
+      Tensor along = index_at(d);
       int64_t size = x.shape[d];
       if (!call.require(along.dtype == DType::kInt64 && along.shape == flat.shape) || !within(along, -size, size))
         return false;
