@@ -169,12 +169,12 @@ def logsigmoid(input: Tensor) -> Tensor:
     )
 
 
-@op(module=FUNCTIONAL, cast=UNARY_FLOAT)
+@op(module=FUNCTIONAL, cast=UNARY_FLOAT, saves=("input",))
 def softsign(input: Tensor) -> Tensor:
     return input / (input.abs() + 1)
 
 
-@op(module=FUNCTIONAL, cast=UNARY_FLOAT)
+@op(module=FUNCTIONAL, cast=UNARY_FLOAT, saves=())
 def tanhshrink(input: Tensor) -> Tensor:
     return input - input.tanh()
 
@@ -206,7 +206,7 @@ def prelu(input: Tensor, weight: Tensor) -> Tensor:
     return ops.where(input > 0, input, input * slopes)
 
 
-@op(module=FUNCTIONAL, cast=widen_halves, layout=layouts.order_of_input)
+@op(module=FUNCTIONAL, cast=widen_halves, saves=("input",), layout=layouts.order_of_input)
 def glu(input: Tensor, dim: int = -1) -> Tensor:
     require(input.shape, "glu does not support scalars because halving size must be even")
     require(input.size(dim) % 2 == 0, f"Halving dimension must be even, but dimension {dim} is size {input.size(dim)}")

@@ -220,7 +220,7 @@ def pow_op(input: Operand, exponent: Operand) -> Tensor:
     )
 
 
-@op(method=True, inplace=True, layout=_POWER_LAYOUT)
+@op(method=True, inplace=True, saves=("result",), layout=_POWER_LAYOUT)
 def float_power(input: Operand, exponent: Operand) -> Tensor:
     return pow_op(*(x.double() if isinstance(x, Tensor) else float(x) for x in (input, exponent)))
 
@@ -256,7 +256,7 @@ def addcdiv(input: Operand, tensor1: Tensor, tensor2: Tensor, *, value: Number =
     return input + (tensor1 if value == 1 else tensor1 * number(value)) / tensor2
 
 
-@op(method=True, inplace=True, cast=Promote(3, floats_only=True))
+@op(method=True, inplace=True, cast=Promote(3, floats_only=True), saves=("input", "end", "weight"))
 def lerp(input: Operand, end: Tensor, weight: Operand) -> Tensor:
     """From the nearer end, so that weights 0 and 1 give the ends exactly."""
     gap = end - input
@@ -287,12 +287,12 @@ def minimum(input: Operand, other: Tensor) -> Tensor:
     return _extreme(input, other, larger=False)
 
 
-@op(method=True, cast=BINARY)
+@op(method=True, cast=BINARY, saves=("input", "other"))
 def fmax(input: Operand, other: Tensor) -> Tensor:
     return ops.where(other != other, input, ops.where(input != input, other, maximum(input, other)))
 
 
-@op(method=True, cast=BINARY)
+@op(method=True, cast=BINARY, saves=("input", "other"))
 def fmin(input: Operand, other: Tensor) -> Tensor:
     return ops.where(other != other, input, ops.where(input != input, other, minimum(input, other)))
 
@@ -302,7 +302,7 @@ def _clamp_cast(body: Any) -> Any:
     return lambda input, min=None, max=None: promoted(input, min, max)
 
 
-@op(method=True, inplace=True, also=["clip"], cast=_clamp_cast, layout=layouts.pointwise, saves=("input",))
+@op(method=True, inplace=True, also=["clip"], cast=_clamp_cast, layout=layouts.pointwise, saves=("input", "min", "max"))
 def clamp(input: Operand, min: Operand = None, max: Operand = None) -> Tensor:
     require(min is not None or max is not None, "torch.clamp: At least one of 'min' or 'max' must not be None")
     if isinstance(min, Tensor) or isinstance(max, Tensor):
@@ -320,17 +320,17 @@ def clamp(input: Operand, min: Operand = None, max: Operand = None) -> Tensor:
     return gated("clamp", value, input, lambda x: (x > min) & (x < max))
 
 
-@op(method=True, inplace=True, saves=("input",), layout=layouts.pointwise)
+@op(method=True, inplace=True, saves=("input", "min"), layout=layouts.pointwise)
 def clamp_min(input: Tensor, min: Operand) -> Tensor:
     return clamp(input, min, None)
 
 
-@op(method=True, inplace=True, saves=("input",), layout=layouts.pointwise)
+@op(method=True, inplace=True, saves=("input", "max"), layout=layouts.pointwise)
 def clamp_max(input: Tensor, max: Operand) -> Tensor:
     return clamp(input, None, max)
 
 
-@op(method=True, inplace=True, cast=BINARY_FLOAT)
+@op(method=True, inplace=True, cast=BINARY_FLOAT, saves=("input", "result"))
 def copysign(input: Operand, other: Operand) -> Tensor:
     size = input.abs()
     return ops.where(other.signbit(), -size, size) + flat_result(constant(-0.0, input), other)
@@ -346,7 +346,7 @@ def hypot(input: Operand, other: Tensor) -> Tensor:
     return with_slopes("hypot", value, [input, other], lambda x, y: x / hypot(x, y), lambda x, y: y / hypot(x, y))
 
 
-@op(method=True, inplace=True, also=["arctan2"], cast=BINARY_FLOAT)
+@op(method=True, inplace=True, also=["arctan2"], cast=BINARY_FLOAT, saves=("input", "other"))
 def atan2(input: Operand, other: Tensor) -> Tensor:
     def over_square(top: Tensor, y: Tensor, x: Tensor) -> Tensor:
         total = x * x + y * y
@@ -381,12 +381,12 @@ def log_of_sum(input: Tensor, other: Tensor, share: Callable[[Tensor], Tensor]) 
     return with_slopes("logaddexp", value, [input, other], lambda x, y: share(x - y), lambda x, y: share(y - x))
 
 
-@op(method=True, cast=BINARY_FLOAT)
+@op(method=True, cast=BINARY_FLOAT, saves=("input", "other"))
 def logaddexp(input: Operand, other: Tensor) -> Tensor:
     return log_of_sum(input, other, lambda gap: 1 / (1 + (-gap).exp()))  # its own derivative overflows, as PyTorch's
 
 
-@op(method=True, cast=BINARY_FLOAT)
+@op(method=True, cast=BINARY_FLOAT, saves=("input", "other"))
 def logaddexp2(input: Operand, other: Tensor) -> Tensor:
     return logaddexp(input * math.log(2), other * math.log(2)) / math.log(2)
 
@@ -400,12 +400,12 @@ def _times_log(name: str, input: Tensor, other: Tensor, shift: int) -> Tensor:
     )  # fmt: skip
 
 
-@op(method=True, inplace=True, also=["special.xlogy"], cast=BINARY_FLOAT)
+@op(method=True, inplace=True, also=["special.xlogy"], cast=BINARY_FLOAT, saves=("input", "other"))
 def xlogy(input: Operand, other: Operand) -> Tensor:
     return _times_log("xlogy", input, other, 0)
 
 
-@op(module="torch.special", cast=BINARY_FLOAT)
+@op(module="torch.special", cast=BINARY_FLOAT, saves=("input", "other"))
 def xlog1py(input: Operand, other: Operand) -> Tensor:
     return _times_log("xlog1py", input, other, 1)
 

@@ -90,7 +90,7 @@ def norm(input: Tensor, p: Any = "fro", dim: Dims = None, keepdim: bool = False,
     return vector_norm(input, 2 if p == "fro" else p, dim, keepdim, dtype=dtype)
 
 
-@op(method=True, cast=Promote(2, pointwise=False))
+@op(method=True, cast=Promote(2, pointwise=False), saves=("input", "other", "result"))
 def dist(input: Any, other: Tensor, p: float = 2) -> Tensor:
     return vector_norm(input - other, p)
 
@@ -108,6 +108,7 @@ def pairwise_distance(x1: Tensor, x2: Tensor, p: float = 2.0, eps: float = 1e-6,
 @op(
     module=FUNCTIONAL,
     also=["torch.cosine_similarity"],
+    saves=("x1", "x2"),
 )
 def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -> Tensor:
     def direction(x: Tensor) -> Tensor:
@@ -149,7 +150,7 @@ def _distances(differences: Tensor, p: float) -> Tensor:
     return peak.squeeze(-1) + (sizes - peak).masked_fill(sizes != peak, 0).sum(-1)
 
 
-@op(module=FUNCTIONAL, also=["torch.pdist"], cast=widen_halves)
+@op(module=FUNCTIONAL, also=["torch.pdist"], cast=widen_halves, saves=("input", "result"))
 def pdist(input: Tensor, p: float = 2) -> Tensor:
     require(len(input.shape) == 2, f"pdist only supports 2D tensors, got: {len(input.shape)}D")
     first, second = ops.triu_indices(input.shape[0], input.shape[0], 1, device=input.device)
@@ -157,7 +158,7 @@ def pdist(input: Tensor, p: float = 2) -> Tensor:
     return _distances(differences, p) if input.shape[1] else differences.sum(-1)
 
 
-@op(method=True, inplace=True, cast=widen_halves)
+@op(method=True, inplace=True, cast=widen_halves, saves=("input",))
 def renorm(input: Tensor, p: float, dim: int, maxnorm: float) -> Tensor:
     require(len(input.shape) > 1, f"renorm: input needs at least 2 dimensions, got {len(input.shape)} dimensions")
     require(p > 0 and maxnorm >= 0, "renorm: needs a positive p, and a maxnorm that is not negative")

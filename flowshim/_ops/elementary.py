@@ -91,13 +91,13 @@ def angle(input: Tensor) -> Tensor:
     return flat_result((cast(input < 0, input.dtype) * math.pi).masked_fill(input.isnan(), NAN), input)
 
 
-@op(method=True, inplace=True, also=["special.sinc"], cast=UNARY_FLOAT)
+@op(method=True, inplace=True, also=["special.sinc"], cast=UNARY_FLOAT, saves=("input",))
 def sinc(input: Tensor) -> Tensor:
     turned = input.double().masked_fill(input == 0, 1) * math.pi
     return ops.where(input == 0, 1 - (input * math.pi) ** 2 / 6, (turned.sin() / turned).to(input.dtype))
 
 
-@op(method=True, inplace=True, also=["special.logit"], cast=UNARY_FLOAT)
+@op(method=True, inplace=True, also=["special.logit"], cast=UNARY_FLOAT, saves=("input",))
 def logit(input: Tensor, eps: float | None = None) -> Tensor:
     chance = bare(input)
     if eps is not None:
@@ -109,7 +109,7 @@ def logit(input: Tensor, eps: float | None = None) -> Tensor:
     )  # fmt: skip
 
 
-@op(method=True, inplace=True, layout=layouts.pointwise)
+@op(method=True, inplace=True, saves=("input",), layout=layouts.pointwise)
 def nan_to_num(
     input: Tensor, nan: float | None = 0.0, posinf: float | None = None, neginf: float | None = None
 ) -> Tensor:
@@ -124,7 +124,7 @@ def nan_to_num(
 _Frexp = named("frexp", "mantissa exponent")
 
 
-@op(method=True, host=True, layout=layouts.pointwise)
+@op(method=True, saves=("result",), host=True, layout=layouts.pointwise)
 def frexp(input: Tensor) -> Any:
     mantissa, exponent = on_host(np.frexp, input)
     return _Frexp(

@@ -103,7 +103,7 @@ def _bags(input: Tensor, offsets: Tensor | None, include_last_offset: bool) -> t
     return ops.searchsorted(offsets, counting(used, input), right=True) - 1, len(starts) - include_last_offset
 
 
-@op(module=FUNCTIONAL, saves=("input",))
+@op(module=FUNCTIONAL, saves=("input", "weight", "offsets", "per_sample_weights"))
 def embedding_bag(
     input: Tensor,
     weight: Tensor,

@@ -93,7 +93,7 @@ _Ldl, _LdlEx = named("linalg_ldl_factor", "LD pivots"), named("linalg_ldl_factor
 SINGULAR = "The diagonal element {} is zero, so the input matrix is singular."
 
 
-@op(layout=layouts.column_major, **HOST)
+@op(saves=("result",), layout=layouts.column_major, **HOST)
 def cholesky_ex(input: Tensor, *, upper: bool = False, check_errors: bool = False) -> Any:
     check_matrix(input, "linalg.cholesky", square=True)
     A = input.mT if upper else input
@@ -114,7 +114,7 @@ def cholesky_ex(input: Tensor, *, upper: bool = False, check_errors: bool = Fals
     return _Cholesky(L.mT if upper else L, info)
 
 
-@op(layout=layouts.column_major, **HOST)
+@op(saves=("result",), layout=layouts.column_major, **HOST)
 def cholesky(input: Tensor, *, upper: bool = False) -> Tensor:
     return cholesky_ex(input, upper=upper, check_errors=True).L
 
@@ -130,7 +130,7 @@ def _over_gaps(top: Tensor, values: Tensor) -> Tensor:
     return top / gaps.masked_fill((identity_like(gaps) > 0) | ((top == 0) & (gaps == 0)), INF)
 
 
-@op(layout=layouts.column_major, **HOST)
+@op(saves=("result",), layout=layouts.column_major, **HOST)
 def eigh(input: Tensor, UPLO: str = "L") -> Any:
     check_matrix(input, "linalg.eigh", square=True)
     require(UPLO.upper() in ("L", "U"), f"Expected UPLO argument to be 'L' or 'U', but got {UPLO}")
@@ -144,7 +144,7 @@ def eigh(input: Tensor, UPLO: str = "L") -> Any:
     return _Eigh(*factored("eigh", lambda a: eigh(a, UPLO), results, input, backward))
 
 
-@op(**HOST)
+@op(saves=("result",), **HOST)
 def eigvalsh(input: Tensor, UPLO: str = "L") -> Tensor:
     return eigh(input, UPLO).eigenvalues
 
@@ -187,7 +187,7 @@ def _svd_backward(of_u: Tensor, of_s: Tensor, of_vh: Tensor, U: Tensor, S: Tenso
     return gradient
 
 
-@op(layout=layouts.column_major, **HOST)
+@op(saves=("result",), layout=layouts.column_major, **HOST)
 def svd(A: Tensor, full_matrices: bool = True, *, driver: Any = None) -> Any:
     check_matrix(A, "linalg.svd")
     _require_finite(A, "linalg.svd")
@@ -195,7 +195,7 @@ def svd(A: Tensor, full_matrices: bool = True, *, driver: Any = None) -> Any:
     return _Svd(*factored("svd", lambda a: svd(a, full_matrices), results, A, _svd_backward))
 
 
-@op(**HOST)
+@op(saves=("result",), **HOST)
 def svdvals(A: Tensor, *, driver: Any = None) -> Tensor:
     return svd(A, False).S
 
@@ -227,14 +227,14 @@ def pca_lowrank(A: Tensor, q: int | None = None, center: bool = True, niter: int
     return svd_lowrank(A, q, niter, A.mean(-2, True) if center else None)
 
 
-@op(**HOST)
+@op(saves=("A", "result"), **HOST)
 def polar(A: Tensor) -> Any:
     require(A.shape[-2] >= A.shape[-1], "linalg.polar: the matrix must have at least as many rows as columns")
     U, S, Vh = svd(A.double(), False)
     return _Polar((U @ Vh).to(A.dtype), (Vh.mT * S.unsqueeze(-2) @ Vh).to(A.dtype))
 
 
-@op(**HOST)
+@op(saves=("A",), **HOST)
 def matrix_sqrth(A: Tensor) -> Tensor:
     values, vectors = eigh(bare(A))
     roots = values.clamp(min=0).sqrt()
@@ -261,7 +261,7 @@ def _qr_backward(of_q: Tensor, of_r: Tensor, Q: Tensor, R: Tensor) -> Tensor:
     return linalg.solve_triangular(R.mT, of_q + Q @ (inner + inner.tril(-1).mT), upper=False, left=False)
 
 
-@op(layout=layouts.column_major, **HOST)
+@op(saves=("result",), layout=layouts.column_major, **HOST)
 def qr(A: Tensor, mode: str = "reduced") -> Any:
     check_matrix(A, "linalg.qr")
     require(mode in ("reduced", "complete", "r"), f"qr received unrecognized mode '{mode}'")
@@ -291,7 +291,7 @@ def _reflected(reflectors: Tensor, tau: Tensor, other: Tensor, transpose: bool) 
     return other
 
 
-@op(module=LINALG, also=["torch.orgqr"], method=True, layout=layouts.column_major)
+@op(module=LINALG, also=["torch.orgqr"], method=True, saves=("input", "tau", "result"), layout=layouts.column_major)
 def householder_product(input: Tensor, tau: Tensor) -> Tensor:
     check_matrix(input, "linalg.householder_product")
     require(
@@ -303,7 +303,7 @@ def householder_product(input: Tensor, tau: Tensor) -> Tensor:
     return product + hollow([], input, tau)  # joined to both, even with no reflector
 
 
-@op(method=True, layout=layouts.column_major)
+@op(method=True, saves=("input", "input2", "input3", "result"), layout=layouts.column_major)
 def ormqr(input: Tensor, input2: Tensor, input3: Tensor, left: bool = True, transpose: bool = False) -> Tensor:
     return (
         _reflected(input, input2, input3, transpose) if left else _reflected(input, input2, input3.mT, not transpose).mT
@@ -329,7 +329,7 @@ def _lu_backward(gradient: Tensor, P: Tensor, L: Tensor, U: Tensor) -> Tensor:
     return P @ (ops.cat([of_square, of_below], -2) if below.numel() else ops.cat([of_square, of_beside], -1))
 
 
-@op(layout=layouts.column_major, **HOST)
+@op(saves=("result",), layout=layouts.column_major, **HOST)
 def lu_factor_ex(A: Tensor, *, pivot: bool = True, check_errors: bool = False) -> Any:
     check_matrix(A, "linalg.lu_factor")
     require(pivot, "linalg.lu_factor: LU without pivoting is not implemented on the CPU")
@@ -348,12 +348,12 @@ def lu_factor_ex(A: Tensor, *, pivot: bool = True, check_errors: bool = False) -
     return _LuFactorEx(packed, pivots, info)
 
 
-@op(layout=layouts.column_major, **HOST)
+@op(saves=("result",), layout=layouts.column_major, **HOST)
 def lu_factor(A: Tensor, *, pivot: bool = True) -> Any:
     return _LuFactor(*lu_factor_ex(A, pivot=pivot, check_errors=True)[:2])
 
 
-@op(host=True)
+@op(saves=(), host=True)
 def lu_unpack(LU_data: Tensor, LU_pivots: Tensor, unpack_data: bool = True, unpack_pivots: bool = True) -> Any:
     rows, rank = LU_data.shape[-2], min(LU_data.shape[-2:])
 
@@ -375,12 +375,12 @@ def lu_unpack(LU_data: Tensor, LU_pivots: Tensor, unpack_data: bool = True, unpa
     return _Lu(P, LU_data[..., :rank].tril(-1) + ones, LU_data[..., :rank, :].triu())
 
 
-@op(**HOST)
+@op(saves=("result",), **HOST)
 def lu(A: Tensor, *, pivot: bool = True) -> Any:
     return lu_unpack(*lu_factor_ex(A, pivot=pivot)[:2])
 
 
-@op("lu", method=True, host=True, layout=layouts.column_major)
+@op("lu", method=True, saves=("result",), host=True, layout=layouts.column_major)
 def old_lu(A: Tensor, pivot: bool = True, get_infos: bool = False) -> Any:
     return tuple(lu_factor_ex(A, pivot=pivot, check_errors=False))[: 2 + get_infos]
 

@@ -180,7 +180,7 @@ def index_fill(input: Tensor, dim: int, index: Tensor, value: Operand) -> Tensor
     return rows.masked_fill(along(chosen, dim, len(rows.shape)), value).reshape(input.shape)
 
 
-@op(method=True, inplace=True, host=True)
+@op(method=True, inplace=True, saves=("input", "index", "source", "result"), host=True)
 def index_reduce(
     input: Tensor, dim: int, index: Tensor, source: Tensor, reduce: str, *, include_self: bool = True
 ) -> Tensor:
@@ -274,7 +274,7 @@ def _scatter_product(start: Tensor, dim: int, index: Tensor, src: Tensor) -> Ten
     return with_gradient("scatter_reduce", value, [start, src], backward, [start, index, src])
 
 
-@op(method=True, inplace=True, host=True)
+@op(method=True, inplace=True, saves=("input", "index", "src", "result"), host=True)
 def scatter_reduce(
     input: Tensor, dim: int, index: Tensor, src: Tensor, reduce: str, *, include_self: bool = True
 ) -> Tensor:

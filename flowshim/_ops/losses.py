@@ -37,7 +37,7 @@ def _weighted(errors: Tensor, weight: Tensor | None, reduction: str) -> Tensor:
     return (errors * weight).sum() / weight.sum() if reduction == "mean" else reduce_loss(errors * weight, reduction)
 
 
-@loss(layout=layouts.pointwise)
+@loss(saves=("input", "target"), layout=layouts.pointwise)
 def mse_loss(
     input: Tensor,
     target: Tensor,
@@ -51,7 +51,7 @@ def mse_loss(
     )
 
 
-@loss(layout=layouts.pointwise)
+@loss(saves=(), layout=layouts.pointwise)
 def l1_loss(
     input: Tensor,
     target: Tensor,
@@ -65,7 +65,7 @@ def l1_loss(
     )
 
 
-@loss(layout=layouts.pointwise)
+@loss(saves=("input", "target"), layout=layouts.pointwise)
 def smooth_l1_loss(
     input: Tensor,
     target: Tensor,
@@ -80,7 +80,7 @@ def smooth_l1_loss(
     return reduce_loss(errors, reduction, size_average, reduce)
 
 
-@loss(layout=layouts.pointwise)
+@loss(saves=("input", "target"), layout=layouts.pointwise)
 def huber_loss(
     input: Tensor, target: Tensor, reduction: str = "mean", delta: float = 1.0, weight: Any = None
 ) -> Tensor:
@@ -203,7 +203,7 @@ def _require_same_size(input: Tensor, target: Tensor) -> None:
         raise ValueError(f"Target size ({target.shape}) must be the same as input size ({input.shape})")
 
 
-@loss(layout=layouts.like_input)
+@loss(saves=("input", "target", "weight"), layout=layouts.like_input)
 def binary_cross_entropy(
     input: Tensor,
     target: Tensor,
@@ -225,7 +225,7 @@ def binary_cross_entropy(
     return reduce_loss(errors if weight is None else errors * weight, reduction, size_average, reduce)
 
 
-@composite_loss(layout=_TARGET_FIRST)
+@composite_loss(saves=("input", "target", "weight", "pos_weight"), layout=_TARGET_FIRST)
 def binary_cross_entropy_with_logits(
     input: Tensor,
     target: Tensor,
@@ -241,7 +241,7 @@ def binary_cross_entropy_with_logits(
     return reduce_loss(errors if weight is None else errors * weight, reduction, size_average, reduce)
 
 
-@composite_loss(layout=_TARGET_FIRST)
+@composite_loss(saves=("input", "target"), layout=_TARGET_FIRST)
 def kl_div(
     input: Tensor,
     target: Tensor,
@@ -256,7 +256,7 @@ def kl_div(
     return reduce_loss(errors, reduction, size_average, reduce)
 
 
-@composite_loss(layout=layouts.pointwise)
+@composite_loss(saves=("input", "target"), layout=layouts.pointwise)
 def poisson_nll_loss(
     input: Tensor,
     target: Tensor,
@@ -274,7 +274,7 @@ def poisson_nll_loss(
     return reduce_loss(errors, reduction, size_average, reduce)
 
 
-@composite_loss(layout=_THIRD_FIRST)
+@composite_loss(saves=(), layout=_THIRD_FIRST)
 def gaussian_nll_loss(
     input: Tensor, target: Tensor, var: Any, full: bool = False, eps: float = 1e-6, reduction: str = "mean"
 ) -> Tensor:
@@ -287,7 +287,7 @@ def gaussian_nll_loss(
     return reduce_loss(errors + 0.5 * math.log(2 * math.pi) if full else errors, reduction)
 
 
-@composite_loss(layout=_THIRD_FIRST)
+@composite_loss(saves=(), layout=_THIRD_FIRST)
 def margin_ranking_loss(
     input1: Tensor,
     input2: Tensor,
@@ -305,7 +305,7 @@ def margin_ranking_loss(
     return reduce_loss((float(margin) - target * (input1 - input2)).clamp_min(0), reduction, size_average, reduce)
 
 
-@composite_loss(layout=_TARGET_FIRST)
+@composite_loss(saves=(), layout=_TARGET_FIRST)
 def hinge_embedding_loss(
     input: Tensor,
     target: Tensor,
@@ -318,7 +318,7 @@ def hinge_embedding_loss(
     return reduce_loss(errors, reduction, size_average, reduce)
 
 
-@composite_loss()
+@composite_loss(saves=("input1", "input2"))
 def cosine_embedding_loss(
     input1: Tensor,
     input2: Tensor,
@@ -361,7 +361,7 @@ def triplet_margin_with_distance_loss(
     return reduce_loss((margin + near - far).clamp_min(0), reduction)
 
 
-@op(module=FUNCTIONAL, autocast="float32")
+@op(module=FUNCTIONAL, saves=(), autocast="float32")
 def triplet_margin_loss(
     anchor: Tensor,
     positive: Tensor,
@@ -385,14 +385,14 @@ def triplet_margin_loss(
     )
 
 
-@loss(layout=layouts.like_input)
+@loss(saves=("input", "target"), layout=layouts.like_input)
 def soft_margin_loss(
     input: Tensor, target: Tensor, size_average: Any = None, reduce: Any = None, reduction: str = "mean"
 ) -> Tensor:
     return reduce_loss(-F.logsigmoid(input * target.detach()), reduction, size_average, reduce)
 
 
-@composite_loss()
+@composite_loss(saves=("input", "target", "weight"))
 def multilabel_soft_margin_loss(
     input: Tensor,
     target: Tensor,
@@ -405,7 +405,7 @@ def multilabel_soft_margin_loss(
     return reduce_loss((errors if weight is None else errors * weight).mean(-1), reduction, size_average, reduce)
 
 
-@loss()
+@loss(saves=("input", "target", "weight"))
 def multi_margin_loss(
     input: Tensor,
     target: Tensor,
@@ -430,7 +430,7 @@ def multi_margin_loss(
     return reduce_loss(errors.reshape(target.shape), reduction, size_average, reduce)
 
 
-@loss()
+@loss(saves=("input", "target"))
 def multilabel_margin_loss(
     input: Tensor, target: Tensor, size_average: Any = None, reduce: Any = None, reduction: str = "mean"
 ) -> Tensor:

@@ -52,7 +52,7 @@ def _count(input: Tensor, mask: Tensor | None, dim: Dims, keepdim: bool) -> Tens
     return _filled(ops.ones_like(input, dtype=dtypes.int64), mask, 0).sum(dim, keepdim)
 
 
-@op(module=_MASKED, cast=widen_halves)
+@op(module=_MASKED, cast=widen_halves, saves=("mask",))
 def mean(input: Tensor, dim: Dims = None, *, keepdim: bool = False, dtype: Any = None, mask: Any = None) -> Tensor:
     return _filled(input, mask, 0, dtype).sum(dim, bool(keepdim)) / _count(input, mask, dim, bool(keepdim))
 
@@ -79,7 +79,7 @@ _declare_spread("var", lambda variance: variance)
 _declare_spread("std", lambda variance: variance.sqrt())
 
 
-@op(module=_MASKED)
+@op(module=_MASKED, saves=("mask",))
 def median(input: Tensor, dim: int = -1, *, keepdim: bool = False, dtype: Any = None, mask: Any = None) -> Tensor:
     dtype = dtype or input.dtype
     result = _filled(input.double(), mask, NAN).nanmedian(dim, keepdim).values
@@ -88,14 +88,14 @@ def median(input: Tensor, dim: int = -1, *, keepdim: bool = False, dtype: Any = 
     return result.to(dtype)
 
 
-@op(module=_MASKED)
+@op(module=_MASKED, saves=("input", "mask", "result"))
 def norm(
     input: Tensor, ord: float = 2.0, dim: Dims = None, *, keepdim: bool = False, dtype: Any = None, mask: Any = None
 ) -> Tensor:
     return linalg.vector_norm(_filled(input, mask, INF if ord == -INF else 0, dtype), ord, dim, bool(keepdim))
 
 
-@op(module=_MASKED, cast=widen_halves, layout=layouts.pointwise_in(0))
+@op(module=_MASKED, cast=widen_halves, saves=("input",), layout=layouts.pointwise_in(0))
 def normalize(
     input: Tensor, ord: float, dim: int, *, eps: float = 1e-12, dtype: Any = None, mask: Any = None
 ) -> Tensor:
@@ -113,7 +113,7 @@ def _layout_of_pair(
     return lambda _, shape: layouts.pointwise(operands, shape)
 
 
-@op(module=_MASKED, layout=layouts.BySettings(_layout_of_pair))
+@op(module=_MASKED, saves=("input", "other", "input_mask", "other_mask"), layout=layouts.BySettings(_layout_of_pair))
 def logaddexp(
     input: Tensor, other: Tensor, *, dtype: Any = None, input_mask: Any = None, other_mask: Any = None
 ) -> Tensor:

@@ -27,13 +27,13 @@ def _cofactors(A: Tensor) -> Tensor:
     return (det(U) * det(Vh)).detach()[..., None, None] * (U * others.unsqueeze(-2) @ Vh)
 
 
-@op(also=["torch.det"], method=True, **HOST)
+@op(also=["torch.det"], method=True, saves=("A", "result"), **HOST)
 def det(A: Tensor) -> Tensor:
     check_matrix(A, "linalg.det", square=True)
     return with_gradient("det", on_host(np.linalg.det, A), [A], lambda g, a: g[..., None, None] * _cofactors(a), [A])
 
 
-@op(also=["torch.slogdet"], method=True, **HOST)
+@op(also=["torch.slogdet"], method=True, saves=("A", "result"), **HOST)
 def slogdet(A: Tensor) -> Any:
     check_matrix(A, "linalg.slogdet", square=True)
     sign, size = on_host(lambda a: tuple(np.linalg.slogdet(a)), A)
@@ -41,7 +41,7 @@ def slogdet(A: Tensor) -> Any:
     return _Slogdet(flat_result(sign, A), size)
 
 
-@op(method=True, host=True)
+@op(method=True, saves=("input",), host=True)
 def logdet(input: Tensor) -> Tensor:
     sign, size = slogdet(input)
     return size.masked_fill(sign < 0, NAN)
@@ -50,7 +50,7 @@ def logdet(input: Tensor) -> Tensor:
 _POWER_LAYOUT = layouts.BySettings(lambda input, n: layouts.column_major if n == -1 else layouts.contiguous)
 
 
-@op(module=LINALG, also=["torch.matrix_power"], method=True, layout=_POWER_LAYOUT)
+@op(module=LINALG, also=["torch.matrix_power"], method=True, saves=("input", "result"), layout=_POWER_LAYOUT)
 def matrix_power(input: Tensor, n: int) -> Tensor:
     require(
         len(input.shape) >= 2 and input.shape[-1] == input.shape[-2],
@@ -67,7 +67,7 @@ def matrix_power(input: Tensor, n: int) -> Tensor:
     return half @ input if n % 2 else half
 
 
-@op(module=LINALG, also=["torch.matrix_exp"], method=True)
+@op(module=LINALG, also=["torch.matrix_exp"], method=True, saves=("A",))
 def matrix_exp(A: Tensor) -> Tensor:
     """A Taylor series of A / 2^k, squared k times."""
     check_matrix(A, "linalg.matrix_exp", square=True)
@@ -91,7 +91,7 @@ def matrix_rank(A: Tensor, tol: Any = None, hermitian: bool = False, *, atol: An
     return significant(A, sizes, *((atol, rtol) if tol is None else (tol, 0.0))).sum(-1)
 
 
-@op(**HOST)
+@op(saves=(), **HOST)
 def cond(A: Tensor, p: Any = None) -> Tensor:
     check_matrix(A, "linalg.cond", square=p not in (None, 2, -2))
     if not A.numel():
@@ -110,7 +110,7 @@ def diagonal(A: Tensor, *, offset: int = 0, dim1: int = -2, dim2: int = -1) -> T
     return A.diagonal(offset, dim1, dim2)
 
 
-@op("vander", module=LINALG)
+@op("vander", module=LINALG, saves=("x",))
 def linalg_vander(x: Tensor, *, N: int | None = None) -> Tensor:
     x = ops.atleast_1d(x)
     count = x.shape[-1] if N is None else N

@@ -238,7 +238,7 @@ def instance_norm(
     return _normalised_channels(input, running_mean, running_var, weight, bias, dims, momentum, eps)[0]
 
 
-@op(module=FUNCTIONAL, cast=widen_halves, layout=layouts.like_input)
+@op(module=FUNCTIONAL, cast=widen_halves, saves=("input",), layout=layouts.like_input)
 def local_response_norm(input: Tensor, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0) -> Tensor:
     require(
         len(input.shape) >= 3,

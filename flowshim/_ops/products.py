@@ -155,7 +155,7 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     return product if bias is None else product + bias
 
 
-@op(module=FUNCTIONAL, also=["torch.bilinear"], **PRODUCT)
+@op(module=FUNCTIONAL, also=["torch.bilinear"], saves=("input1", "input2", "weight"), **PRODUCT)
 def bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     require(input1.shape[:-1] == input2.shape[:-1], "bilinear(): input batch dimensions do not match")
     product = einsum("...i,oij,...j->...o", input1, weight, input2)
@@ -216,24 +216,24 @@ def kron(input: Tensor, other: Tensor) -> Tensor:
     return product.reshape([m * n for m, n in zip(left, right)])
 
 
-@op("cross", module=LINALG, cast=widen_halves)
+@op("cross", module=LINALG, cast=widen_halves, saves=("input", "other"))
 def linalg_cross(input: Tensor, other: Tensor, *, dim: int = -1) -> Tensor:
     require(input.size(dim) == other.size(dim) == 3, f"linalg.cross: inputs dimension {dim} must have length 3.")
     return input.roll(-1, dim) * other.roll(1, dim) - input.roll(1, dim) * other.roll(-1, dim)
 
 
-@op(method=True)
+@op(method=True, saves=("input", "other"))
 def cross(input: Tensor, other: Tensor, dim: int | None = None) -> Tensor:
     require(dim is not None or 3 in input.shape, "no dimension of size 3 in input")
     return linalg_cross(input, other, dim=list(input.shape).index(3) if dim is None else dim)
 
 
-@op(module=LINALG, cast=widen_halves)
+@op(module=LINALG, cast=widen_halves, saves=("x", "y"))
 def vecdot(x: Tensor, y: Tensor, *, dim: int = -1) -> Tensor:
     return (x * y).sum(dim)
 
 
-@op(module=LINALG, autocast="lower")
+@op(module=LINALG, saves=("tensors",), autocast="lower")
 def multi_dot(tensors: Sequence[Tensor]) -> Tensor:
     require(len(tensors) >= 2, f"multi_dot(): expected at least 2 tensors but got {len(tensors)}")
     sizes = [tensors[0].shape[0] if len(tensors[0].shape) == 2 else 1, *(t.shape[0] for t in tensors[1:])]

@@ -61,12 +61,12 @@ def mean(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: Any =
     return cast(sum_op(input, dim, keepdim, dtype=dtypes.widened(dtype)) / _count(input, dim), dtype)
 
 
-@op(method=True)
+@op(method=True, saves=("input",))
 def nansum(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: Any = None) -> Tensor:
     return sum_op(input.masked_fill(input.isnan(), 0), dim, keepdim, dtype=dtype)
 
 
-@op(method=True, cast=widen_halves)
+@op(method=True, cast=widen_halves, saves=("input",))
 def nanmean(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: Any = None) -> Tensor:
     return nansum(input, dim, keepdim, dtype=dtype) / sum_op(~input.isnan(), dim, keepdim)
 
@@ -162,7 +162,7 @@ def amin(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
 _MinMax = named("aminmax", "min max")
 
 
-@op(method=True)
+@op(method=True, saves=("input", "result"))
 def aminmax(input: Tensor, *, dim: int | None = None, keepdim: bool = False) -> Any:
     return _MinMax(amin(input, dim, keepdim), amax(input, dim, keepdim))
 
@@ -203,7 +203,7 @@ def _pointwise_if_binary(inputs: Sequence[Tensor], shape: Shape) -> layouts.Stri
 def _declare_extreme(name: str) -> None:
     kind = named(name)
 
-    @op(name, method=True, saves=(), returns=kind, layout=_pointwise_if_binary)
+    @op(name, method=True, saves=("input", "dim", "other", "result"), returns=kind, layout=_pointwise_if_binary)
     def extreme(input: Tensor, dim: Any = None, keepdim: bool = False, *, other: Tensor | None = None) -> Any:
         if other is not None or isinstance(dim, Tensor):
             return getattr(ops, f"{name}imum")(input, dim if other is None else other)

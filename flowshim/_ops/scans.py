@@ -39,7 +39,7 @@ def cumsum(input: Tensor, dim: int, *, dtype: Any = None) -> Tensor:
     return with_gradient("cumsum", total, [input], lambda gradient: cumsum(gradient.flip(dim), dim).flip(dim))
 
 
-@op(method=True, inplace=True, autocast="cuda float32")
+@op(method=True, inplace=True, saves=("input", "result"), autocast="cuda float32")
 def cumprod(input: Tensor, dim: int, *, dtype: Any = None) -> Tensor:
     input, dtype = accumulator(input, dtype)
     return cast(_scan(input.double() if dtypes.is_float(dtype) else input, dim, ops.mul), dtype)
@@ -50,7 +50,7 @@ def _log_add(a: Tensor, b: Tensor) -> Tensor:
     return log_of_sum(a.masked_fill(nothing, 0), b.masked_fill(nothing, 0), Tensor.sigmoid).masked_fill(nothing, -INF)
 
 
-@op(method=True)
+@op(method=True, saves=("input", "result"))
 def logcumsumexp(input: Tensor, dim: int) -> Tensor:
     require_float(input, "logcumsumexp")
     if not input.requires_grad or not input.numel():
@@ -72,7 +72,7 @@ def logcumsumexp(input: Tensor, dim: int) -> Tensor:
 def _declare_running_extreme(name: str, combine: str) -> None:
     kind = named(name)
 
-    @op(name, method=True, saves=())
+    @op(name, method=True, saves=("input", "result"))
     def running(input: Tensor, dim: int) -> Any:
         dim = axis(dim, len(input.shape))
         if input.numel() < 2:
@@ -123,14 +123,14 @@ def _trapezoids(y: Tensor, x: Tensor | None, dx: Any, dim: int) -> Tensor:
     return heights * diff(x, dim=dim) / 2
 
 
-@op(also=["trapz"], cast=widen_halves)
+@op(also=["trapz"], cast=widen_halves, saves=())
 def trapezoid(y: Tensor, x: Tensor | None = None, *, dx: Any = None, dim: int = -1) -> Tensor:
     if not y.size(dim):
         return y.sum(dim)
     return _trapezoids(y, x, dx, dim).sum(dim)
 
 
-@op(cast=widen_halves)
+@op(cast=widen_halves, saves=())
 def cumulative_trapezoid(y: Tensor, x: Tensor | None = None, *, dx: Any = None, dim: int = -1) -> Tensor:
     return _trapezoids(y, x, dx, dim).cumsum(dim)
 
@@ -151,7 +151,7 @@ def _slope(values: Tensor, spacing: Any, edge_order: int) -> Tensor:
     return ops.cat([first, chords[..., :-1] + bend * gaps[:-1], last], -1)
 
 
-@op(cast=widen_halves)
+@op(cast=widen_halves, saves=())
 def gradient(input: Tensor, *, spacing: Any = None, dim: Any = None, edge_order: int = 1) -> tuple[Tensor, ...]:
     require(edge_order in (1, 2), "torch.gradient only supports edge_order=1 and edge_order=2.")
     dims = list(range(len(input.shape))) if dim is None else axes(dim, len(input.shape))

@@ -68,7 +68,7 @@ def _slopes(
     return scores.exp().scatter_add(2, labels, -shares).masked_fill(finished, 0)
 
 
-@op(module=FUNCTIONAL, cast=widen_halves, autocast="float32")
+@op(module=FUNCTIONAL, cast=widen_halves, saves=("log_probs", "targets", "result"), autocast="float32")
 def ctc_loss(
     log_probs: Tensor,
     targets: Tensor,

@@ -68,7 +68,7 @@ def _layout_of_solve(*_: Tensor, left: bool = True, check_errors: bool = False) 
     return (lambda _, shape: layouts.column_major((), shape) if left else None), layouts.contiguous
 
 
-@op(layout=layouts.BySettings(_layout_of_solve), **HOST)
+@op(saves=("A", "result"), layout=layouts.BySettings(_layout_of_solve), **HOST)
 def solve_ex(A: Tensor, B: Tensor, *, left: bool = True, check_errors: bool = False) -> Any:
     vectors = _holds_vectors(A, B)
     B = B.unsqueeze(-1) if vectors else B
@@ -81,12 +81,12 @@ def solve_ex(A: Tensor, B: Tensor, *, left: bool = True, check_errors: bool = Fa
     return _Solve(X.squeeze(-1) if vectors else X, info)
 
 
-@op(layout=layouts.BySettings(_layout_of_solve), **HOST)
+@op(saves=("A", "result"), layout=layouts.BySettings(_layout_of_solve), **HOST)
 def solve(A: Tensor, B: Tensor, *, left: bool = True) -> Tensor:
     return solve_ex(A, B, left=left, check_errors=True).result
 
 
-@op(layout=layouts.column_major, **HOST)
+@op(saves=("result",), layout=layouts.column_major, **HOST)
 def inv_ex(A: Tensor, *, check_errors: bool = False) -> Any:
     check_matrix(A, "linalg.inv", square=True)
     X, info = _solved(A, identity_like(A))
@@ -95,12 +95,12 @@ def inv_ex(A: Tensor, *, check_errors: bool = False) -> Any:
     return _Inverse(X, info)
 
 
-@op(also=["torch.inverse"], method=True, layout=layouts.column_major, **HOST)
+@op(also=["torch.inverse"], method=True, saves=("result",), layout=layouts.column_major, **HOST)
 def inv(A: Tensor) -> Tensor:
     return inv_ex(A, check_errors=True).inverse
 
 
-@op(layout=layouts.column_major, **HOST)
+@op(saves=("A", "result"), layout=layouts.column_major, **HOST)
 def solve_triangular(A: Tensor, B: Tensor, *, upper: bool, left: bool = True, unitriangular: bool = False) -> Tensor:
     if not left:
         return solve_triangular(A.mT, B.mT, upper=not upper, unitriangular=unitriangular).mT
@@ -119,7 +119,7 @@ def solve_triangular(A: Tensor, B: Tensor, *, upper: bool, left: bool = True, un
     )
 
 
-@op(method=True, host=True, layout=layouts.column_major)
+@op(method=True, saves=("input", "A", "result"), host=True, layout=layouts.column_major)
 def triangular_solve(
     input: Tensor, A: Tensor, upper: bool = True, transpose: bool = False, unitriangular: bool = False
 ) -> Any:
@@ -136,12 +136,12 @@ def _from_cholesky(factor: Tensor, upper: bool) -> Tensor:
     return L @ L.mT
 
 
-@op(method=True, host=True, layout=layouts.column_major)
+@op(method=True, saves=("input", "input2", "result"), host=True, layout=layouts.column_major)
 def cholesky_solve(input: Tensor, input2: Tensor, upper: bool = False) -> Tensor:
     return _solved(_from_cholesky(input2, upper), input.double())[0].to(input.dtype)
 
 
-@op(method=True, host=True, layout=layouts.column_major)
+@op(method=True, saves=("input", "result"), host=True, layout=layouts.column_major)
 def cholesky_inverse(input: Tensor, upper: bool = False) -> Tensor:
     return inv(_from_cholesky(input, upper)).to(input.dtype)
 
@@ -150,7 +150,7 @@ def _layout_by_side(*_: Tensor, left: bool = True, adjoint: bool = False) -> lay
     return layouts.column_major if left else layouts.contiguous
 
 
-@op(layout=layouts.BySettings(_layout_by_side), **HOST)
+@op(saves=("LU", "pivots", "result"), layout=layouts.BySettings(_layout_by_side), **HOST)
 def lu_solve(LU: Tensor, pivots: Tensor, B: Tensor, *, left: bool = True, adjoint: bool = False) -> Tensor:
     P, L, U = ops.lu_unpack(LU.double(), pivots)
     A = P @ L @ U
@@ -158,7 +158,7 @@ def lu_solve(LU: Tensor, pivots: Tensor, B: Tensor, *, left: bool = True, adjoin
     return (_solved(A, B.double())[0] if left else _solved(A.mT, B.double().mT)[0].mT).to(B.dtype)
 
 
-@op("lu_solve", method=True, host=True, layout=layouts.column_major)
+@op("lu_solve", method=True, saves=("LU_data", "LU_pivots", "result"), host=True, layout=layouts.column_major)
 def old_lu_solve(input: Tensor, LU_data: Tensor, LU_pivots: Tensor) -> Tensor:
     return lu_solve(LU_data, LU_pivots, input)
 
@@ -191,7 +191,7 @@ def tensorinv(A: Tensor, ind: int = 2) -> Tensor:
     return inv(A.reshape(rows, columns)).reshape(*A.shape[ind:], *A.shape[:ind])
 
 
-@op(**HOST)
+@op(saves=("A", "result"), **HOST)
 def tensorsolve(A: Tensor, B: Tensor, dims: Any = None) -> Tensor:
     if dims is not None:
         A = A.movedim(axes(dims, len(A.shape)), list(range(-len(dims), 0)))
@@ -217,7 +217,7 @@ def symmetric(A: Tensor) -> Tensor:
     return A.tril() + A.tril(-1).mT
 
 
-@op(**HOST)
+@op(saves=("A", "result"), **HOST)
 def pinv(A: Tensor, rcond: Any = None, hermitian: bool = False, *, atol: Any = None, rtol: Any = None) -> Tensor:
     check_matrix(A, "linalg.pinv")
     rtol = rtol if rcond is None else rcond
@@ -232,7 +232,7 @@ def pinv(A: Tensor, rcond: Any = None, hermitian: bool = False, *, atol: Any = N
     return with_gradient("pinv", value, [A], backward, [A, bare(value)])
 
 
-@op(method=True, host=True)
+@op(method=True, saves=("input", "result"), host=True)
 def pinverse(input: Tensor, rcond: float = 1e-15) -> Tensor:
     return pinv(input, rcond)
 
@@ -246,7 +246,11 @@ def _layout_of_solution(inputs: Sequence[Tensor], shape: Shape) -> layouts.Strid
     return layouts.column_major((), [*shape[:-2], rows, shape[-1]])
 
 
-@op(layout=layouts.BySettings(lambda *_, **__: (_layout_of_solution, *[layouts.contiguous] * 3)), **HOST)
+@op(
+    saves=("A", "B", "result"),
+    layout=layouts.BySettings(lambda *_, **__: (_layout_of_solution, *[layouts.contiguous] * 3)),
+    **HOST,
+)
 def lstsq(A: Tensor, B: Tensor, rcond: float | None = None, *, driver: str | None = None) -> Any:
     driver = (driver or "gelsy").lower()
     require(

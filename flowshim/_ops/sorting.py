@@ -57,7 +57,7 @@ def argsort(input: Tensor, dim: int = -1, descending: bool = False, stable: bool
     return _ranked(input, dim, ranking.Method.SORT, input.size(dim), descending)
 
 
-@op(method=True, saves=(), returns=_Sort, layout=layouts.like_input)
+@op(method=True, saves=("result",), returns=_Sort, layout=layouts.like_input)
 def sort(input: Tensor, dim: int = -1, descending: bool = False, stable: bool | None = None) -> Any:
     indices = argsort(input, dim, descending, stable)
     return _Sort(input.gather(dim, indices), indices)
@@ -68,7 +68,7 @@ def msort(input: Tensor) -> Tensor:
     return sort(input, 0).values
 
 
-@op(method=True, saves=(), returns=_TopK)
+@op(method=True, saves=("result",), returns=_TopK)
 def topk(input: Tensor, k: int, dim: int | None = -1, largest: bool = True, sorted: bool = True) -> Any:
     dim, k = axis(-1 if dim is None else dim, len(input.shape)), integer(k, "k")
     require(0 <= k <= (input.shape[dim] if input.shape else 1), "selected index k out of range")
@@ -82,7 +82,7 @@ def _length(input: Tensor, dim: int, name: str) -> int:
     return int(size)
 
 
-@op(method=True, saves=())
+@op(method=True, saves=("result",))
 def kthvalue(input: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> Any:
     require(
         1 <= k <= _length(input, dim, "kthvalue"), f"kthvalue(): selected number k out of range for dimension {dim}"
@@ -107,17 +107,17 @@ def _median(kind: Any, input: Tensor, dim: int | None, keepdim: bool, skip_nan: 
     return picked(kind, input, dim, order.gather(dim, rank), keepdim)
 
 
-@op(method=True, saves=(), autocast="cpu float32")
+@op(method=True, saves=("input", "result"), autocast="cpu float32")
 def median(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
     return _median(_Median, input, dim, keepdim, skip_nan=False)
 
 
-@op(method=True, saves=())
+@op(method=True, saves=("input", "result"))
 def nanmedian(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
     return _median(_NanMedian, input, dim, keepdim, skip_nan=True)
 
 
-@op(method=True, saves=())
+@op(method=True, saves=("result",))
 def mode(input: Tensor, dim: int = -1, keepdim: bool = False) -> Any:
     """The smallest of the most frequent values."""
     size, rows = _length(input, dim, "mode"), ops.atleast_1d(bare(input)).movedim(dim, -1)
@@ -164,14 +164,14 @@ def _quantiles_innermost(inputs: Sequence[Tensor], shape: Shape) -> layouts.Stri
     return layouts.strides_in_order(shape, [0, *range(len(shape) - 1, 0, -1)]) if has_several else None
 
 
-@op(method=True, layout=_quantiles_innermost)
+@op(method=True, saves=(), layout=_quantiles_innermost)
 def quantile(
     input: Tensor, q: Any, dim: int | None = None, keepdim: bool = False, *, interpolation: str = "linear"
 ) -> Tensor:
     return _quantile(input, q, dim, keepdim, interpolation, skip_nan=False)
 
 
-@op(method=True, layout=_quantiles_innermost)
+@op(method=True, saves=(), layout=_quantiles_innermost)
 def nanquantile(
     input: Tensor, q: Any, dim: int | None = None, keepdim: bool = False, *, interpolation: str = "linear"
 ) -> Tensor:

@@ -75,12 +75,12 @@ _declare("scaled_modified_bessel_k0", "k0e")
 _declare("scaled_modified_bessel_k1", "k1e")
 
 
-@op(module=SPECIAL, layout=layouts.pointwise)
+@op(module=SPECIAL, saves=(), layout=layouts.pointwise)
 def ndtr(input: Tensor) -> Tensor:
     return 0.5 * (1 + (input * math.sqrt(0.5)).erf())
 
 
-@op(module=SPECIAL, cast=UNARY_FLOAT)
+@op(module=SPECIAL, cast=UNARY_FLOAT, saves=("input",))
 def entr(input: Tensor) -> Tensor:
     plain = bare(input)
     return with_slopes("entr", (-ops.xlogy(plain, plain)).masked_fill(plain < 0, -INF), [input], lambda x: -1 - x.log())
@@ -92,19 +92,27 @@ def _polygamma_values(n: int, x: Any) -> Any:
     return (-1) ** (n + 1) * math.factorial(n) * _scipy("zeta")(n + 1, x)
 
 
-@op("polygamma", function=False, method=True, inplace=True, cast=UNARY_FLOAT, host=True)
+@op("polygamma", function=False, method=True, inplace=True, cast=UNARY_FLOAT, saves=("input",), host=True)
 def polygamma_of(input: Tensor, n: int) -> Tensor:
     require(n >= 0, "polygamma(n, x) does not support negative n.")
     value = on_host(functools.partial(_polygamma_values, n), input)
     return with_slopes("polygamma", value, [input], lambda x: polygamma_of(x, n + 1))
 
 
-@op(also=["special.polygamma"], host=True, layout=layouts.pointwise)
+@op(also=["special.polygamma"], saves=("input",), host=True, layout=layouts.pointwise)
 def polygamma(n: int, input: Tensor) -> Tensor:
     return polygamma_of(input, n)
 
 
-@op(method=True, inplace=True, also=["special.multigammaln"], cast=UNARY_FLOAT, host=True, layout=layouts.contiguous)
+@op(
+    method=True,
+    inplace=True,
+    also=["special.multigammaln"],
+    cast=UNARY_FLOAT,
+    saves=("input",),
+    host=True,
+    layout=layouts.contiguous,
+)
 def mvlgamma(input: Tensor, p: int) -> Tensor:
     require(p >= 1, "p has to be greater than or equal to 1")
     return functools.reduce(ops.add, ((input - i / 2).lgamma() for i in range(p))) + p * (p - 1) / 4 * math.log(math.pi)

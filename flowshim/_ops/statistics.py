@@ -75,7 +75,7 @@ def histc(input: Tensor, bins: int = 100, min: float = 0, max: float = 0) -> Ten
     return bincount(((values - low) * bins / (high - low)).long().clamp(max=bins - 1), minlength=bins).to(input.dtype)
 
 
-@op(method=True)
+@op(method=True, saves=("input", "aweights"))
 def cov(
     input: Tensor, *, correction: int = 1, fweights: Tensor | None = None, aweights: Tensor | None = None
 ) -> Tensor:
@@ -96,7 +96,7 @@ def cov(
     return (centred @ (centred * weights).t() / freedom.clamp(min=0)).squeeze()
 
 
-@op(method=True)
+@op(method=True, saves=())
 def corrcoef(input: Tensor) -> Tensor:
     covariance = cov(input)
     if not covariance.shape:
