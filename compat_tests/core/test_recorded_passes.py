@@ -47,7 +47,7 @@ def test_a_gradient_penalty_gives_the_biases_zeros():
         "y = x * 1; y.view(6).sigmoid_(); y.data.mul_(0.5); grad(y.sum(), x)",
         "g, = grad(x.sin().sum(), x, create_graph=True); x.data = x.data * 2; grad(g.sum(), x)",
         # PyTorch keeps nothing for these.
-        "y = F.interpolate(x[None, None], size=(3, 5), mode='bilinear'); y.sum().backward(); y.sum().backward(); x.grad",
+        "y = F.interpolate(x[None, None], size=5, mode='bilinear'); y.sum().backward(); y.sum().backward(); x.grad",
         "y = x.tril() + x[0].diag()[:2]; y.sum().backward(); y.sum().backward(); x.grad",
     ],
 )

@@ -9,9 +9,8 @@ from .raw import strides_of, views_are_copies, window
 from .tensor import Tensor
 
 
-def reshaped(tensor: Tensor, shape: Shape) -> Strides:
-    """For a shape that it can be viewed in. Each evenly spaced run of its dimensions is split among new ones."""
-    sizes, steps = tensor.shape, strides_of(tensor)
+def reshaped(sizes: Shape, steps: Sequence[int], shape: Shape) -> Strides:
+    """For a shape that they can be viewed in. Each evenly spaced run of its dimensions is split among new ones."""
     strides, new = [1] * len(shape), len(shape) - 1
     run = used = 1
     innermost = steps[-1] if sizes else 1

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .. import _prims as prims
-from .._core import dtypes, layouts
+from .._core import dtypes, layouts, view_strides
 from .._core.arguments import Dims, Shape, axes, axis, integers, replaced, sizes, tensor_argument
 from .._core.arrays import array_beside, to_array
 from .._core.declare import op, ops
@@ -62,8 +62,9 @@ def _layout_of_stack(inputs: Sequence[Tensor], shape: Shape, dim: int | None = N
     if dim == len(part):
         is_last = all(layouts.is_channels_last_with(tensor, dim) for tensor in inputs)
         return layouts.channels_last_strides(shape) if is_last else None
-    joined = layouts.format_of_all(inputs, replaced(part, dim, len(inputs) * part[dim]))
-    return joined and (*joined[:dim], joined[dim] * part[dim], *joined[dim:])
+    whole = replaced(part, dim, len(inputs) * part[dim])
+    joined = layouts.format_of_all(inputs, whole)
+    return joined and view_strides.reshaped(whole, joined, shape)
 
 
 @op(saves=(), layout=layouts.BySettings(lambda _, dim=0: partial(_layout_of_stack, dim=dim), _layout_of_stack))

@@ -505,7 +505,7 @@ Object join(Call& call) {
     if (!call.require(kStacks ? x.shape == first.shape : without(x, dim).shape == without(first, dim).shape)) return {};
     // The rule for the layout could not tell `dim` from the shapes.
     bool is_ambiguous = kStacks && dim > 0 && x.shape[dim - 1] == int64_t(tensors.size());
-    if (is_ambiguous && x.ndim() > 2 && !x.is_contiguous()) return {};
+    if (is_ambiguous && x.ndim() > 2 && x.strides != contiguous_strides(x.shape)) return {};
     shape[dim] += kStacks ? 1 : x.shape[dim];
   }
   Tensor y = Tensor::empty(shape, first.dtype);
