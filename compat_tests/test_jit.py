@@ -222,6 +222,7 @@ t = torch.jit.trace(nn.BatchNorm1d(2).eval(), R(3, 2)); u = copy.deepcopy(t).dou
 m = nn.Linear(2, 2); t = torch.jit.trace(m, R(2)); t.weight = nn.Parameter(R(2, 2)); t(R(3, 2)).sum().backward(); t.weight.grad, m.weight.grad
 inner = torch.jit.trace(nn.Linear(2, 2), R(2)); t = torch.jit.trace(nn.Sequential(inner, nn.Tanh()), R(2)); copy.deepcopy(t).double()(R(3, 2).double())
 m = nn.GRU(2, 3, 2, batch_first=True, bidirectional=True); torch.jit.trace(m, R(2, 3, 2))(R(4, 5, 2))
+c = __import__(torch.__name__ + '.utils.checkpoint', fromlist=['_']).checkpoint; t = torch.jit.trace(lambda x: c(torch.sin, x, use_reentrant=False), G(2)); x = G(3); grad(t(x).sum(), x)
 m = nn.GRUCell(2, 3); torch.jit.trace(m, R(2, 2))(R(4, 2))
 m = nn.LSTM(2, 3).requires_grad_(False); u = nn.utils.rnn; f = lambda x, n: u.pad_packed_sequence(m(u.pack_padded_sequence(x, n, enforce_sorted=False))[0]); torch.jit.trace(f, (R(3, 2, 2), T([2, 3])))(R(4, 3, 2), T([4, 1, 2]))
 m = nn.Transformer(4, 2, 1, 1, 8, 0.0); torch.jit.trace(m, (R(3, 2, 4), R(2, 2, 4)))(R(5, 3, 4), R(4, 3, 4))

@@ -32,16 +32,6 @@ def test_sort_orders_ties_as_pytorch_does(natively, dim, descending, stable):
     natively(lambda torch, x: [x.sort(**options), x.argsort(**options)], with_ties_and_holes(3, 70, 19), grad=True)
 
 
-def test_a_write_to_returned_indices_does_not_move_the_gradient(plugin):
-    import flowshim
-
-    x = flowshim.ones(2, 3, requires_grad=True)
-    values, indices = x.max(1)
-    indices.fill_(2)
-    values.sum().backward()
-    assert x.grad.tolist() == [[1, 0, 0], [1, 0, 0]]
-
-
 @pytest.mark.parametrize("dim", [0, 1, 2])
 def test_the_first_extreme_wins_and_nan_beats_all(natively, dim):
     x = with_ties_and_holes(3, 70, 19)

@@ -45,7 +45,7 @@ def _ranked(input: Tensor, dim: int, method: ranking.Method, k: int, descending:
         found = ranking.positions(to_array(input).swapaxes(dim, -1), method, k, descending)
         return array_beside(found.swapaxes(dim, -1), input, int64)
     order, skipped = _stable_order(input, dim, descending), k - 1 if method is ranking.Method.KTH else 0
-    return order.narrow(dim, skipped, k - skipped) if input.shape else order
+    return order.narrow(dim, skipped, k - skipped).contiguous() if input.shape else order
 
 
 @op(method=True, saves=(), layout=layouts.like_input)

@@ -12,6 +12,7 @@ from flowshim._core.arguments import tensors_in
 from flowshim._core.autograd.saved import Saved, save_strictly
 from flowshim._core.state import context
 from flowshim._core.tensor import Tensor
+from flowshim._core.transforms import Transform
 
 __all__ = [
     "CheckpointError", "CheckpointFunction", "checkpoint", "checkpoint_sequential", "detach_variable",
@@ -198,6 +199,8 @@ def checkpoint(
     # PyTorch's reentrant form takes no keyword arguments. Earlier releases of flowshim did, and sent gradients to them.
     if use_reentrant is not False and not kwargs and context_fn in (None, noop_context_fn):
         return CheckpointFunction.apply(function, preserve_rng_state, *args)
+    if any(isinstance(mode, Transform) for mode in context.function_modes):  # a second run would be outside it
+        return function(*args, **kwargs)
     segment = _Segment(function, args, kwargs, _Surroundings((*args, *kwargs.values()), preserve_rng_state))
     first_context, segment.second_context = (context_fn or noop_context_fn)()
     segment.stops_early = early_stop if _early_stop is None else _early_stop
