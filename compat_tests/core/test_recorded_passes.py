@@ -2,6 +2,7 @@
 
 import pytest
 
+import flowshim
 from compat_tests.snippets import cases, check
 
 pytestmark = pytest.mark.every_mode
@@ -46,6 +47,8 @@ def test_a_gradient_penalty_gives_the_biases_zeros():
         "y = x.t().sigmoid(); y.data.mul_(0.5); grad(y.sum(), x)",
         "y = x * 1; y.view(6).sigmoid_(); y.data.mul_(0.5); grad(y.sum(), x)",
         "g, = grad(x.sin().sum(), x, create_graph=True); x.data = x.data * 2; grad(g.sum(), x)",
+        "n = nn.BatchNorm1d(3).to(x).eval(); y = n(x); n.train()(x * 5); grad(y.sum(), [x, n.weight])",
+        "w = G(4, 2).to(x); z = torch.stack([x, x]); y = w @ z; z += 1; grad(y.sum(), w)",
         # PyTorch keeps nothing for these.
         "y = F.interpolate(x[None, None], size=5, mode='bilinear'); y.sum().backward(); y.sum().backward(); x.grad",
         "y = x.tril() + x[0].diag()[:2]; y.sum().backward(); y.sum().backward(); x.grad",
@@ -63,3 +66,23 @@ p = torch.eye(2).to_sparse().requires_grad_();;with torch.no_grad(): p.mul_(2);;
 """)
 def test_other_dtypes_and_layouts(program):
     check(program)
+
+
+@DTYPES
+def test_a_write_through_data_that_would_mix_otherwise_is_refused(dtype):
+    x = flowshim.ones(2, 3, dtype=getattr(flowshim, dtype), requires_grad=True)
+    loss = flowshim.nn.functional.mse_loss(x, flowshim.zeros_like(x))
+    x.data.mul_(2)
+    with pytest.raises(NotImplementedError, match="gradient of .*mse_loss after a write through .data"):
+        loss.backward()
+
+
+def test_weights_may_change_through_data_between_the_passes():
+    """As in GANs with an optimizer that writes to `.data`, or with a spectral norm of their own."""
+    check(
+        "net = nn.Sequential(nn.ConvTranspose2d(2, 2, 2), nn.BatchNorm2d(2), nn.LeakyReLU(), nn.Conv2d(2, 2, 2), "
+        "nn.GroupNorm(1, 2), nn.PReLU(), nn.Flatten(), nn.LayerNorm(18), nn.Linear(18, 4), nn.GRU(4, 3));;"
+        "x, u, w = G(3, 2, 3, 3), R(3), G(3, 3); y = net(x)[0].sum() * u.dot(w.mv(u)); u.data = R(3);;"
+        "for p in net.parameters(): p.data.mul_(0.5);;"
+        "grad(y, [x, w])"
+    )

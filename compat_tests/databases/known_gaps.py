@@ -28,6 +28,7 @@ GAPS = [
         "its result would be complex", NotImplementedError, "OneFlow has no complex numbers",
         {
             "float32 second overwritten": f"{_FOURIER} complex linalg.eig linalg.eigvals polar stft view_as_complex",
+            "mixed": f"{_FOURIER} complex linalg.eigvals polar stft view_as_complex",
             "strided layout": f"{_FOURIER} complex linalg.eig linalg.eigvals polar stft",
             "int64": _FOURIER,
             "float16": "complex polar view_as_complex",
@@ -37,7 +38,7 @@ GAPS = [
     Gap(
         "there are no complex dtypes", NotImplementedError, "does not support the dtype complex",
         {
-            f"{_CASTS} second overwritten layout": "cdouble cfloat chalf",
+            f"{_CASTS} second overwritten mixed layout": "cdouble cfloat chalf",
             "complex64": "imag istft nn.functional.silu@complex view_as_real",
         },
     ),
@@ -46,7 +47,7 @@ GAPS = [
     Gap("refuses bin edges that do not rise", ValueError, "monotonically", {"float32 strided layout": "histogramdd"}),
     Gap(
         "refuses a gradient that PyTorch gets wrong", NotImplementedError, "the gradient of as_strided_scatter",
-        {"float32 method float16 second overwritten layout": "as_strided_scatter"},
+        {"float32 method float16 second overwritten mixed layout": "as_strided_scatter"},
     ),
     Gap(
         "refuses half precision, in which PyTorch returns NaN", RuntimeError, "Expected a float32 or float64 tensor",

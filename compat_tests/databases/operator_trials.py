@@ -113,6 +113,37 @@ def _raises_or_does_no_harm(call, victims, device):
                 raise
 
 
+def _after_write_through_data(framework, call, device, victim):
+    result, inputs = call.run(framework, device)
+    data = [*inputs, *tensors_in(framework, result)][victim].data
+    data.copy_(data * 0.75)
+    return plain(framework, slopes(framework, result, _leaves(inputs)))
+
+
+def _refuses_or_agrees(call, victim, want, device):
+    try:
+        assert_close(want, _after_write_through_data(flowshim, call, device, victim))
+    except NotImplementedError as error:
+        if "through .data" not in str(error):
+            raise
+
+
+def writes_through_data(name, count):
+    """The same through `.data`, which PyTorch does not notice: it then mixes old and new values."""
+    for call in calls(name, count, torch.float32, "function") if name.partition("@")[0] not in FREE_SIGN else ():
+        result, inputs = call.run(torch)
+        results = tensors_in(torch, result)
+        if not _leaves(inputs) or not any(t.requires_grad for t in results) or inputs[0].numel() < 2:
+            continue
+        for victim, tensor in enumerate([*inputs, *results][:5]):
+            try:
+                want = tensor.is_floating_point() and _after_write_through_data(torch, call, "cpu", victim)
+            except RuntimeError:
+                continue  # PyTorch has no such derivative, or the tensor is expanded
+            if want:
+                yield functools.partial(_refuses_or_agrees, call, victim, want)
+
+
 def writes_before_backward(name, count):
     """Each of the first five inputs and results in turn is overwritten between the two passes."""
     for call in calls(name, count, torch.float32, "function"):

@@ -12,6 +12,7 @@ from compat_tests.databases.operator_trials import (
     values_and_gradients,
     without_a_real_dtype,
     writes_before_backward,
+    writes_through_data,
 )
 from compat_tests.databases.samples import operators
 from compat_tests.workers import portable
@@ -28,6 +29,7 @@ VARIANTS = {
     "complex64": (operators, without_a_real_dtype),
     "second": (operators, second_derivatives),
     "overwritten": (operators, writes_before_backward),
+    "mixed": (operators, writes_through_data),
     "layout": (operators, layout_trials.of_operator),
     "module": (module_trials.modules, module_trials.of_module),
     "module_layout": (module_trials.modules, layout_trials.of_module),

@@ -52,6 +52,7 @@ def op(
     also: Sequence[str] = (),
     cast: Callable[[Body], Body] | None = None,
     saves: tuple[str, ...] | None = None,
+    rereads: tuple[str, ...] | None = None,
     flat_in: tuple[str, ...] = (),
     one_node: bool = False,
     repeatable: bool = False,
@@ -68,6 +69,8 @@ def op(
     cast: a rule from promotion.py.
     saves: what PyTorch saves for the backward pass (parameter names, "result"), and so what may not be written to
         before it. None leaves that open. Either way the gradient is right: see autograd/saved.py.
+    rereads: which of them the derivative reads as PyTorch's does; see autograd/guards.py. None means all if the body
+        saves just those, or only indices, and otherwise none.
     flat_in: to which of them PyTorch's second derivative sends zeros, where the body's would send nothing.
     one_node: PyTorch records its derivative as one op, so each gradient leads to all that is saved.
     repeatable: PyTorch keeps no tensor for it, so a second pass needs no retain_graph. The body keeps only constants.
@@ -92,6 +95,7 @@ def op(
             parameters=parameters,
             run=_repeatable(run) if repeatable else run,
             saves=saves,
+            rereads=rereads,
             flat_in=flat_in,
             one_node=one_node,
             layout=layout
@@ -150,8 +154,9 @@ def _add_kernel(declaration: Declaration, function: Body, name: str) -> None:
         saves = declaration.parameters[:2] if declaration.saves is CROSSWISE else declaration.saves
         has_layout = declaration.layout is not None
         read = _native.ENTRIES[entry]
+        signature, rereads = declaration.signature, declaration.rereads
         _native.attach(
-            function, bind(entry, read, declaration.signature, declaration, declaration.returns, saves, has_layout)
+            function, bind(entry, read, signature, declaration, declaration.returns, saves, has_layout, rereads)
         )
 
 

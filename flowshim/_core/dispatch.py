@@ -99,7 +99,10 @@ def _computed(declaration: Declaration, args: Arguments, kwargs: Keywords) -> An
             _follow(saves, tensors_in([computed]), tensors_in([result]))
     if saves:
         results = tensors_in([result])
-        saved.settle(declaration.name, saves, declaration.saved(args, kwargs, results), inputs, results)
+        declared, rereads = declaration.saved(args, kwargs, results), declaration.rereads
+        saved.settle(declaration.name, saves, declared, inputs, results)
+        reread = declaration.named(rereads, args, kwargs, results) if rereads else ()
+        saved.guard(saves, [*inputs, *results] if declared is None else declared, reread, is_alike=rereads is None)
     settle(inputs)
     return result
 

@@ -21,6 +21,7 @@ class Declaration:
     parameters: tuple[str, ...]
     run: Body  # the body, behind its casts and shortcuts
     saves: tuple[str, ...] | None
+    rereads: tuple[str, ...] | None
     flat_in: tuple[str, ...]
     one_node: bool
     layout: Rule | None
@@ -42,7 +43,9 @@ class Declaration:
             return None
         if self.saves is CROSSWISE:
             pair = tensors_in(args[:2])
-            crossed = zip(pair, reversed(pair)) if len(pair) == 2 else ()
+            crossed = list(zip(pair, reversed(pair))) if len(pair) == 2 else []
+            if crossed and len(pair[0].shape) <= 2 < len(pair[1].shape):
+                del crossed[1]  # PyTorch saves a copy, with the batches folded into one matrix
             return [x for x, y in crossed if y.requires_grad and not is_dead_end(y)]
         return self.named(self.saves, args, kwargs, results)
 

@@ -21,6 +21,7 @@ class Binding:
     variadic: int  # which takes the remaining positions, or -1
     saves: int | None  # a bit for each of `read` that PyTorch saves, then one for the result
     has_layout: bool
+    rereads: int | None  # likewise
 
 
 def bind(
@@ -31,12 +32,17 @@ def bind(
     result_type: type | None = None,
     saves: Sequence[str] | None = None,
     has_layout: bool = False,
+    rereads: Sequence[str] | None = None,
 ) -> Binding:
     parameters = [p for p in signature.parameters.values() if p.kind is not _Parameter.VAR_KEYWORD]
     names = tuple(p.name for p in parameters)
     if missing := [name for name in read if name not in names]:
         raise TypeError(f"the kernel {entry} reads {missing}, which its function does not take")
     kinds = [p.kind for p in parameters]
+
+    def bits(chosen: Sequence[str] | None) -> int | None:
+        return None if chosen is None else sum(1 << i for i, name in enumerate([*read, "result"]) if name in chosen)
+
     return Binding(
         entry=entry,
         record=record,
@@ -47,6 +53,7 @@ def bind(
         numbers=tuple(read.index(name) if name in read else -1 for name in names),
         positional=kinds.count(_Parameter.POSITIONAL_OR_KEYWORD),
         variadic=kinds.index(_Parameter.VAR_POSITIONAL) if _Parameter.VAR_POSITIONAL in kinds else -1,
-        saves=None if saves is None else sum(1 << i for i, name in enumerate([*read, "result"]) if name in saves),
+        saves=bits(saves),
         has_layout=has_layout,
+        rereads=bits(rereads),
     )

@@ -11,7 +11,6 @@ from .._core.arguments import axis
 from .._core.declare import FUNCTIONAL, PUBLIC, TORCH, op, ops, update
 from .._core.devices import place_of
 from .._core.errors import require
-from .._core.grad_mode import is_grad_enabled
 from .._core.primitives import MOST_REDUCED_DIMS, bare, with_gradient
 from .._core.promotion import FLOATS_ONLY, UNARY, UNARY_FLOAT, Body, widen_halves
 from .._core.tensor import Tensor
@@ -161,7 +160,7 @@ def softplus(input: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tenso
     return with_slopes("softplus", value, [input], lambda x: (x * beta).sigmoid().masked_fill(x * beta > threshold, 1))
 
 
-@op(module=FUNCTIONAL, cast=FLOATS_ONLY, saves=("input",), layout=layouts.contiguous)
+@op(module=FUNCTIONAL, cast=FLOATS_ONLY, saves=("input",), rereads=(), layout=layouts.contiguous)
 def logsigmoid(input: Tensor) -> Tensor:
     plain = bare(input)
     return with_slopes(
@@ -195,6 +194,8 @@ def softshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
     also=["F.prelu"],
     cast=widen_halves,
     autocast="lower",
+    saves=("input", "weight"),
+    rereads=("weight",),
     flat_in=("input", "weight"),
     layout=layouts.like_input,
 )
@@ -233,6 +234,7 @@ def _shifted(input: Tensor, dim: int) -> Tensor:
     also=["special.softmax"],
     cast=_to_dtype,
     saves=("result",),
+    rereads=("result",),
     autocast="cuda float32",
 )
 def softmax(input: Tensor, dim: int, dtype: Any = None) -> Tensor:
@@ -245,12 +247,7 @@ def softmax(input: Tensor, dim: int, dtype: Any = None) -> Tensor:
         return prims.softmax(input, dim)
     weights = _shifted(input, dim).exp()
     value = weights / weights.sum(dim, True)
-
-    def backward(gradient: Tensor, source: Tensor, result: Tensor) -> Tensor:
-        result = softmax(source, dim) if is_grad_enabled() else result
-        return result * (gradient - (gradient * result).sum(dim, True))
-
-    return with_gradient("softmax", value, [input], backward, [input, bare(value)])
+    return with_gradient("softmax", value, [input], lambda g, y: y * (g - (g * y).sum(dim, True)), [value])
 
 
 @op(
@@ -258,6 +255,7 @@ def softmax(input: Tensor, dim: int, dtype: Any = None) -> Tensor:
     also=["special.log_softmax"],
     cast=_to_dtype,
     saves=("result",),
+    rereads=("result",),
     autocast="cuda float32",
 )
 def log_softmax(input: Tensor, dim: int, dtype: Any = None) -> Tensor:
@@ -269,7 +267,7 @@ def log_softmax(input: Tensor, dim: int, dtype: Any = None) -> Tensor:
         return prims.log_softmax(input, dim)
     shifted = _shifted(input, dim)
     value = shifted - shifted.exp().sum(dim, True).log()
-    return with_gradient("log_softmax", value, [input], lambda g, x: g - softmax(x, dim) * g.sum(dim, True), [input])
+    return with_gradient("log_softmax", value, [input], lambda g, y: g - y.exp() * g.sum(dim, True), [value])
 
 
 @op()

@@ -131,6 +131,7 @@ def _divide(body: Any) -> Any:
     cast=_divide,
     layout=layouts.pointwise_of(2),
     saves=("input", "other"),
+    rereads=("input", "other"),
 )
 def div(input: Operand, other: Operand, *, rounding_mode: str | None = None) -> Tensor:
     if rounding_mode is None:
@@ -187,7 +188,8 @@ _POWER_LAYOUT = layouts.BySettings(_layout_of_power, layouts.pointwise)
     inplace=True,
     operator="pow",
     cast=WITH_NUMBERS,
-    saves=("input", "exponent"),
+    saves=("input", "exponent", "result"),
+    rereads=("input", "exponent", "result"),
     layout=_POWER_LAYOUT,
     autocast="cuda float32",
 )
@@ -207,17 +209,16 @@ def pow_op(input: Operand, exponent: Operand) -> Tensor:
             return depend_in_name("pow", copy(input), [input], gives_zeros=True)
         return prims.pow(input, float(exponent))
     base, exponent = _tensors(input, exponent)
-    return with_slopes(
-        "pow",
-        prims.pow(bare(base), bare(exponent)),
-        [base, exponent],
-        lambda x, n: (
-            n * x.masked_fill(n == 0, 1) ** (n - 1)
-            if not n.requires_grad
-            else n * x.masked_fill((n == 0) & (x == 0), 1) ** (n - 1)
-        ),
-        lambda x, n: x**n * x.masked_fill((x == 0) & (n >= 0), 1).log(),
-    )
+    value, by_base, by_exponent = prims.pow(bare(base), bare(exponent)), base.requires_grad, exponent.requires_grad
+
+    def backward(gradient: Tensor, x: Tensor, n: Tensor, *result: Tensor) -> tuple[Tensor | None, Tensor | None]:
+        is_flat = (n == 0) & (x == 0) if n.requires_grad else n == 0
+        return (
+            gradient * (n * x.masked_fill(is_flat, 1) ** (n - 1)) if by_base else None,
+            gradient * (result[0] * x.masked_fill((x == 0) & (n >= 0), 1).log()) if by_exponent else None,
+        )
+
+    return with_gradient("pow", value, [base, exponent], backward, [base, exponent, *[value] * by_exponent])
 
 
 @op(method=True, inplace=True, saves=("result",), layout=_POWER_LAYOUT)

@@ -50,7 +50,7 @@ def scaled_dot_product_attention(
     return arranged_by(layouts.like_input, [query], result)
 
 
-@op(hidden=True, cast=widen_halves, saves=_SAVES)
+@op(hidden=True, cast=widen_halves, saves=(*_SAVES, "result"))
 def _attended(
     query: Tensor,
     key: Tensor,

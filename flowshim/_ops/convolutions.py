@@ -20,6 +20,7 @@ CONVOLUTION: dict[str, Any] = {
     "autocast": "lower",
     "saves": ("input", "weight"),
     "one_node": True,
+    "rereads": ("weight",),
 }
 Ints = list[int]
 
@@ -141,7 +142,7 @@ def _layout_of_transposed_volume(
 
 
 def _declare(rank: int) -> None:
-    @op(f"conv{rank}d", also=[f"F.conv{rank}d"], layout=_layout(rank), **CONVOLUTION)
+    @op(f"conv{rank}d", also=[f"F.conv{rank}d"], layout=_layout(rank), **CONVOLUTION | {"rereads": ("input", "weight")})
     def conv(
         input: Tensor,
         weight: Tensor,

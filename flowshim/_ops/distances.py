@@ -50,7 +50,7 @@ def vector_norm(x: Tensor, ord: Any = 2, dim: Dims = None, keepdim: bool = False
     return with_gradient("norm", value, [x], backward, [x, value])
 
 
-@op(module=LINALG, cast=widen_halves)
+@op(module=LINALG, cast=widen_halves, rereads=())
 def matrix_norm(
     input: Tensor, ord: Any = "fro", dim: Dims = (-2, -1), keepdim: bool = False, *, dtype: Any = None
 ) -> Tensor:

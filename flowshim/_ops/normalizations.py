@@ -9,12 +9,13 @@ from .._core.arguments import Shape, integers
 from .._core.declare import FUNCTIONAL, F, op, ops
 from .._core.errors import require
 from .._core.grad_mode import no_grad
-from .._core.primitives import carried, hollow, is_dense
+from .._core.primitives import carried, hollow, is_dense, needs_grad, with_gradient
 from .._core.promotion import widen_halves
 from .._core.tensor import Tensor
 from .common import along, require_float
 
 SAVES = ("input", "weight")
+_RUNNING = ("running_mean", "running_var")
 
 
 def _standardised(input: Tensor, dims: Sequence[int], eps: float) -> tuple[Tensor, Tensor, Tensor]:
@@ -50,7 +51,7 @@ def _trailing(input: Tensor, normalized_shape: Any, *parameters: Tensor | None) 
     return list(range(-len(shape), 0))
 
 
-@op(module=FUNCTIONAL, cast=widen_halves, saves=SAVES, one_node=True, autocast="cuda float32")
+@op(module=FUNCTIONAL, cast=widen_halves, saves=SAVES, rereads=("weight",), one_node=True, autocast="cuda float32")
 def layer_norm(input: Tensor, normalized_shape: Any, weight: Any = None, bias: Any = None, eps: float = 1e-5) -> Tensor:
     return _affine(_standardised(input, _trailing(input, normalized_shape, weight, bias), eps)[0], weight, bias)
 
@@ -67,14 +68,21 @@ def torch_layer_norm(
     return layer_norm(input, normalized_shape, weight, bias, eps)
 
 
-@op(cast=widen_halves, saves=SAVES, one_node=True)
+@op(cast=widen_halves, saves=(*SAVES, "result"), rereads=("weight",), one_node=True)
 def native_layer_norm(input: Tensor, normalized_shape: Any, weight: Any, bias: Any, eps: float) -> Any:
     values, mean, variance = _standardised(input, _trailing(input, normalized_shape, weight, bias), eps)
     mean = mean if input.numel() else ops.zeros_like(mean)
     return _affine(values, weight, bias), mean.detach(), (variance.detach() + eps).rsqrt()
 
 
-@op(module=FUNCTIONAL, also=["torch.rms_norm"], cast=widen_halves, saves=SAVES, layout=layouts.format_of_input)
+@op(
+    module=FUNCTIONAL,
+    also=["torch.rms_norm"],
+    cast=widen_halves,
+    saves=SAVES,
+    rereads=("weight",),
+    layout=layouts.format_of_input,
+)
 def rms_norm(input: Tensor, normalized_shape: Any, weight: Any = None, eps: float | None = None) -> Tensor:
     dims = _trailing(input, normalized_shape, weight)
     eps = dtypes.finfo(input.dtype).eps if eps is None else eps
@@ -105,6 +113,7 @@ def _grouped(input: Tensor, groups: int, weight: Any, bias: Any, eps: float) -> 
     also=["torch.group_norm"],
     cast=widen_halves,
     saves=SAVES,
+    rereads=("weight",),
     flat_in=("input", "weight", "bias"),
     autocast="cuda float32",
     layout=layouts.format_of_input,
@@ -124,9 +133,36 @@ def native_group_norm(input: Tensor, weight: Any, bias: Any, N: int, C: int, HxW
 
 def _blend_into(running: Tensor | None, value: Tensor, momentum: float) -> None:
     if running is not None:
-        with no_grad():  # through .data: graphs that read the old statistics hold copies of them
+        with no_grad():  # through .data, since PyTorch counts no write here
             target = running if running.is_lazy else running.data
             target.copy_(running * (1 - momentum) + value.reshape(running.shape) * momentum)
+
+
+def _by_running(
+    input: Tensor, mean: Tensor, variance: Tensor, weight: Tensor | None, bias: Tensor | None, eps: float
+) -> Tensor:
+    """As in PyTorch, the backward pass reads the statistics anew, though a training step may have moved them."""
+    rank, wanted = len(input.shape), [needs_grad(x) for x in (input, weight, bias)]
+    dims = [0, *range(2, rank)]
+
+    def scale(spread: Tensor) -> Tensor:
+        return along(carried(spread) + eps, 1, rank).rsqrt()
+
+    def standard(x: Tensor, centre: Tensor, spread: Tensor) -> Tensor:
+        return (x - along(carried(centre), 1, rank)) * scale(spread)
+
+    def backward(gradient: Tensor, x: Tensor, centre: Tensor, spread: Tensor, *gain: Tensor) -> list[Tensor | None]:
+        factor = scale(spread) * along(gain[0], 1, rank) if gain else scale(spread)
+        return [
+            gradient * factor if wanted[0] else None,
+            (gradient * standard(x, centre, spread)).sum(dims) if wanted[1] else None,
+            gradient.sum(dims) if wanted[2] else None,
+        ]
+
+    with no_grad():
+        value = _affine(standard(input, mean, variance), weight, bias, by_channel=True)
+    saved = [input, mean, variance, *([] if weight is None else [weight])]
+    return with_gradient("native_batch_norm", value, [input, weight, bias], backward, saved)
 
 
 def _normalised_channels(
@@ -142,8 +178,8 @@ def _normalised_channels(
             mean is not None and variance is not None, "running_mean and running_var must be defined in evaluation mode"
         )
         centre, spread = (along(carried(x.detach()), 1, len(input.shape)).clone() for x in (mean, variance))
-        values = (wide - centre) * (spread + eps).rsqrt()
-    elif not input.numel():
+        return _by_running(wide, mean.detach(), variance.detach(), weight, bias, eps).to(input.dtype), centre, spread
+    if not input.numel():
         values, centre, spread = wide, wide.sum(dims), wide.sum(dims)
     else:
         values, centre, spread = _standardised(wide, dims, eps)
@@ -168,7 +204,13 @@ def _batch_dims(input: Tensor, training: bool) -> list[int] | None:
     return [0, *range(2, len(input.shape))] if training else None
 
 
-@op(module=FUNCTIONAL, saves=SAVES, one_node=True, layout=_format_unless_contiguous)
+@op(
+    module=FUNCTIONAL,
+    saves=(*SAVES, *_RUNNING),
+    rereads=("weight", *_RUNNING),
+    one_node=True,
+    layout=_format_unless_contiguous,
+)
 def batch_norm(
     input: Tensor,
     running_mean: Any,
@@ -203,7 +245,7 @@ def torch_batch_norm(
     return batch_norm(input, running_mean, running_var, weight, bias, training, momentum, eps)
 
 
-@op(saves=SAVES, one_node=True, layout=_format_unless_contiguous)
+@op(saves=(*SAVES, *_RUNNING, "result"), rereads=("weight", *_RUNNING), one_node=True, layout=_format_unless_contiguous)
 def native_batch_norm(
     input: Tensor,
     weight: Any,

@@ -203,7 +203,14 @@ def _pointwise_if_binary(inputs: Sequence[Tensor], shape: Shape) -> layouts.Stri
 def _declare_extreme(name: str) -> None:
     kind = named(name)
 
-    @op(name, method=True, saves=("input", "dim", "other", "result"), returns=kind, layout=_pointwise_if_binary)
+    @op(
+        name,
+        method=True,
+        saves=("input", "dim", "other", "result"),
+        rereads=(),
+        returns=kind,
+        layout=_pointwise_if_binary,
+    )
     def extreme(input: Tensor, dim: Any = None, keepdim: bool = False, *, other: Tensor | None = None) -> Any:
         if other is not None or isinstance(dim, Tensor):
             return getattr(ops, f"{name}imum")(input, dim if other is None else other)
@@ -245,13 +252,15 @@ def _variance(input: Tensor, dim: Any, unbiased: Any, keepdim: bool, correction:
 
 
 def _declare_spread(name: str, finish: Callable[[Tensor], Tensor]) -> None:
-    @op(name, method=True, cast=widen_halves, saves=("input",))
+    saves = ("input", "result") if name == "std" else ("input",)
+
+    @op(name, method=True, cast=widen_halves, saves=saves)
     def spread(
         input: Tensor, dim: Any = None, unbiased: Any = None, keepdim: bool = False, *, correction: Any = None
     ) -> Tensor:
         return finish(_variance(input, dim, unbiased, keepdim, correction)[0])
 
-    @op(f"{name}_mean", cast=widen_halves, saves=("input",))
+    @op(f"{name}_mean", cast=widen_halves, saves=saves)
     def with_mean(
         input: Tensor, dim: Any = None, unbiased: Any = None, keepdim: bool = False, *, correction: Any = None
     ) -> Any:

@@ -50,7 +50,7 @@ def _log_add(a: Tensor, b: Tensor) -> Tensor:
     return log_of_sum(a.masked_fill(nothing, 0), b.masked_fill(nothing, 0), Tensor.sigmoid).masked_fill(nothing, -INF)
 
 
-@op(method=True, saves=("input", "result"))
+@op(method=True, saves=("input", "result"), rereads=())
 def logcumsumexp(input: Tensor, dim: int) -> Tensor:
     require_float(input, "logcumsumexp")
     if not input.requires_grad or not input.numel():

@@ -107,12 +107,12 @@ def _median(kind: Any, input: Tensor, dim: int | None, keepdim: bool, skip_nan: 
     return picked(kind, input, dim, order.gather(dim, rank), keepdim)
 
 
-@op(method=True, saves=("input", "result"), autocast="cpu float32")
+@op(method=True, saves=("input", "result"), rereads=(), autocast="cpu float32")
 def median(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
     return _median(_Median, input, dim, keepdim, skip_nan=False)
 
 
-@op(method=True, saves=("input", "result"))
+@op(method=True, saves=("input", "result"), rereads=())
 def nanmedian(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
     return _median(_NanMedian, input, dim, keepdim, skip_nan=True)
 

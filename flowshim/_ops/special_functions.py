@@ -19,6 +19,9 @@ from .common import INF, NAN, on_host, with_slopes
 _ROOT_PI = math.sqrt(math.pi)
 
 
+_BY_RESULT = ("i0e", "i1", "i1e", "erfcx", "ndtri", "log_ndtr")  # PyTorch's derivatives of these read it
+
+
 def _scipy(name: str) -> Callable[..., Any]:
     """SciPy is slow to import, so that waits for the first call."""
     return lambda *arrays: getattr(importlib.import_module("scipy.special"), name)(*arrays)
@@ -36,7 +39,7 @@ def _declare(name: str, function: Any, slope: Any = None, *also: str, module: st
         inplace=module == TORCH,
         cast=UNARY_FLOAT,
         host=True,
-        saves=("input",),
+        saves=("input", "result") if name in _BY_RESULT else ("input",),
     )
     def unary(input: Tensor) -> Tensor:
         value = on_host(compute, input)

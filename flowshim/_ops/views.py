@@ -38,7 +38,10 @@ def restated(view: Tensor, strides: Callable[[], Sequence[int]]) -> Tensor:
 
 def _reshaped(input: Tensor, shape: Shape, strides: Callable[[], Sequence[int]] | None = None) -> Tensor:
     """For shapes that the input's strides can express."""
-    return restated(_view(input, shape, prims.reshape, shape), strides or (lambda: view_strides.reshaped(input.shape, input.stride(), shape)))
+    return restated(
+        _view(input, shape, prims.reshape, shape),
+        strides or (lambda: view_strides.reshaped(input.shape, input.stride(), shape)),
+    )
 
 
 def _with_only(input: Tensor, dims: Sequence[int]) -> Tensor:

@@ -162,6 +162,7 @@ def _set_data(self: Tensor, data: Tensor) -> None:
             become(self, derived("set_data", new, (self, unchanged)))
     for copy in living(own.copies):
         leave_base(copy)
+    own.memory.other_writes = (own.memory.other_writes or 0) + 1
     own.memory, own.copies = memory_of(data), None
     if not is_alike:
         version, own.counter = _version(self), Memory()

@@ -11,12 +11,14 @@ from typing import NoReturn, Protocol
 
 from ... import _native
 from ..._backend import C, engine, graph
+from ..dtypes import bool_, is_float
 from ..errors import require
 from ..layouts import has_no_gaps
 from ..memory import base_of, is_same_window, memory_of, with_weak
 from ..raw import bare, duplicate, is_dense, restrided, strides_of, views_are_copies, window
 from ..state import context
 from ..tensor import Memory, Tensor, state_of
+from .guards import Guard
 from .notes import Notes, notes_for
 
 
@@ -74,7 +76,7 @@ def raise_freed() -> NoReturn:
 class Saved:
     __slots__ = (
         "op", "policy", "_values", "_counter", "_version", "_rebinding", "_unpack", "_edge", "_holder", "_recast",
-        "_was_written", "_later_edge", "_is_input", "__weakref__",
+        "_was_written", "_later_edge", "_is_input", "guards", "__weakref__",
     )  # fmt: skip
 
     def __init__(self, op: str, tensor: Tensor, holds_node: bool = False) -> None:
@@ -91,6 +93,7 @@ class Saved:
         self._unpack: Callable[[], Tensor] | None = None
         self._recast: Callable[[Tensor], Tensor] | None = None
         self._was_written = False
+        self.guards: Sequence[Guard] = ()
         self._later_edge: tuple[graph.Edge, weakref.ref[Notes]] | None = None
         self._is_input = bool(state_of(tensor).is_saved_input)
 
@@ -156,6 +159,8 @@ class Saved:
     def check(self) -> None:
         if self.policy is Policy.STRICT and self._unpack is None and self._counter.version != self._version:
             raise_modified(self.op)
+        for guard in self.guards:
+            guard.check(self.op)
 
     def values(self) -> Tensor:
         """Outside autograd."""
@@ -225,6 +230,19 @@ def settle(
             source = strict[memory]
             saved.make_strict(None if any(source is result for result in results) else source)
         saved.hand_to(hooks, may_change=memory in visible and memory not in strict)
+
+
+def guard(saves: list[Saved], declared: Sequence[Tensor], reread: Sequence[Tensor], is_alike: bool) -> None:
+    """After settle(). Unless the op has kept just what PyTorch does, all but `reread` is guarded: see guards.py."""
+    theirs = [tensor for tensor in declared if is_float(tensor.dtype)]
+    kept = [each._values for each in saves if each._values is not None]
+    ours = {id(memory_of(tensor)) for tensor in kept if is_float(tensor.dtype) or tensor.dtype is bool_}
+    ours -= {id(memory_of(tensor)) for tensor in declared if tensor.dtype is bool_}
+    if is_alike and (not ours or ours == {id(memory_of(tensor)) for tensor in theirs}):
+        return
+    guards = [Guard(tensor) for tensor in theirs if not any(tensor is other for other in reread)]
+    for each in saves:
+        each.guards = guards
 
 
 def save_for_kernel(op: str, values: Tensor, source: Tensor | None, is_declared: bool | None) -> Saved:

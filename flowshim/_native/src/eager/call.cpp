@@ -18,8 +18,8 @@ struct Attachment {
   List<PyObject*> names, defaults;
   List<int> numbers;  // the entry's, for each parameter; -1 if it does not read it
   int positional, variadic;
-  bool declares_saves, has_layout;
-  uint32_t saves;  // by the entry's numbers; the bit after them is the result
+  bool declares_saves, declares_rereads, has_layout;
+  uint32_t saves, rereads;  // by the entry's numbers; the bit after them is the result
 };
 
 namespace {
@@ -171,6 +171,8 @@ void attach_entry(PyObject* function, PyObject* binding) {
   attachment.positional = PyLong_AsLong(field("positional")), attachment.variadic = PyLong_AsLong(field("variadic"));
   attachment.declares_saves = field("saves") != Py_None;
   attachment.saves = attachment.declares_saves ? PyLong_AsLong(field("saves")) : 0;
+  attachment.declares_rereads = field("rereads") != Py_None;
+  attachment.rereads = attachment.declares_rereads ? PyLong_AsLong(field("rereads")) : 0;
   attachment.has_layout = field("has_layout") == Py_True;
   attachments.emplace(Py_NewRef(function), std::move(attachment));
   slot = enter;
@@ -322,17 +324,22 @@ List<PyObject*> Call::inputs() const {
 
 Object Call::finished(Object result) {
   if (!saves_.empty() && is_tracked()) {
-    List<PyObject*> visible = inputs(), declared;
-    int count = PyTuple_GET_SIZE(attachment_.read);
-    for (int i = 0; i < count; ++i) {
-      if (attachment_.saves >> i & 1 && core::is_plain_tensor(given_[i])) declared.push_back(given_[i]);
-    }
     Object results = PyTuple_Check(result) ? result : tuple_of(result);
-    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(results.get()); ++i) {
-      visible.push_back(PyTuple_GET_ITEM(results.get(), i));
-      if (attachment_.saves >> count & 1) declared.push_back(visible.back());
-    }
+    PyObject **first = PySequence_Fast_ITEMS(results.get()), **last = first + PyTuple_GET_SIZE(results.get());
+    auto chosen = [&, count = PyTuple_GET_SIZE(attachment_.read)](uint32_t bits) {
+      List<PyObject*> tensors;
+      for (int i = 0; i < count; ++i) {
+        if (bits >> i & 1 && core::is_plain_tensor(given_[i])) tensors.push_back(given_[i]);
+      }
+      if (bits >> count & 1) tensors.insert(tensors.end(), first, last);
+      return tensors;
+    };
+    List<PyObject*> visible = inputs(), declared = chosen(attachment_.saves);
+    visible.insert(visible.end(), first, last);
     saves_.settle(attachment_.entry.name, visible, attachment_.declares_saves ? &declared : nullptr);
+    uint32_t unread = attachment_.saves & ~attachment_.rereads;
+    if (unread && (attachment_.declares_rereads || saves_.has_private()) && !core::is_inside_op())
+      saves_.guard(attachment_.entry.name, chosen(unread));
   }
   if (!any_strided_ || has_laid_out || core::is_inside_op()) return result;
   Object tensors(PyList_New(0));

@@ -73,7 +73,7 @@ class Call {
   // be recorded in turn, the op's Python body is run instead, and differentiated.
   void record_kernel(const char* name, Keeps keeps, const List<Tensor*>& outputs,
                      std::function<void(Backward&)> backward);
-  void forget(int i) { given_[i] = Py_None; }  // for that second run
+  void forget(int i) { given_[i] = Py_None; }  // for that second run, or as a tensor that PyTorch saves
 
   Object finished(Object result);
 

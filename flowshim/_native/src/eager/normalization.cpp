@@ -37,6 +37,18 @@ Object layer_norm(Call& call) {
   return call.result(y);
 }
 
+void invert_spread(const Tensor& pair, double eps) {
+  Array spread(moments_in(pair).inverse_std, {pair.shape[1]});
+  kernels::add_scaled(spread, spread, number(eps), 1);
+  kernels::unary(kernels::Unary::kRsqrt, spread, spread);
+}
+
+void take_running(const Tensor& pair, const Tensor& mean, const Tensor& variance, double eps) {
+  std::copy_n(mean.floats(), pair.shape[1], moments_in(pair).mean);
+  std::copy_n(variance.floats(), pair.shape[1], moments_in(pair).inverse_std);
+  invert_spread(pair, eps);
+}
+
 Object batch_norm(Call& call) {
   Tensor x = call.floats(0);
   if (!call.require(x.ndim() >= 2)) return {};
@@ -64,18 +76,19 @@ Object batch_norm(Call& call) {
       running_variance.floats()[c] = momentum * unbiased * variance[c] + (1 - momentum) * running_variance.floats()[c];
     }
     call.forget(1), call.forget(2);  // they must not be updated twice
+    invert_spread(pair, eps);
   } else {
-    std::copy_n(running_mean.floats(), channels, mean);
-    std::copy_n(running_variance.floats(), channels, variance);
+    take_running(pair, running_mean, running_variance, eps);
   }
-  Array spread(variance, {channels});
-  kernels::add_scaled(spread, spread, number(eps), 1);
-  kernels::unary(kernels::Unary::kRsqrt, spread, spread);
   kernels::batch_norm(y.floats(), x.floats(), moments, weight.floats(), dense(bias).floats(), shape);
   if (call.is_tracked()) {
     call.record_kernel("BatchNormBackward", Keeps::kInputs, {&y},
-                       [saved = Saved(x), weight = Saved(weight), pair = Saved(pair), shape, training](Backward& pass) {
+                       [saved = Saved(x), weight = Saved(weight), pair = Saved(pair), shape, training, eps,
+                        mean = training ? Saved() : Saved(running_mean),
+                        variance = training ? Saved() : Saved(running_variance)](Backward& pass) {
                          Tensor x = saved.get();
+                         // As in PyTorch, a training step may have moved them since.
+                         if (!training) take_running(pair.get(), mean.get(), variance.get(), eps);
                          kernels::batch_norm_backward(
                              gradient_for(pass, 0, x.shape).floats(), gradient_for(pass, 3, {shape.length}).floats(),
                              gradient_for(pass, 4, {shape.length}).floats(), dense(pass.grad()).floats(), x.floats(),

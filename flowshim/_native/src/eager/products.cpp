@@ -43,6 +43,7 @@ Object matmul_entry(Call& call) {
   if (!call.require(a.ndim() >= 2 && b.ndim() >= 2) || a.shape.back() != b.shape[b.ndim() - 2]) return {};
   Dims a_batch = a.shape.slice(0, a.ndim() - 2), b_batch = b.shape.slice(0, b.ndim() - 2), batch;
   if (kRank ? a.ndim() != kRank || a_batch != b_batch : !broadcast_shapes(a_batch, b_batch, &batch)) return {};
+  if (a.ndim() == 2 && b.ndim() > 2) call.forget(1);  // as in records.py
   return call.result(matmul(a, b));
 }
 

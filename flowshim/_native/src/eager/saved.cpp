@@ -19,6 +19,11 @@ struct Saved::Slot {
   core::Sharing sharing;
   int64_t version = 0;
   Held in_python;
+  struct Guard {
+    core::Sharing sharing;
+    int64_t count;
+  };
+  List<Guard> guards;
 };
 
 namespace {
@@ -93,6 +98,9 @@ Tensor Saved::get() const {
   const Slot& slot = *slot_;
   if (slot.sharing.counter && core::version_of(slot.sharing.counter) != slot.version)
     invoke(core::objects.raise_modified, Object(PyUnicode_FromString(slot.op)));
+  for (const auto& [sharing, count] : slot.guards) {
+    if (core::unnoticed_writes(sharing) != count) invoke(core::objects.raise_mixed, Object(PyUnicode_FromString(slot.op)));
+  }
   Reads* reads = Reads::current;
   bool is_recorded = reads && grad_enabled();
   if (slot.twin && !is_recorded) {
@@ -139,6 +147,25 @@ void Saves::settle(const char* op, const List<PyObject*>& visible, const List<Py
       slot->in_python = invoke(core::objects.save_for_kernel, Object(PyUnicode_FromString(op)), values,
                                source ? source : Py_None, !declared ? Py_None : is_declared ? Py_True : Py_False);
       slot->twin.reset();
+    }
+  }
+}
+
+bool Saves::has_private() const {
+  return std::any_of(unsettled.begin() + first_, unsettled.end(), [](const std::weak_ptr<Saved::Slot>& each) {
+    std::shared_ptr<Saved::Slot> slot = each.lock();
+    return slot && slot->twin && !slot->sharing.memory && slot->dtype != DType::kInt64 && slot->dtype != DType::kInt32;
+  });
+}
+
+void Saves::guard(const char* op, const List<PyObject*>& tensors) {
+  for (size_t i = first_; i < unsettled.size(); ++i) {
+    std::shared_ptr<Saved::Slot> slot = unsettled[i].lock();
+    for (size_t k = 0; slot && k < tensors.size(); ++k) {
+      core::Sharing sharing = core::sharing_of(tensors[k]);
+      int64_t count = core::unnoticed_writes(sharing);
+      slot->op = op;
+      slot->guards.push_back({std::move(sharing), count});
     }
   }
 }

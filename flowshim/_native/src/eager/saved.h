@@ -29,6 +29,9 @@ class Saves {
   bool empty() const;
   // `declared` is what PyTorch saves for the op, or null if its record does not say.
   void settle(const char* op, const List<PyObject*>& visible, const List<PyObject*>* declared);
+  // After that. Whether a float tensor was kept that the program cannot see.
+  bool has_private() const;
+  void guard(const char* op, const List<PyObject*>& tensors);  // as in guards.py
 
  private:
   size_t first_, outer_first_;
