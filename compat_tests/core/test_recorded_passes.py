@@ -46,6 +46,8 @@ def test_a_gradient_penalty_gives_the_biases_zeros():
         "w = G(2, 3).double(); y = x * w; x.data = x.data * 2; grad(y.sum(), w)",
         "y = x.t().sigmoid(); y.data.mul_(0.5); grad(y.sum(), x)",
         "y = x * 1; y.view(6).sigmoid_(); y.data.mul_(0.5); grad(y.sum(), x)",
+        "y = x.square(); grad(y.sum(), x, create_graph=True); x.grad = g = x.detach() * 0; y.sum().backward(); g",
+        "y = F.batch_norm(x.t(), None, None, training=True); x.data.add_(1); grad(y[0, 0], x)",
         "g, = grad(x.sin().sum(), x, create_graph=True); x.data = x.data * 2; grad(g.sum(), x)",
         "n = nn.BatchNorm1d(3).to(x).eval(); y = n(x); n.train()(x * 5); grad(y.sum(), [x, n.weight])",
         "w = G(4, 2).to(x); z = torch.stack([x, x]); y = w @ z; z += 1; grad(y.sum(), w)",
@@ -81,7 +83,7 @@ def test_weights_may_change_through_data_between_the_passes():
     """As in GANs with an optimizer that writes to `.data`, or with a spectral norm of their own."""
     check(
         "net = nn.Sequential(nn.ConvTranspose2d(2, 2, 2), nn.BatchNorm2d(2), nn.LeakyReLU(), nn.Conv2d(2, 2, 2), "
-        "nn.GroupNorm(1, 2), nn.PReLU(), nn.Flatten(), nn.LayerNorm(18), nn.Linear(18, 4), nn.GRU(4, 3));;"
+        "nn.GroupNorm(1, 2), nn.PReLU(), nn.Flatten(), nn.LayerNorm(18), nn.Linear(18, 4), nn.LSTM(4, 3));;"
         "x, u, w = G(3, 2, 3, 3), R(3), G(3, 3); y = net(x)[0].sum() * u.dot(w.mv(u)); u.data = R(3);;"
         "for p in net.parameters(): p.data.mul_(0.5);;"
         "grad(y, [x, w])"

@@ -1,7 +1,7 @@
 """Hands the plugin the objects of the core that it works with. It imports none of them itself."""
 
 from .. import _native
-from . import dispatch, dtypes, memory, writes
+from . import dispatch, dtypes, memory, results, writes
 from .autograd import accumulation, derivatives, guards, leaves, saved  # noqa: F401  (leaves adds methods)
 from .generator import default_generator
 from .state import context
@@ -25,7 +25,7 @@ if _native.plugin is not None:
             "made_without_grad": memory.MADE_WITHOUT_GRAD,
             "one_of_several": memory.ONE_OF_SEVERAL,
             "before_write": writes.before_write,
-            "arranged": dispatch.arranged,
+            "arranged": results.arranged,
             "replay": dispatch.replay,
         }
     )

@@ -4,27 +4,24 @@ Where the op has a kernel in the plugin, that stands before this entry point, an
 """
 
 import functools
-import itertools
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from .. import _native
-from . import dtypes, layouts, modes
+from . import dtypes, modes
 from .arguments import tensor_argument, tensors_in
 from .autograd import saved
 from .autograd.backward import differentiate
-from .autograd.flats import depend_in_name
-from .autograd.views import catch_up, has_node, is_invalid
+from .autograd.views import is_invalid
 from .errors import refuse, reject_real_torch
 from .grad_mode import no_grad
-from .layouts import Strides
-from .memory import leave_base, memory_of, settle
-from .primitives import copy, is_dense, needs_grad, with_strides
-from .promotion import Body, beside, map_tensors
-from .raw import LARGE, bare, check_fits, strides_of, views_are_copies, windows_overlap
+from .memory import settle
+from .primitives import is_dense, needs_grad
+from .promotion import Body, beside
+from .raw import LARGE, bare, check_fits, strides_of, windows_overlap
 from .records import Declaration
+from .results import Arguments, Keywords, arranged_call, follow_copies, owned, with_flats
 from .state import context
 from .tensor import Tensor
 from .writes import as_read_by_write, check_writable, write
@@ -32,8 +29,6 @@ from .writes import as_read_by_write, check_writable, write
 _NUMPY_KEYWORDS = {"axis": "dim", "keepdims": "keepdim", "x": "input", "a": "input", "x1": "input", "x2": "other"}
 _OPERANDS = (Tensor, int, float, complex, np.generic, np.ndarray)
 _SELF_FIRST = ("add", "mul", "truediv", "and", "or", "xor")  # in PyTorch's reflected operators
-Arguments = tuple[Any, ...]
-Keywords = dict[str, Any]
 
 
 def _normalised(declaration: Declaration, args: Arguments, kwargs: Keywords) -> Arguments:
@@ -75,28 +70,28 @@ def entry_point(declaration: Declaration) -> Body:
 def _computed(declaration: Declaration, args: Arguments, kwargs: Keywords) -> Any:
     inputs = tensors_in((*args, *kwargs.values()) if kwargs else args)
     if context.saves is not None:  # a part of another op, which will see to the rest
-        return _with_flats(declaration, args, kwargs, _owned(declaration.run(*args, **kwargs), inputs))
+        return with_flats(declaration, args, kwargs, owned(declaration.run(*args, **kwargs), inputs))
     if not _native.runs_host_ops_inline():
         _check_room(inputs)
     saves: list[saved.Saved] = []
     context.saves = saves
     try:
-        result = _owned(declaration.run(*args, **kwargs), inputs)
+        result = owned(declaration.run(*args, **kwargs), inputs)
     except RuntimeError:
         if not any(map(is_invalid, inputs)):
             raise
         saves.clear()
         with no_grad():  # only the op's parts may have asked for the view's node, as those of argmax do
-            result = _owned(declaration.run(*args, **kwargs), inputs)
+            result = owned(declaration.run(*args, **kwargs), inputs)
         if any(dtypes.is_float(tensor.dtype) for tensor in tensors_in([result])):
             raise
     finally:
         context.saves = None
-    result = _with_flats(declaration, args, kwargs, result)
+    result = with_flats(declaration, args, kwargs, result)
     if declaration.layout is not None and inputs:
-        computed, result = result, _arranged_call(declaration, result, inputs, args, kwargs)
+        computed, result = result, arranged_call(declaration, result, inputs, args, kwargs)
         if saves:
-            _follow(saves, tensors_in([computed]), tensors_in([result]))
+            follow_copies(saves, tensors_in([computed]), tensors_in([result]))
     if saves:
         results = tensors_in([result])
         declared, rereads = declaration.saved(args, kwargs, results), declaration.rereads
@@ -107,66 +102,11 @@ def _computed(declaration: Declaration, args: Arguments, kwargs: Keywords) -> An
     return result
 
 
-def _follow(saves: list[saved.Saved], computed: list[Tensor], shown: list[Tensor]) -> None:
-    for old, new in zip(computed, shown):
-        if memory_of(old) is not memory_of(new) and has_node(new) and not views_are_copies(new):
-            for each in saves:
-                each.follow_result(old, new)
-
-
-def _with_flats(declaration: Declaration, args: Arguments, kwargs: Keywords, result: Any) -> Any:
-    names = declaration.flat_in or (declaration.one_node and declaration.saves)
-    if not names:
-        if type(result) is not Tensor or result.numel():
-            return result
-        return depend_in_name(declaration.name, result, declaration.saved(args, kwargs, [result]) or (), True)
-    return map_tensors(
-        result,
-        lambda tensor: depend_in_name(
-            declaration.name, tensor, declaration.named(names, args, kwargs, [tensor]), bool(declaration.flat_in)
-        ),
-    )
-
-
 def _check_room(inputs: list[Tensor]) -> None:
     """Most results are no larger than an input. The primitives check those that can be."""
     for tensor in inputs:
         if tensor.numel() > LARGE and tensor.is_local and not tensor.is_cuda:
             check_fits(tensor.shape, tensor.dtype, {"device": tensor.device})
-
-
-def _owned(result: Any, inputs: list[Tensor]) -> Any:
-    """Results that are contiguous, share nothing with the inputs, and are no views of some temporary."""
-    if not isinstance(result, Tensor):
-        return map_tensors(result, lambda tensor: _owned(tensor, inputs))
-    if result.is_sparse:
-        return result
-    own = result._state
-    for tensor in inputs:
-        if tensor is result or (own is not None and tensor._state is not None and tensor._state.memory is own.memory):
-            return copy(result)
-    if not is_dense(result):
-        return copy(result)
-    if own is not None and own.memory.shared:
-        catch_up(result)
-        leave_base(result)
-        own.memory.shared = own.memory.extent = None
-    if own is not None:
-        own.memory.exact_layout = None
-    return result
-
-
-def laid_out(tensor: Tensor, strides: Strides | None) -> Tensor:
-    """For a fresh, contiguous tensor."""
-    if strides is None or not tensor.numel() or views_are_copies(tensor) or strides == strides_of(tensor):
-        return tensor
-    return with_strides(tensor, strides)
-
-
-def arranged(declaration: Declaration, result: Any, inputs: Sequence[Tensor]) -> Any:
-    rule = declaration.layout
-    assert rule is not None
-    return map_tensors(result, lambda tensor: laid_out(tensor, rule(inputs, tensor.shape)))
 
 
 def replay(declaration: Declaration, given: Keywords, wanted: list[str], gradients: list[Tensor]) -> list[Tensor]:
@@ -176,19 +116,9 @@ def replay(declaration: Declaration, given: Keywords, wanted: list[str], gradien
         kwargs = {**given, **dict(zip(wanted, tensors))}
         args = _normalised(declaration, (), kwargs)
         with context.changed(saves=[]):  # so that nothing is strict
-            return _with_flats(declaration, args, kwargs, declaration.run(*args, **kwargs))
+            return with_flats(declaration, args, kwargs, declaration.run(*args, **kwargs))
 
     return differentiate(compute, [given[name] for name in wanted], gradients, record=True)
-
-
-def _arranged_call(
-    declaration: Declaration, result: object, inputs: Sequence[Tensor], args: Arguments, kwargs: Keywords
-) -> object:
-    if type(declaration.layout) is not layouts.BySettings:
-        return arranged(declaration, result, inputs)
-    chosen = declaration.layout.choose(*args, **kwargs)
-    rules = iter(chosen) if isinstance(chosen, tuple) else itertools.repeat(chosen)
-    return map_tensors(result, lambda tensor: laid_out(tensor, next(rules)(inputs, tensor.shape)))
 
 
 def _fitted(value: Tensor, target: Tensor) -> Tensor:
@@ -245,7 +175,7 @@ def update(target: Tensor, compute: Body, *args: Any, **kwargs: Any) -> Tensor:
         written = bare(result)
         write(target, result, fresh=True)
         if outer is None:
-            _follow(saves, [written], [target])
+            follow_copies(saves, [written], [target])
     return target
 
 

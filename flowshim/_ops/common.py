@@ -12,9 +12,9 @@ from .. import _prims as prims
 from .._core import dtypes
 from .._core.arrays import array_beside, to_array
 from .._core.declare import ops
-from .._core.dispatch import laid_out
 from .._core.layouts import Rule
 from .._core.primitives import bare, can_read, with_gradient
+from .._core.results import laid_out
 from .._core.state import context
 from .._core.tensor import Tensor
 

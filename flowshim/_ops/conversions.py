@@ -9,12 +9,12 @@ from .._backend import flow
 from .._core import devices, dtypes, layouts, primitives
 from .._core.arrays import array_beside, to_array
 from .._core.declare import method, op
-from .._core.dispatch import laid_out
 from .._core.errors import reject_real_torch, require
 from .._core.memory import alias, settle, stand_in_for_view
 from .._core.modes import ModesOff
 from .._core.primitives import cast, is_dense
 from .._core.raw import bare, views_are_copies
+from .._core.results import laid_out
 from .._core.state import context
 from .._core.tensor import Tensor
 from .storages import bytes_seen_as

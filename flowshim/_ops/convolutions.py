@@ -20,7 +20,6 @@ CONVOLUTION: dict[str, Any] = {
     "autocast": "lower",
     "saves": ("input", "weight"),
     "one_node": True,
-    "rereads": ("weight",),
 }
 Ints = list[int]
 
@@ -142,7 +141,7 @@ def _layout_of_transposed_volume(
 
 
 def _declare(rank: int) -> None:
-    @op(f"conv{rank}d", also=[f"F.conv{rank}d"], layout=_layout(rank), **CONVOLUTION | {"rereads": ("input", "weight")})
+    @op(f"conv{rank}d", also=[f"F.conv{rank}d"], rereads=("input", "weight"), layout=_layout(rank), **CONVOLUTION)
     def conv(
         input: Tensor,
         weight: Tensor,
@@ -174,7 +173,7 @@ def _declare(rank: int) -> None:
 
     layout = layouts.BySettings(_layout_of_transposed_volume) if rank == 3 else _layout(rank)
 
-    @op(f"conv_transpose{rank}d", also=[f"F.conv_transpose{rank}d"], layout=layout, **CONVOLUTION)
+    @op(f"conv_transpose{rank}d", also=[f"F.conv_transpose{rank}d"], rereads=("weight",), layout=layout, **CONVOLUTION)
     def conv_transpose(
         input: Tensor,
         weight: Tensor,

@@ -11,11 +11,11 @@ from .._core import devices, dtypes
 from .._core.arguments import Number, integer, integers, number, sizes
 from .._core.arrays import Array, from_array
 from .._core.declare import op, ops
-from .._core.dispatch import laid_out
 from .._core.errors import refuse, reject_real_torch, require
 from .._core.memory import alias, mark_exported, memory_of
 from .._core.primitives import check_fits, filled
 from .._core.raw import check_rank
+from .._core.results import laid_out
 from .._core.state import state
 from .._core.tensor import Tensor
 from .conversions import format_strides

@@ -9,7 +9,7 @@ from .._core.arguments import Shape, integers
 from .._core.declare import FUNCTIONAL, F, op, ops
 from .._core.errors import require
 from .._core.grad_mode import no_grad
-from .._core.primitives import carried, hollow, is_dense, needs_grad, with_gradient
+from .._core.primitives import carried, hollow, is_dense, needs_grad, oneflow_records, with_gradient
 from .._core.promotion import widen_halves
 from .._core.tensor import Tensor
 from .common import along, require_float
@@ -37,6 +37,33 @@ def _affine(values: Tensor, weight: Tensor | None, bias: Tensor | None, by_chann
     return values
 
 
+def _normalised(
+    input: Tensor, dims: Sequence[int], weight: Tensor | None, bias: Tensor | None, eps: float
+) -> tuple[Tensor, Tensor, Tensor]:
+    """With the mean and the variance. As in PyTorch, the input and its statistics are all that is kept of it."""
+    if oneflow_records(input) or not input.numel():
+        values, mean, variance = _standardised(input, dims, eps)
+        return _affine(values, weight, bias), mean, variance
+    with no_grad():
+        values, mean, variance = _standardised(input, dims, eps)
+        value = _affine(values, weight, bias)
+    wanted = [needs_grad(x) for x in (input, weight, bias)]
+
+    def backward(gradient: Tensor, x: Tensor, centre: Tensor, spread: Tensor, *gain: Tensor) -> list[Tensor | None]:
+        if needs_grad(x):  # the same values, as functions of the input
+            _, now, spread_now = _standardised(x, dims, eps)
+            centre, spread = centre + (now - now.detach()), spread + (spread_now - spread_now.detach())
+        scale = (spread + eps).rsqrt()
+        standard, by_input = (x - centre) * scale, None
+        if wanted[0]:
+            scaled = gradient * gain[0] if gain else gradient
+            by_input = (scaled - scaled.mean(dims, True) - standard * (scaled * standard).mean(dims, True)) * scale
+        return [by_input, gradient * standard if wanted[1] else None, gradient]
+
+    saved = [input, mean, variance, *([] if weight is None else [weight])]
+    return with_gradient("normalization", value, [input, weight, bias], backward, saved), mean, variance
+
+
 def _trailing(input: Tensor, normalized_shape: Any, *parameters: Tensor | None) -> list[int]:
     shape = tuple(integers(normalized_shape))
     if not shape or input.shape[-len(shape) :] != shape:
@@ -51,9 +78,9 @@ def _trailing(input: Tensor, normalized_shape: Any, *parameters: Tensor | None) 
     return list(range(-len(shape), 0))
 
 
-@op(module=FUNCTIONAL, cast=widen_halves, saves=SAVES, rereads=("weight",), one_node=True, autocast="cuda float32")
+@op(module=FUNCTIONAL, cast=widen_halves, saves=SAVES, rereads=SAVES, one_node=True, autocast="cuda float32")
 def layer_norm(input: Tensor, normalized_shape: Any, weight: Any = None, bias: Any = None, eps: float = 1e-5) -> Tensor:
-    return _affine(_standardised(input, _trailing(input, normalized_shape, weight, bias), eps)[0], weight, bias)
+    return _normalised(input, _trailing(input, normalized_shape, weight, bias), weight, bias, eps)[0]
 
 
 @op("layer_norm", view=True)
@@ -179,14 +206,14 @@ def _normalised_channels(
         )
         centre, spread = (along(carried(x.detach()), 1, len(input.shape)).clone() for x in (mean, variance))
         return _by_running(wide, mean.detach(), variance.detach(), weight, bias, eps).to(input.dtype), centre, spread
+    weight, bias = (x if x is None else along(x, 1, len(input.shape)) for x in (weight, bias))
     if not input.numel():
-        values, centre, spread = wide, wide.sum(dims), wide.sum(dims)
-    else:
-        values, centre, spread = _standardised(wide, dims, eps)
-        count = math.prod(input.shape[d] for d in dims)
-        _blend_into(mean, centre.detach().mean(0), momentum)
-        _blend_into(variance, spread.detach().mean(0) * count / (count - 1), momentum)
-    return _affine(values, weight, bias, by_channel=True).to(input.dtype), centre, spread
+        return _affine(wide, weight, bias).to(input.dtype), wide.sum(dims), wide.sum(dims)
+    values, centre, spread = _normalised(wide, dims, weight, bias, eps)
+    count = math.prod(input.shape[d] for d in dims)
+    _blend_into(mean, centre.detach().mean(0), momentum)
+    _blend_into(variance, spread.detach().mean(0) * count / (count - 1), momentum)
+    return values.to(input.dtype), centre, spread
 
 
 def _format_unless_contiguous(inputs: Sequence[Tensor], shape: Shape) -> layouts.Strides | None:
@@ -207,7 +234,7 @@ def _batch_dims(input: Tensor, training: bool) -> list[int] | None:
 @op(
     module=FUNCTIONAL,
     saves=(*SAVES, *_RUNNING),
-    rereads=("weight", *_RUNNING),
+    rereads=(*SAVES, *_RUNNING),
     one_node=True,
     layout=_format_unless_contiguous,
 )

@@ -13,12 +13,12 @@ from .._backend import flow, shared_memory
 from .._core import devices
 from .._core.arrays import Array, from_array, to_array
 from .._core.declare import method
-from .._core.dispatch import laid_out
 from .._core.dtypes import DType
 from .._core.errors import refuse, require
 from .._core.layouts import has_no_gaps, like_input
 from .._core.memory import alias, extent_of, living, mark_exported, mark_shared, memory_of, reach_of, with_weak
 from .._core.raw import bare, is_dense, retyped, strides_of, views_are_copies, window
+from .._core.results import laid_out
 from .._core.tensor import Memory, Tensor
 
 Reduced = tuple[Callable[..., object], tuple[object, ...]]

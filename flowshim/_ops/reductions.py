@@ -144,7 +144,8 @@ def _extreme(input: Tensor, dim: Dims, keepdim: bool, name: str) -> Tensor:
 
     def backward(gradient: Tensor, values: Tensor, top: Tensor) -> Tensor:
         reached = _is_at(values, top) if name in ("max", "min") else values == top
-        return gradient.reshape(top.shape) / sum_op(reached, dims, True) * reached
+        share = gradient.reshape(top.shape) / sum_op(reached, dims, True)
+        return share.where(reached, 0) if name in ("max", "min") else share * reached
 
     return with_gradient(name, peak.reshape(shape), [input], backward, [input, peak])
 
@@ -207,7 +208,6 @@ def _declare_extreme(name: str) -> None:
         name,
         method=True,
         saves=("input", "dim", "other", "result"),
-        rereads=(),
         returns=kind,
         layout=_pointwise_if_binary,
     )

@@ -62,7 +62,7 @@ def _stepwise(mode: str, input: Tensor, state: State, weights: Weights, reverse:
     return fs.stack(outputs[order]), state
 
 
-@op(hidden=True)
+@op(hidden=True, rereads=("w_ih", "w_hh", "b_ih", "b_hh"))
 def lstm_layer(
     input: Tensor,
     h0: Tensor,

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from ..._backend import graph
 from ..dtypes import is_float
+from ..primitives import unchanged
 from ..raw import bare, filled, needs_grad, views_are_copies, window
 from ..tensor import Tensor
 from .derivatives import Derivative, Gradients, derivative_of, derived, layout_of, zeros
@@ -53,7 +54,7 @@ def depend_in_name(name: str, result: Tensor, tensors: Sequence[Tensor], gives_z
         return result
     fresh = result
     if (derivative := derivative_of(graph.node_of(result))) is None:
-        result = derived(name, bare(fresh), (fresh, lambda gradient: gradient))
+        result = derived(name, bare(fresh), (fresh, unchanged))
         derivative = derivative_of(graph.node_of(result))
     assert derivative is not None
     derivative.when_recorded = _Sources([result if x is fresh else x for x in tensors], result, gives_zeros)

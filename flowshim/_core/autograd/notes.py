@@ -108,7 +108,8 @@ def ensure_node(tensor: Tensor) -> graph.Edge:
             tensor.grad = gradient
     edge = graph.edge_of(tensor)
     if graph.is_leaf(node) and not engine.is_tracing():
-        _LEAVES[node] = tensor
+        if leaf_of(node, None) is None:  # a saved tensor that is read back stands at the same node
+            _LEAVES[node] = tensor
         if not is_dense(tensor):  # its gradient takes its layout, which only Python knows
             notes_for(edge)
     return edge

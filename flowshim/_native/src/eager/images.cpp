@@ -23,18 +23,19 @@ Object convolution(Call& call) {
     if (room < 0 || conv.stride[d] == 0 || conv.dilation[d] == 0) return {};
     conv.output.push_back(room / conv.stride[d] + 1);
   }
-  x = dense(x), weight = dense(weight);
   Tensor y = Tensor::empty(conv.output);
-  kernels::convolve(y.floats(), x.floats(), weight.floats(), dense(bias).floats(), conv);
+  kernels::convolve(y.floats(), dense(x).floats(), dense(weight).floats(), dense(bias).floats(), conv);
   if (call.is_tracked()) {
     call.record_kernel("ConvolutionBackward", Keeps::kInputs, {&y},
                        [x = Saved(x), weight = Saved(weight), conv](Backward& pass) {
                          Tensor grad = dense(pass.grad());
                          if (Tensor dx = gradient_for(pass, 0, conv.input)) {
-                           kernels::convolve_input_backward(dx.floats(), grad.floats(), weight.get().floats(), conv);
+                           Tensor values = dense(weight.get());
+                           kernels::convolve_input_backward(dx.floats(), grad.floats(), values.floats(), conv);
                          }
                          if (Tensor dweight = gradient_for(pass, 1, conv.weight)) {
-                           kernels::convolve_weight_backward(dweight.floats(), grad.floats(), x.get().floats(), conv);
+                           Tensor values = dense(x.get());
+                           kernels::convolve_weight_backward(dweight.floats(), grad.floats(), values.floats(), conv);
                          }
                          if (pass.needs(2)) pass.set(2, sum(grad, ~2u, false));
                        });
@@ -72,10 +73,9 @@ Object max_pool2d(Call& call) {
   if (!is_image(call, x)) return {};
   kernels::Pooling pool = windows(call, x, call.integers(4, 2), call.flag(5));
   if (!call.require(!call.flag(6))) return {};
-  x = dense(x);
   Tensor y = Tensor::empty(pooled_shape(x, pool));
   Tensor positions = call.is_tracked() ? Tensor::empty(y.shape, DType::kInt32) : Tensor();
-  kernels::max_pool(y.floats(), positions.as<int32_t>(), x.floats(), pool);
+  kernels::max_pool(y.floats(), positions.as<int32_t>(), dense(x).floats(), pool);
   if (call.is_tracked()) {
     call.record_kernel("MaxPoolBackward", Keeps::kInputs, {&y},
                        [x = Saved(x), positions = Saved(positions), pool](Backward& pass) {

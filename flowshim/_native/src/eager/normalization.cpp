@@ -19,19 +19,18 @@ Object layer_norm(Call& call) {
   Tensor weight = call.optional_floats(2, tail), bias = call.optional_floats(3, tail);
   float eps = call.real(4);
   if (call.declined()) return {};
-  x = dense(x), weight = dense(weight);
   int64_t rows = x.shape.product(0, first);
   Tensor y = Tensor::empty(x.shape), moments = Tensor::empty({2, rows});
-  kernels::layer_norm(y.floats(), moments_in(moments), x.floats(), weight.floats(), dense(bias).floats(), rows,
-                      tail.product(), eps);
+  kernels::layer_norm(y.floats(), moments_in(moments), dense(x).floats(), dense(weight).floats(), dense(bias).floats(),
+                      rows, tail.product(), eps);
   if (call.is_tracked()) {
     call.record_kernel(
         "LayerNormBackward", Keeps::kInputs, {&y},
         [saved = Saved(x), weight = Saved(weight), moments = Saved(moments), tail, rows](Backward& pass) {
-          Tensor x = saved.get();
+          Tensor x = dense(saved.get()), gain = dense(weight.get());
           kernels::layer_norm_backward(gradient_for(pass, 0, x.shape).floats(), gradient_for(pass, 2, tail).floats(),
                                        gradient_for(pass, 3, tail).floats(), dense(pass.grad()).floats(), x.floats(),
-                                       moments_in(moments.get()), weight.get().floats(), rows, tail.product());
+                                       moments_in(moments.get()), gain.floats(), rows, tail.product());
         });
   }
   return call.result(y);
@@ -64,12 +63,11 @@ Object batch_norm(Call& call) {
   if (!running_mean.is_contiguous() || !running_variance.is_contiguous()) return {};
   if (training && running_mean && (core::has_readers(call.object(1)) || core::has_readers(call.object(2)))) return {};
 
-  x = dense(x), weight = dense(weight);
-  Tensor y = Tensor::empty(x.shape), pair = Tensor::empty({2, channels});
+  Tensor values = dense(x), y = Tensor::empty(x.shape), pair = Tensor::empty({2, channels});
   kernels::Moments moments = moments_in(pair);
   float *mean = moments.mean, *variance = moments.inverse_std;
   if (training) {
-    kernels::channel_moments(mean, variance, x.floats(), shape);
+    kernels::channel_moments(mean, variance, values.floats(), shape);
     double unbiased = double(shape.count()) / (shape.count() - 1);
     for (int64_t c = 0; running_mean && c < channels; ++c) {
       running_mean.floats()[c] = momentum * mean[c] + (1 - momentum) * running_mean.floats()[c];
@@ -80,19 +78,19 @@ Object batch_norm(Call& call) {
   } else {
     take_running(pair, running_mean, running_variance, eps);
   }
-  kernels::batch_norm(y.floats(), x.floats(), moments, weight.floats(), dense(bias).floats(), shape);
+  kernels::batch_norm(y.floats(), values.floats(), moments, dense(weight).floats(), dense(bias).floats(), shape);
   if (call.is_tracked()) {
     call.record_kernel("BatchNormBackward", Keeps::kInputs, {&y},
                        [saved = Saved(x), weight = Saved(weight), pair = Saved(pair), shape, training, eps,
                         mean = training ? Saved() : Saved(running_mean),
                         variance = training ? Saved() : Saved(running_variance)](Backward& pass) {
-                         Tensor x = saved.get();
+                         Tensor x = dense(saved.get()), gain = dense(weight.get());
                          // As in PyTorch, a training step may have moved them since.
                          if (!training) take_running(pair.get(), mean.get(), variance.get(), eps);
                          kernels::batch_norm_backward(
                              gradient_for(pass, 0, x.shape).floats(), gradient_for(pass, 3, {shape.length}).floats(),
                              gradient_for(pass, 4, {shape.length}).floats(), dense(pass.grad()).floats(), x.floats(),
-                             moments_in(pair.get()), weight.get().floats(), shape, training);
+                             moments_in(pair.get()), gain.floats(), shape, training);
                        });
   }
   return call.result(y);

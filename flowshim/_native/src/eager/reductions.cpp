@@ -104,15 +104,14 @@ Object logsumexp(Call& call) {
   if (!call.require(call.has(1) && (x.dtype == DType::kFloat32 || x.dtype == DType::kFloat16) &&
                     as_lines(x.shape, dims, &lines)))
     return {};
-  x = dense(x);
   Tensor exact = Tensor::empty(shape);
-  kernels::logsumexp(exact.floats(), x.data, x.dtype, lines);
+  kernels::logsumexp(exact.floats(), dense(x).data, x.dtype, lines);
   Tensor y = converted(exact, x.dtype);
   if (call.is_tracked()) {
     // A float16 result is too coarse for the gradient.
     Saved wide = x.dtype == DType::kFloat16 ? Saved(exact) : Saved();
     call.record_kernel("LogsumexpBackward", Keeps::kOutput, {&y}, [saved = Saved(x), wide, lines](Backward& pass) {
-      Tensor x = saved.get(), y = x.dtype == DType::kFloat16 ? wide.get() : pass.output();
+      Tensor x = dense(saved.get()), y = x.dtype == DType::kFloat16 ? wide.get() : pass.output();
       Tensor grad = converted(dense(pass.grad()), DType::kFloat32), dx = Tensor::empty(x.shape, x.dtype);
       kernels::logsumexp_backward(dx.data, grad.floats(), y.floats(), x.data, x.dtype, lines);
       pass.set(0, dx);
