@@ -1,9 +1,12 @@
 """What the nodes of a graph keep, and what the gradients of a pass with create_graph=True lead to."""
 
+import functools
+
 import pytest
 
 import flowshim
 from compat_tests.snippets import cases, check
+from flowshim.utils.checkpoint import checkpoint
 
 pytestmark = pytest.mark.every_mode
 DTYPES = pytest.mark.parametrize("dtype", ["float32", "float64"])
@@ -40,6 +43,7 @@ def test_a_gradient_penalty_gives_the_biases_zeros():
         # A second pass reaches the tensor that the program holds.
         "y = x.t().tanh(); y.retain_grad(); grad(y.sum(), x, create_graph=True)[0].sum().backward(); y.grad",
         "y = (x * 1)[1:]; y.sigmoid_(); g, = grad(y.sum(), x, create_graph=True); grad(g.sum(), y)",
+        "y = x.logsumexp(0); g, = grad(y.sin().sum(), x, create_graph=True); grad((g * x).sum(), y)",
         # What goes through `.data` reaches what PyTorch saves.
         "y = F.silu(x) + F.softplus(x) + x.logsumexp(0); x.data.mul_(2); grad(y.sum(), x)",
         "w = G(2, 3).exp(); y = x / w; x.data.mul_(2); grad(y.sum(), w)",
@@ -88,3 +92,20 @@ def test_weights_may_change_through_data_between_the_passes():
         "for p in net.parameters(): p.data.mul_(0.5);;"
         "grad(y, [x, w])"
     )
+
+
+@DTYPES
+@pytest.mark.parametrize("at_first", [False, True])
+def test_a_checkpoint_is_run_again_with_its_leaves_as_they_were(dtype, at_first):
+    """PyTorch's second run would save other tensors, so the oracle is the same program without a checkpoint."""
+
+    def gradient(call):
+        flowshim.manual_seed(0)
+        x, w = (flowshim.randn(3, dtype=getattr(flowshim, dtype), requires_grad=on) for on in (True, at_first))
+        y = call(lambda a: (a * w).tanh() * a, x)
+        w.requires_grad_(not at_first)
+        y.sum().backward()
+        assert w.requires_grad != at_first and w.grad is None
+        return x.grad.tolist()
+
+    assert gradient(functools.partial(checkpoint, use_reentrant=False)) == gradient(lambda function, x: function(x))

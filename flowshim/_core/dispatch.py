@@ -109,14 +109,19 @@ def _check_room(inputs: list[Tensor]) -> None:
             check_fits(tensor.shape, tensor.dtype, {"device": tensor.device})
 
 
-def replay(declaration: Declaration, given: Keywords, wanted: list[str], gradients: list[Tensor]) -> list[Tensor]:
-    """The recorded gradients of a call that a kernel answered, from the op's body."""
+def replay(
+    declaration: Declaration, given: Keywords, wanted: list[str], gradients: list[Tensor], output: Tensor | None
+) -> list[Tensor]:
+    """The recorded gradients of a call that a kernel answered, from the op's body. `output`, if the kernel kept it."""
 
     def compute(*tensors: Tensor) -> Any:
         kwargs = {**given, **dict(zip(wanted, tensors))}
-        args = _normalised(declaration, (), kwargs)
-        with context.changed(saves=[]):  # so that nothing is strict
-            return with_flats(declaration, args, kwargs, declaration.run(*args, **kwargs))
+        args, saves = _normalised(declaration, (), kwargs), list[saved.Saved]()
+        with context.changed(saves=saves):  # so that nothing is strict
+            result = with_flats(declaration, args, kwargs, declaration.run(*args, **kwargs))
+        if output is not None:
+            follow_copies(saves, tensors_in([result]), [output])
+        return result
 
     return differentiate(compute, [given[name] for name in wanted], gradients, record=True)
 

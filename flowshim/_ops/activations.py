@@ -157,7 +157,14 @@ def softplus(input: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tenso
     plain = bare(input)
     scaled = plain if beta == 1 else plain * beta
     value = ops.where(scaled > threshold, plain, scaled.exp().log1p() / beta)
-    return with_slopes("softplus", value, [input], lambda x: (x * beta).sigmoid().masked_fill(x * beta > threshold, 1))
+
+    def gate(x: Tensor) -> Tensor:
+        return (x * beta).sigmoid().masked_fill(x * beta > threshold, 1)
+
+    def slope(x: Tensor) -> Tensor:
+        return with_slopes("softplus_backward", gate(bare(x)), [x], lambda x: beta * gate(x) * (1 - gate(x)))
+
+    return with_slopes("softplus", value, [input], slope)
 
 
 @op(module=FUNCTIONAL, cast=FLOATS_ONLY, saves=("input",), rereads=(), layout=layouts.contiguous)

@@ -9,6 +9,7 @@ from typing import Any
 import flowshim as fs
 from flowshim._backend import engine
 from flowshim._core.arguments import tensors_in
+from flowshim._core.autograd.flags import EarlierFlags
 from flowshim._core.autograd.saved import Saved, save_strictly
 from flowshim._core.state import context
 from flowshim._core.tensor import Tensor
@@ -129,6 +130,7 @@ class _Segment:
         self.promises: list[weakref.ref[_Promise]] = []
         self.second_context: contextlib.AbstractContextManager[Any] = contextlib.nullcontext()
         self.stops_early = self.is_complete = False
+        self.flags: EarlierFlags | None = None
 
     def store(self, saved: Saved, may_change: bool) -> _Promise:
         promise = _Promise(self, saved.values())
@@ -142,7 +144,7 @@ class _Segment:
             args[i] = saved.in_graph() if args[i] is None else args[i]
         collector = _Collector(len(self.promises) if self.stops_early or not self.is_complete else None)
         with self.surroundings.as_before(), context.changed(saved_tensor_hooks=collector), self.second_context:
-            with contextlib.suppress(_Enough):
+            with self.flags.restored() if self.flags else contextlib.nullcontext(), contextlib.suppress(_Enough):
                 self.function(*args, **self.kwargs)
         if len(collector.saves) != len(self.promises):
             raise CheckpointError(
@@ -206,7 +208,7 @@ def checkpoint(
     segment.stops_early = early_stop if _early_stop is None else _early_stop
     with context.changed(saved_tensor_hooks=segment), first_context:
         result = function(*args, **kwargs)
-    segment.is_complete = True
+    segment.is_complete, segment.flags = True, EarlierFlags()
     return result
 
 

@@ -48,7 +48,7 @@ def normalized(d):
     x = d.pick(_is_image, is_float, lambda t: t.numel() > t.shape[1], _has_plain_format)
     shape, dtype = d[x].shape[1:2], d[x].dtype
     statistics = f"{d.made(shape, dtype)}, {d.made(shape, dtype)}.abs()"
-    affine = f"{d.shaped(shape, dtype)}, {d.shaped(shape, dtype)}" if d.chance(0.6) else "None, None"
+    affine = f"{d.shaped(shape, dtype)}.contiguous(), {d.shaped(shape, dtype)}" if d.chance(0.6) else "None, None"
     # A large eps keeps a channel that is nearly constant from magnifying rounding errors.
     return f"{d.fresh()} = F.batch_norm({x}, {statistics}, {affine}, training={d.chance(0.7)}, eps=0.25)"
 

@@ -8,6 +8,7 @@ from ..primitives import copy, is_dense, with_strides
 from ..raw import strides_of
 from ..tensor import Tensor
 from .notes import Notes, has_joined_a_graph, leaf_of
+from .views import has_node
 
 _lock = threading.RLock()  # threads may share a leaf
 accumulating: list[Tensor] = []  # while it is not empty, the plugin leaves all leaves to this file
@@ -27,7 +28,9 @@ def add_to_grad(tensor: Tensor, gradient: Tensor, is_owned: bool, in_place: bool
             held = tensor.grad
             if held is None:
                 held = own_copy(gradient, is_owned)
-                keeps_layout = tensor.is_leaf and not held.is_sparse and not is_dense(tensor) and has_no_gaps(tensor)
+                keeps_layout = (
+                    not has_node(tensor) and not held.is_sparse and not is_dense(tensor) and has_no_gaps(tensor)
+                )
                 tensor.grad = with_strides(held, strides_of(tensor)) if keeps_layout else held
             elif in_place and (gradient.is_sparse or not held.is_sparse):
                 held.add_(gradient)

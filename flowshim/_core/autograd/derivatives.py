@@ -103,6 +103,9 @@ class Derivative:
             context.saves = outer
         if saves:
             settle(self.name, saves, None, [each._values for each in saves], ())
+            guards = [guard for each in self.saved if type(each) is Saved for guard in each.guards]
+            for each in saves:
+                each.guards = guards
         return results
 
     def fitted(self, results: Gradients, needed: Sequence[bool]) -> list[Tensor | None]:

@@ -18,6 +18,7 @@ from ..tensor import Memory, Tensor, state_of
 from . import views
 from .backward import backward
 from .derivatives import derived
+from .flags import note_change
 from .nodes import Node, node_at
 from .notes import RemovableHandle, add_hook, become, ensure_node, notes_for, notes_of
 from .saved import Saved
@@ -39,6 +40,7 @@ def requires_grad_(self: Tensor, requires_grad: bool = True, mode: bool | None =
         return self
     require(not has_node(self), "you can only change requires_grad flags of leaf variables.")
     require(not wanted or dtypes.is_float(self.dtype), "only Tensors of floating point dtype can require gradients")
+    note_change(self, not wanted)
     if views_are_copies(self):
         leave_base(self)
     if engine.is_tracing():

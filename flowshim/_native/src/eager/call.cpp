@@ -69,7 +69,9 @@ struct Replay {
       if (pass.needs(i)) PyList_Append(wanted, name);
     }
     for (size_t i = 0; i < output_count; ++i) PyList_SET_ITEM(grads.get(), i, Object(pass.grad(i).to_python()).release());
-    Object found = invoke(core::objects.replay, attachment.record, values, wanted, grads);
+    Tensor output = pass.output();
+    Object found = invoke(core::objects.replay, attachment.record, values, wanted, grads,
+                          output ? Object(output.to_python()) : Object::borrow(Py_None));
     for (size_t i = 0, next = 0; i < arguments.size(); ++i) {
       if (pass.needs(i)) pass.set(i, Tensor::from_python(PySequence_Fast_GET_ITEM(found.get(), next++)));
     }
