@@ -161,3 +161,11 @@ def test_choosing_leaves(same_as_torch):
         return chosen, trees.tree_map(str, tree, is_leaf=lambda node: isinstance(node, tuple))
 
     same_as_torch(run)
+
+
+@cases("""
+torch.vmap(lambda x: torch.distributions.Categorical(logits=x).log_prob(T(1)))(R(3, 4))
+!torch.vmap(lambda x: torch.distributions.Normal(0.0, x).mean)(T([1.0, -1.0]))
+""")
+def test_distributions_check_all_samples_at_once(program):
+    check(program)

@@ -252,7 +252,6 @@ def test_a_script_keeps_its_branches_inside_a_trace(same_as_torch):
     "function",
     [
         lambda x: oneflow.tanh(x) + 1,
-        lambda x: flowshim.nn.Parameter(x) * 2,
         lambda x: copy.copy(x) * 2,
         lambda x: flowshim.nn.functional.pad(x, (0, 1), value=x.sum()),
         lambda x: x.clone().requires_grad_().sum().backward() or x,
@@ -271,3 +270,11 @@ def test_only_a_value_that_leaves_the_trace_warns():
         flowshim.jit.trace(lambda x: x.view(x.size(0), -1), flowshim.ones(2))
     with pytest.warns(flowshim.jit.TracerWarning, match="item"):
         flowshim.jit.trace(lambda x: x * x.sum().item(), flowshim.ones(2))
+
+
+@cases("""
+torch.jit.trace(lambda x: nn.LayerNorm(3)(x) + nn.Parameter(torch.ones(3)), R(2, 3))(R(4, 3))
+torch.jit.trace(lambda x: nn.Parameter(x) * x, R(3), check_trace=False)(R(3))
+""")
+def test_a_parameter_that_is_made_in_a_trace_is_a_constant(program):
+    check(program)

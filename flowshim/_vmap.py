@@ -16,7 +16,7 @@ from ._core.memory import mark_shared, memory_of, with_weak
 from ._core.modes import ModesOff
 from ._core.raw import views_are_copies
 from ._core.tensor import Memory, Tensor
-from ._core.transforms import Function, Transform, leaves_of, substituted
+from ._core.transforms import Function, Transform, holds_everywhere, leaves_of, substituted
 from .autograd import function as custom
 from .utils._pytree import PyTree, tree_flatten, tree_leaves, tree_unflatten
 
@@ -78,6 +78,8 @@ class _Level(Transform):
     def answer_whole(self, function: Function, body: Function, args: Arguments, kwargs: Keywords) -> object:
         if not any(map(self.owns, leaves_of((args, kwargs)))):
             return self.run(body, *args, **kwargs)
+        if function is holds_everywhere:
+            return holds_everywhere(self.joined(args[0]))
         if function is grad:  # the samples may share a part of the graph
             given = inspect.signature(grad).bind(*args, **kwargs).arguments
             return self.answer(grad, (), {**given, "retain_graph": True})

@@ -44,6 +44,7 @@ def test_a_gradient_penalty_gives_the_biases_zeros():
         "y = x.t().tanh(); y.retain_grad(); grad(y.sum(), x, create_graph=True)[0].sum().backward(); y.grad",
         "y = (x * 1)[1:]; y.sigmoid_(); g, = grad(y.sum(), x, create_graph=True); grad(g.sum(), y)",
         "y = x.logsumexp(0); g, = grad(y.sin().sum(), x, create_graph=True); grad((g * x).sum(), y)",
+        "w = R(2, 3).to(x); y = x * w; w.requires_grad_(); grad(grad(y.sum(), x, create_graph=True)[0].sum(), w)",
         # What goes through `.data` reaches what PyTorch saves.
         "y = F.silu(x) + F.softplus(x) + x.logsumexp(0); x.data.mul_(2); grad(y.sum(), x)",
         "w = G(2, 3).exp(); y = x / w; x.data.mul_(2); grad(y.sum(), w)",
@@ -109,3 +110,18 @@ def test_a_checkpoint_is_run_again_with_its_leaves_as_they_were(dtype, at_first)
         return x.grad.tolist()
 
     assert gradient(functools.partial(checkpoint, use_reentrant=False)) == gradient(lambda function, x: function(x))
+
+
+@cases("""
+m = nn.Linear(2, 2); x = G(3, 2); y = m(x); m.weight.data = m.weight.data.sign(); grad(y.sum(), x)
+m = nn.GRU(2, 2); x = G(3, 2); y = m(x)[0]; m.weight_hh_l0.data = R(6, 2); grad(y.sum(), x)
+m = nn.PReLU(); x = G(3, 2); y = m(x); m.weight.data = T([5.0]); grad(y.sum(), x)
+m = nn.InstanceNorm1d(3, affine=True); x = G(2, 3, 4); y = m(x); m.weight.data.mul_(2); grad(y.pow(3).sum(), x)
+m = nn.LSTM(2, 2); x = G(3, 1, 2); y = m(x)[0]; m.weight_hh_l0.data.mul_(1); grad(y.sum(), x)
+x = G(3, 4); y = F.normalize(x); x.detach().data = R(3, 4); grad(y.sum(), x)
+x, rows = G(3), R(9); y = F.mse_loss(x, rows[:3]); rows.data[7] = 1; grad(y, x)
+x = G(3, 4); x.data = F.normalize(x.data); y = F.normalize(x); x.data = F.normalize(x.data); grad(y.sum(), x)
+x = G(3); z = x * 1; y = 1 / z; z += 1; grad(y.sum(), x)
+""")
+def test_programs_that_need_no_refusal(program):
+    check(program)

@@ -4,6 +4,7 @@ Only PyTorch decides which trials there are, so no fault of flowshim's can make 
 """
 
 import functools
+import itertools
 import re
 
 import numpy as np
@@ -113,16 +114,19 @@ def _raises_or_does_no_harm(call, victims, device):
                 raise
 
 
-def _after_write_through_data(framework, call, device, victim):
+def _after_write_through_data(framework, call, device, victim, rebinds):
     result, inputs = call.run(framework, device)
-    data = [*inputs, *tensors_in(framework, result)][victim].data
-    data.copy_(data * 0.75)
+    target = [*inputs, *tensors_in(framework, result)][victim]
+    if rebinds:
+        target.data = target.data * 0.75
+    else:
+        target.data.mul_(0.75)
     return plain(framework, slopes(framework, result, _leaves(inputs)))
 
 
-def _refuses_or_agrees(call, victim, want, device):
+def _refuses_or_agrees(call, victim, rebinds, want, device):
     try:
-        assert_close(want, _after_write_through_data(flowshim, call, device, victim))
+        assert_close(want, _after_write_through_data(flowshim, call, device, victim, rebinds))
     except NotImplementedError as error:
         if "through .data" not in str(error):
             raise
@@ -135,13 +139,13 @@ def writes_through_data(name, count):
         results = tensors_in(torch, result)
         if not _leaves(inputs) or not any(t.requires_grad for t in results) or inputs[0].numel() < 2:
             continue
-        for victim, tensor in enumerate([*inputs, *results][:5]):
+        for (victim, tensor), rebinds in itertools.product(enumerate([*inputs, *results][:5]), (False, True)):
             try:
-                want = tensor.is_floating_point() and _after_write_through_data(torch, call, "cpu", victim)
+                want = tensor.is_floating_point() and _after_write_through_data(torch, call, "cpu", victim, rebinds)
             except RuntimeError:
                 continue  # PyTorch has no such derivative, or the tensor is expanded
             if want:
-                yield functools.partial(_refuses_or_agrees, call, victim, want)
+                yield functools.partial(_refuses_or_agrees, call, victim, rebinds, want)
 
 
 def writes_before_backward(name, count):

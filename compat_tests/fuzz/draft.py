@@ -23,7 +23,7 @@ class Draft(random.Random):
     def __init__(self, seed):
         super().__init__(seed)
         self.names, self.live, self.handles, self.defines = {}, [], [], []
-        self.count = 0
+        self.count, self.recomputes = 0, False
         self.floats = self.choice([["float32"], ["float32"], ["float64"], ["float32", "float64"]])
         # The order of a graph that several threads built is undefined, so nothing in it may depend on the order.
         self.threads_build = self.chance(0.15)

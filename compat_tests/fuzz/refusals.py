@@ -13,7 +13,8 @@ class Refusal(NamedTuple):
 def _after_a_look(program):
     *earlier, last = program
     looks = "".join(f"{name}.grad_fn\n" for name in last.names if name not in last.defines)
-    in_steps = re.sub(r"^(v\d+)(\[.*\]) ([-+*]= .*)", r"part = \1\2; part \3; \1.grad_fn; \1\2 = part", last.source)
+    steps = r"whole = \1; part = whole\2; part \3; whole.grad_fn; whole\2 = part"
+    in_steps = re.sub(r"^(v\d+.*)(\[[^\[\]]*\]) ([-+*]= .*)", steps, last.source)
     return [*earlier, last._replace(source=looks + in_steps)]
 
 

@@ -2,7 +2,7 @@
 
 from .. import _native
 from . import dispatch, dtypes, memory, results, writes
-from .autograd import accumulation, derivatives, guards, leaves, saved  # noqa: F401  (leaves adds methods)
+from .autograd import accumulation, derivatives, leaves, saved  # noqa: F401  (leaves adds methods)
 from .generator import default_generator
 from .state import context
 from .tensor import Memory, Parameter, Tensor, TensorState
@@ -20,7 +20,7 @@ if _native.plugin is not None:
             "accumulating": accumulation.accumulating,
             "save_for_kernel": saved.save_for_kernel,
             "raise_modified": saved.raise_modified,
-            "raise_mixed": guards.raise_mixed,
+            "guard_for_kernel": saved.guard_for_kernel,
             "raise_freed": saved.raise_freed,
             "made_without_grad": memory.MADE_WITHOUT_GRAD,
             "one_of_several": memory.ONE_OF_SEVERAL,

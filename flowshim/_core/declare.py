@@ -11,7 +11,7 @@ from .._native.binding import bind
 from . import layouts
 from .dispatch import entry_point, in_place_entry_point, operators, overridable, update
 from .promotion import Body, Promote
-from .records import CROSSWISE, Declaration
+from .records import CROSSWISE, Declaration, Viewed
 from .state import context
 from .tensor import Tensor
 
@@ -52,6 +52,7 @@ def op(
     also: Sequence[str] = (),
     cast: Callable[[Body], Body] | None = None,
     saves: tuple[str, ...] | None = None,
+    through_views: Viewed = (),
     rereads: tuple[str, ...] | None = None,
     flat_in: tuple[str, ...] = (),
     one_node: bool = False,
@@ -69,6 +70,7 @@ def op(
     cast: a rule from promotion.py.
     saves: what PyTorch saves for the backward pass (parameter names, "result"), and so what may not be written to
         before it. None leaves that open. Either way the gradient is right: see autograd/saved.py.
+    through_views: of which of them PyTorch saves a view, as of the weight of `linear`; or a function of the inputs.
     rereads: which of them the derivative reads as PyTorch's does; see autograd/guards.py. None means all if the body
         saves just those, or only indices, and otherwise none.
     flat_in: to which of them PyTorch's second derivative sends zeros, where the body's would send nothing.
@@ -95,6 +97,7 @@ def op(
             parameters=parameters,
             run=_repeatable(run) if repeatable else run,
             saves=saves,
+            through_views=through_views,
             rereads=rereads,
             flat_in=flat_in,
             one_node=one_node,

@@ -28,7 +28,7 @@ from .writes import as_read_by_write, check_writable, write
 
 _NUMPY_KEYWORDS = {"axis": "dim", "keepdims": "keepdim", "x": "input", "a": "input", "x1": "input", "x2": "other"}
 _OPERANDS = (Tensor, int, float, complex, np.generic, np.ndarray)
-_SELF_FIRST = ("add", "mul", "truediv", "and", "or", "xor")  # in PyTorch's reflected operators
+_SELF_FIRST = ("add", "mul", "and", "or", "xor")  # in PyTorch's reflected operators
 
 
 def _normalised(declaration: Declaration, args: Arguments, kwargs: Keywords) -> Arguments:
@@ -95,7 +95,9 @@ def _computed(declaration: Declaration, args: Arguments, kwargs: Keywords) -> An
     if saves:
         results = tensors_in([result])
         declared, rereads = declaration.saved(args, kwargs, results), declaration.rereads
-        saved.settle(declaration.name, saves, declared, inputs, results)
+        views = declaration.through_views(inputs) if callable(declaration.through_views) else declaration.through_views
+        fixed = declaration.named((*views, "result"), args, kwargs, results) if views else results
+        saved.settle(declaration.name, saves, declared, inputs, fixed)
         reread = declaration.named(rereads, args, kwargs, results) if rereads else ()
         saved.guard(saves, [*inputs, *results] if declared is None else declared, reread, is_alike=rereads is None)
     settle(inputs)
@@ -222,8 +224,10 @@ def operators(name: str, call: Body, in_place: Body | None) -> dict[str, Body]:
         return call(self, other) if accepts(other) else NotImplemented
 
     def reflected(self: Tensor, other: Any) -> Any:
-        if isinstance(other, Tensor) and name in _SELF_FIRST:  # which decides the layout
-            return self.reciprocal() * other if name == "truediv" else call(self, other)
+        if name == "truediv" and isinstance(other, (Tensor, int, float)):  # which decides what is saved
+            return self.reciprocal() * other
+        if isinstance(other, Tensor) and name in _SELF_FIRST:  # and the layout
+            return call(self, other)
         return call(other, self) if accepts(other) else NotImplemented
 
     def augmented(self: Tensor, other: Any) -> Any:

@@ -1,7 +1,7 @@
 """The record of an op: all that is known of it. declare.py makes them, and dispatch.py runs a call by one."""
 
 import inspect
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from .arguments import tensors_in
@@ -10,6 +10,7 @@ from .layouts import Rule
 from .promotion import Body
 from .tensor import Tensor
 
+Viewed = tuple[str, ...] | Callable[[Sequence[Tensor]], tuple[str, ...]]
 CROSSWISE = ("crosswise",)  # a product saves each of its two factors only if the other needs a gradient
 
 
@@ -21,6 +22,7 @@ class Declaration:
     parameters: tuple[str, ...]
     run: Body  # the body, behind its casts and shortcuts
     saves: tuple[str, ...] | None
+    through_views: Viewed
     rereads: tuple[str, ...] | None
     flat_in: tuple[str, ...]
     one_node: bool

@@ -12,11 +12,10 @@ class Memory:
 
     __slots__ = (
         "version", "earlier", "readers", "shared", "exported", "in_graph", "extent", "size", "read_only",
-        "exact_layout", "cast_of", "other_writes",
+        "exact_layout", "cast_of",
     )  # fmt: skip
 
     version: int | None  # how often it was written to
-    other_writes: int | None  # and how often under another counter, or left by a tensor whose `.data` was set
     earlier: int | None  # the writes to its tensor before that moved here
     readers: list[weakref.ref[Any]] | None  # each is told before a write; see saved.py
     shared: bool | None  # the program has had more than one way to these bytes

@@ -10,7 +10,6 @@ class Memory:
     exported: Any
     extent: Any
     in_graph: Any
-    other_writes: Any
     read_only: Any
     readers: Any
     shared: Any

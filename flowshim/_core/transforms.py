@@ -7,6 +7,7 @@ from typing import ParamSpec, TypeVar, cast
 
 from .._backend import flow
 from .state import context
+from .tensor import Tensor
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -45,6 +46,12 @@ def indivisible(function: Callable[P, T]) -> Callable[P, T]:
             return cast(T, modes[-1].answer_whole(call, function, args, kwargs))
 
     return call
+
+
+@indivisible
+def holds_everywhere(condition: Tensor) -> bool:
+    """For checks of arguments. Under vmap, it has one answer for all samples."""
+    return bool(condition.all())
 
 
 def substituted(value: T, change: Callable[[object], object]) -> T:

@@ -44,10 +44,8 @@ def before_write(target: Tensor) -> None:
 
 
 def note_write(target: Tensor) -> None:
-    own = state_of(target)
-    own.counter.version = (own.counter.version or 0) + 1
-    if own.counter is not own.memory:
-        own.memory.other_writes = (own.memory.other_writes or 0) + 1
+    counter = state_of(target).counter
+    counter.version = (counter.version or 0) + 1
 
 
 def _zeros(gradient: Tensor) -> Tensor:

@@ -67,7 +67,10 @@ def relu(input: Tensor) -> Tensor:
 
 @_activation(1, underscore=True, flat_in=("input",))
 def leaky_relu(input: Tensor, negative_slope: float = 0.01) -> Tensor:
-    return ops.where(input > 0, input, input * negative_slope)
+    def leaky(values: Tensor, x: Tensor) -> Tensor:
+        return ops.where(x > 0, values, values * negative_slope)
+
+    return with_gradient("leaky_relu", leaky(bare(input), bare(input)), [input], leaky, [input])
 
 
 @_activation(1, underscore=True)
@@ -202,6 +205,7 @@ def softshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
     cast=widen_halves,
     autocast="lower",
     saves=("input", "weight"),
+    through_views=("weight",),
     rereads=("weight",),
     flat_in=("input", "weight"),
     layout=layouts.like_input,

@@ -140,8 +140,20 @@ def _layout_of_transposed_volume(
     return _layout(3) if keeps else layouts.contiguous
 
 
+def _viewed(inputs: Sequence[Tensor]) -> tuple[str, ...]:
+    """PyTorch adds a dimension to an input that is no batch."""
+    return ("input",) * (len(inputs[0].shape) < len(inputs[1].shape))
+
+
 def _declare(rank: int) -> None:
-    @op(f"conv{rank}d", also=[f"F.conv{rank}d"], rereads=("input", "weight"), layout=_layout(rank), **CONVOLUTION)
+    @op(
+        f"conv{rank}d",
+        also=[f"F.conv{rank}d"],
+        through_views=_viewed,
+        rereads=("input", "weight"),
+        layout=_layout(rank),
+        **CONVOLUTION,
+    )
     def conv(
         input: Tensor,
         weight: Tensor,
@@ -173,7 +185,14 @@ def _declare(rank: int) -> None:
 
     layout = layouts.BySettings(_layout_of_transposed_volume) if rank == 3 else _layout(rank)
 
-    @op(f"conv_transpose{rank}d", also=[f"F.conv_transpose{rank}d"], rereads=("weight",), layout=layout, **CONVOLUTION)
+    @op(
+        f"conv_transpose{rank}d",
+        also=[f"F.conv_transpose{rank}d"],
+        through_views=_viewed,
+        rereads=("weight",),
+        layout=layout,
+        **CONVOLUTION,
+    )
     def conv_transpose(
         input: Tensor,
         weight: Tensor,

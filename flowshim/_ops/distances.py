@@ -121,7 +121,7 @@ def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -
     return (direction(first) * direction(second)).sum(dim)
 
 
-@op(cast=widen_halves, saves=("x1", "x2", "result"), autocast="float32")
+@op(cast=widen_halves, saves=("x1", "x2", "result"), rereads=(), autocast="float32")
 def cdist(x1: Tensor, x2: Tensor, p: float = 2.0, compute_mode: str = "use_mm_for_euclid_dist_if_necessary") -> Tensor:
     require(
         len(x1.shape) >= 2 and len(tensor_argument(x2, "cdist").shape) >= 2, "cdist only supports at least 2D tensors"

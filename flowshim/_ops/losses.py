@@ -129,7 +129,14 @@ def _averaged(losses: Tensor, weights: Tensor, reduction: str) -> Tensor:
     return losses.sum() / weights.sum() if reduction == "mean" else reduce_loss(losses, reduction)
 
 
-@op(module=FUNCTIONAL, cast=widen_halves, autocast="float32", saves=("input", "target", "weight"), flat_in=("input",))
+@op(
+    module=FUNCTIONAL,
+    cast=widen_halves,
+    autocast="float32",
+    saves=("input", "target", "weight"),
+    rereads=("input",),
+    flat_in=("input",),
+)
 def nll_loss(
     input: Tensor,
     target: Tensor,
@@ -203,7 +210,7 @@ def _require_same_size(input: Tensor, target: Tensor) -> None:
         raise ValueError(f"Target size ({target.shape}) must be the same as input size ({input.shape})")
 
 
-@loss(saves=("input", "target", "weight"), layout=layouts.like_input)
+@loss(saves=("input", "target", "weight"), through_views=("weight",), layout=layouts.like_input)
 def binary_cross_entropy(
     input: Tensor,
     target: Tensor,

@@ -290,7 +290,7 @@ def native_batch_norm(
     return values, *(x if training else x[:0] for x in statistics)
 
 
-@op(module=FUNCTIONAL, saves=SAVES, one_node=True)
+@op(module=FUNCTIONAL, saves=("input",), one_node=True)
 def instance_norm(
     input: Tensor,
     running_mean: Any = None,

@@ -34,7 +34,16 @@ def _multiply(a: Tensor, b: Tensor) -> Tensor:
     return prims.matmul(a, b)
 
 
-@op(method=True, operator="matmul", also=["linalg.matmul"], saves=CROSSWISE, **PRODUCT)
+def _viewed_by_matmul(inputs: Sequence[Tensor]) -> tuple[str, ...]:
+    first, second = (len(tensor.shape) for tensor in inputs)
+    return ("input",) * (first > 2 or first < second) + ("other",) * (second > 2)
+
+
+def _viewed_by_linear(inputs: Sequence[Tensor]) -> tuple[str, ...]:
+    return ("weight",) if len(inputs[0].shape) == 2 else ("input", "weight")
+
+
+@op(method=True, operator="matmul", also=["linalg.matmul"], saves=CROSSWISE, through_views=_viewed_by_matmul, **PRODUCT)
 def matmul(input: Tensor, other: Tensor) -> Tensor:
     require(input.shape and tensor_argument(other, "matmul").shape, "both arguments to matmul need to be at least 1D")
     require(
@@ -94,7 +103,7 @@ def dot(input: Tensor, tensor: Any = None, *, other: Any = None) -> Tensor:
     return matmul(input, other)
 
 
-@op(method=True, also=["ger"], saves=CROSSWISE)
+@op(method=True, also=["ger"], saves=CROSSWISE, through_views=("input",))
 def outer(input: Tensor, vec2: Tensor) -> Tensor:
     _ranks("outer", (input, 1), (vec2, 1))
     return input.unsqueeze(1) * vec2
@@ -149,7 +158,7 @@ def addbmm_(input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: Number = 1, 
     return (input.detach_() if input.requires_grad else input).resize_(result.shape).copy_(result)
 
 
-@op(module=FUNCTIONAL, saves=CROSSWISE, **PRODUCT)
+@op(module=FUNCTIONAL, saves=CROSSWISE, through_views=_viewed_by_linear, **PRODUCT)
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     product = matmul(input, weight.t())
     return product if bias is None else product + bias
@@ -162,7 +171,7 @@ def bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None
     return product if bias is None else product + bias
 
 
-@op(saves=CROSSWISE, autocast="lower")
+@op(saves=CROSSWISE, through_views=("a", "b"), autocast="lower")
 def tensordot(a: Tensor, b: Tensor, dims: Any = 2) -> Tensor:
     dims = dims.tolist() if isinstance(dims, Tensor) else dims
     if isinstance(dims, list) and len(dims) == 1:
@@ -183,7 +192,7 @@ def _layout_of_inner(inputs: Sequence[Tensor], shape: Shape) -> layouts.Strides 
     return None if all(tensor.shape for tensor in inputs) else layouts.pointwise(inputs, shape)
 
 
-@op(method=True, saves=CROSSWISE, layout=_layout_of_inner)
+@op(method=True, saves=CROSSWISE, through_views=("input", "other"), layout=_layout_of_inner)
 def inner(input: Tensor, other: Tensor) -> Tensor:
     if not input.shape or not other.shape:
         return input * other
@@ -206,7 +215,7 @@ def _layout_of_kron(inputs: Sequence[Tensor], shape: Shape) -> layouts.Strides |
     return tuple(inner if n > 1 else outer for outer, inner, _, n in pairs)
 
 
-@op(method=True, saves=CROSSWISE, layout=_layout_of_kron)
+@op(method=True, saves=CROSSWISE, through_views=("input", "other"), layout=_layout_of_kron)
 def kron(input: Tensor, other: Tensor) -> Tensor:
     rank = max(len(input.shape), len(other.shape))
     left, right = ([1] * (rank - len(x.shape)) + list(x.shape) for x in (input, other))

@@ -92,6 +92,7 @@ class _Node(Derivative):
         self.function, self.context = function, ctx
         self.tensor_places = [i for i, argument in enumerate(args) if isinstance(argument, Tensor)]
         self.argument_count = len(args)
+        self.writes_to_view = any(base_of(dirty) is not dirty for dirty in ctx.dirty_tensors)
         self.output_layouts: list[Layout | None] = [layout_of(x) if isinstance(x, Tensor) else None for x in outputs]
         self.tracked = [
             i
@@ -101,6 +102,8 @@ class _Node(Derivative):
 
     def run(self, gradients: Gradients, needed: Sequence[bool], is_owned: bool = False) -> list[Tensor | None]:
         ctx = self.context
+        if self.writes_to_view and all(gradient is None for gradient in gradients):  # PyTorch does not get this far
+            return [None] * len(needed)
         given: list[Tensor | None] = [None] * len(self.output_layouts)
         for place, gradient in zip(self.tracked, gradients):
             given[place] = None if gradient is None else own_copy(gradient, is_owned)  # programs write to it

@@ -4,6 +4,7 @@ from typing import Any
 
 import flowshim as fs
 from flowshim._core.tensor import Tensor
+from flowshim._core.transforms import holds_everywhere
 from flowshim.distributions import constraints
 from flowshim.distributions.utils import lazy_property
 
@@ -27,7 +28,7 @@ class Distribution:
 
     def _require(self, what: str, value: Any, constraint: constraints.Constraint) -> None:
         value = fs.as_tensor(value).detach()
-        if not constraint.check(value).all():
+        if not holds_everywhere(constraint.check(value)):
             raise ValueError(
                 f"Expected {what} (Tensor of shape {tuple(value.shape)}) of distribution {type(self).__name__} to "
                 f"satisfy the constraint {constraint!r}, but found invalid values:\n{value}"

@@ -157,6 +157,10 @@ class Recorder(Tracer):
             return TracedSize(self.run(broadcast_sizes, *args))
         if name in _CONSTRUCTORS and not isinstance([*args, *kwargs.values()][name == "new_tensor"], Tensor):
             return self._constant(function(*args, **kwargs))
+        if name == "_make_subclass":  # as in PyTorch, a new Parameter is its data, and gets no gradient
+            made = function(*args, **kwargs)
+            self._steps.append(Step(Tensor.detach, [self._template(args[1])], {}, [self._added(made)], {}))
+            return made
         if name in ("grad", "_grad", "_base", "data") and not _parameters_of(function)[2:]:  # a property
             if name != "data" or not _is_called_by_flowshim():
                 return self._constant(function(*args, **kwargs))

@@ -111,6 +111,8 @@ def _replacements() -> dict[str, object]:
                 found[name] = indivisible(_named(name, member))
         elif isinstance(member, MethodDescriptorType) and not name.startswith("_"):
             found[name] = indivisible(_named(name, member))
+        elif name == "_make_subclass":
+            found[name] = staticmethod(indivisible(_named(name, member.__func__)))
         elif isinstance(member, property) and member.fget is not None:
             setter: Callable[..., None] | None = member.fset and indivisible(_named("set", member.fset))
             found[name] = property(indivisible(_named(name, member.fget)), setter)

@@ -36,6 +36,7 @@ def function_with_nested_pass(d):
 
 def checkpointed(d):
     (x, y), reentrant = _two(d), d.chance(0.4)
+    d.recomputes = True
     inner = f"checkpoint(torch.tanh, a * b, use_reentrant={d.chance(0.4)})"
     parts = [f"{smooth(d, 'a')} * b", "(a * b).tanh()", "F.dropout(a, 0.5) * b", "(a + b).mul_(0.5).sin()", inner]
     if not d.threads_build:

@@ -123,6 +123,7 @@ def dropout(d):
 def embedded(d):
     table = d.pick(is_matrix, is_parameter)
     rows = [d.randrange(len(d[table])) for _ in range(d.randint(1, 3))]
+    require(d[table].shape[1] > 1 or len(rows) > 1)  # PyTorch loses a sparse gradient of one element
     require(type(d[table]).__name__ in ("Tensor", "Parameter"))
     if d.chance(0.25):
         return f"{d.fresh()} = F.embedding_bag(torch.tensor([{rows}]), {table}, mode='sum', sparse=True)"

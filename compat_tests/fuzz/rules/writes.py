@@ -133,6 +133,7 @@ def switched(d):
     if d.chance(0.2):
         return f"{d.pick(is_computed, lambda t: t._base is None)}.detach_()"
     x = d.pick(is_float, is_leaf, lambda t: t._base is None)
+    require(not d.recomputes)  # PyTorch's second run would save other tensors than its first
     return f"{x}.requires_grad_({not d[x].requires_grad})"
 
 

@@ -19,6 +19,7 @@ from . import views
 from .backward import backward
 from .derivatives import derived
 from .flags import note_change
+from .guards import Guard
 from .nodes import Node, node_at
 from .notes import RemovableHandle, add_hook, become, ensure_node, notes_for, notes_of
 from .saved import Saved
@@ -151,6 +152,8 @@ def _set_data(self: Tensor, data: Tensor) -> None:
     for reader in living(own.memory.readers) if is_alike else ():
         if isinstance(reader, Saved):
             reader.follow_rebinding(old, new)
+        elif isinstance(reader, Guard):
+            reader.follow_rebinding(self, new)
     # A compiled nn.Graph holds the C++ tensor, and the address of its memory.
     if not views_are_copies(self) and not views_are_copies(data) and own.graph_role is None:
         exchange_data(self, new)
@@ -164,7 +167,6 @@ def _set_data(self: Tensor, data: Tensor) -> None:
             become(self, derived("set_data", new, (self, unchanged)))
     for copy in living(own.copies):
         leave_base(copy)
-    own.memory.other_writes = (own.memory.other_writes or 0) + 1
     own.memory, own.copies = memory_of(data), None
     if not is_alike:
         version, own.counter = _version(self), Memory()

@@ -19,7 +19,7 @@ from ..raw import bare, duplicate, is_dense, restrided, strides_of, views_are_co
 from ..state import context
 from ..tensor import Memory, Tensor, state_of
 from .guards import Guard
-from .notes import Notes, notes_for
+from .notes import Notes, ensure_node, notes_for
 
 
 class Policy(enum.Enum):
@@ -76,7 +76,7 @@ def raise_freed() -> NoReturn:
 class Saved:
     __slots__ = (
         "op", "policy", "_values", "_counter", "_version", "_rebinding", "_unpack", "_edge", "_holder", "_recast",
-        "_was_written", "_later_edge", "_is_input", "guards", "__weakref__",
+        "_was_written", "_later_edge", "_is_input", "guards", "_thawed", "__weakref__",
     )  # fmt: skip
 
     def __init__(self, op: str, tensor: Tensor, holds_node: bool = False) -> None:
@@ -93,6 +93,7 @@ class Saved:
         self._unpack: Callable[[], Tensor] | None = None
         self._recast: Callable[[Tensor], Tensor] | None = None
         self._was_written = False
+        self._thawed: weakref.ref[Tensor] | None = None  # the input, which may come to require a gradient
         self.guards: Sequence[Guard] = ()
         self._later_edge: tuple[graph.Edge, weakref.ref[Notes]] | None = None
         self._is_input = bool(state_of(tensor).is_saved_input)
@@ -113,6 +114,8 @@ class Saved:
         if source is not None:
             own = state_of(source)
             self._rebinding = own.rebinding = own.rebinding or Rebinding()
+            if not source.requires_grad and self._values is not None and is_same_window(self._values, source):
+                self._thawed = weakref.ref(source)
 
     def keep_uncast(self, source: Tensor) -> None:
         """For values that are a cast of the source, or a part of one. The cast is made again when they are read."""
@@ -160,7 +163,7 @@ class Saved:
         if self.policy is Policy.STRICT and self._unpack is None and self._counter.version != self._version:
             raise_modified(self.op)
         for guard in self.guards:
-            guard.check(self.op)
+            guard.check()
 
     def values(self) -> Tensor:
         """Outside autograd."""
@@ -185,7 +188,10 @@ class Saved:
     def in_graph(self) -> Tensor:
         later = self._later_edge
         edge = later[0] if later is not None and later[1]() is not None else self._edge
-        tensor = bare(self.values())
+        tensor, source = bare(self.values()), self._thawed() if self._thawed else None
+        if source is not None and source.requires_grad and self._recast is None:
+            placed = source._in_graph()
+            edge = ensure_node(placed)
         state_of(tensor).is_saved_input = self._is_input or self._rebinding is not None
         return tensor if edge is None else graph.put_at(tensor, edge)
 
@@ -211,12 +217,15 @@ def save_strictly(op: str, tensor: Tensor, is_output: bool = False, holds_node: 
 
 
 def settle(
-    op: str, saves: list[Saved], declared: Sequence[Tensor] | None, inputs: Sequence[Tensor], results: Sequence[Tensor]
+    op: str, saves: list[Saved], declared: Sequence[Tensor] | None, inputs: Sequence[Tensor], fixed: Sequence[Tensor]
 ) -> None:
-    """`declared` is what PyTorch saves of the inputs and results, if the op's record says."""
+    """`declared` is what PyTorch saves of the inputs and results, if the op's record says.
+
+    `fixed` has the results, and the inputs of which PyTorch saves a view: setting their `.data` reaches no graph.
+    """
     hooks = context.saved_tensor_hooks
     strict = {id(memory_of(tensor)): tensor for tensor in declared or ()}
-    visible = {id(memory_of(tensor)) for tensor in (*inputs, *results)} if hooks else ()
+    visible = {id(memory_of(tensor)) for tensor in (*inputs, *fixed)} if hooks else ()
     for saved in saves:
         assert saved._values is not None
         cast_of = memory_of(saved._values).cast_of
@@ -228,7 +237,7 @@ def settle(
             saved.policy = Policy.UNDECLARED
         elif memory in strict:
             source = strict[memory]
-            saved.make_strict(None if any(source is result for result in results) else source)
+            saved.make_strict(None if any(source is other for other in fixed) else source)
         saved.hand_to(hooks, may_change=memory in visible and memory not in strict)
 
 
@@ -240,9 +249,13 @@ def guard(saves: list[Saved], declared: Sequence[Tensor], reread: Sequence[Tenso
     ours -= {id(memory_of(tensor)) for tensor in declared if tensor.dtype is bool_}
     if is_alike and (not ours or ours == {id(memory_of(tensor)) for tensor in theirs}):
         return
-    guards = [Guard(tensor) for tensor in theirs if not any(tensor is other for other in reread)]
+    guards = [Guard(saves[0].op, tensor) for tensor in theirs if not any(tensor is other for other in reread)]
     for each in saves:
         each.guards = guards
+
+
+def guard_for_kernel(op: str, tensor: Tensor) -> Callable[[], None]:
+    return Guard(op, tensor).check
 
 
 def save_for_kernel(op: str, values: Tensor, source: Tensor | None, is_declared: bool | None) -> Saved:

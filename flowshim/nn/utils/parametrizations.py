@@ -9,7 +9,7 @@ from flowshim.nn import functional as F
 from flowshim.nn.modules.module import Module
 from flowshim.nn.utils.parametrize import register_parametrization
 from flowshim.nn.utils.spectral_norm import _as_matrix, _check_iterations, _output_dim, _random_directions
-from flowshim.nn.utils.weight_norm import _norm_except
+from flowshim.nn.utils.weight_norm import _norm_except, _weight_norm
 
 __all__ = ["orthogonal", "spectral_norm", "weight_norm"]
 
@@ -27,7 +27,7 @@ class _WeightNorm(Module):
         self.dim = -1 if dim is None else dim
 
     def forward(self, weight_g: Tensor, weight_v: Tensor) -> Tensor:
-        return weight_v * (weight_g / _norm_except(weight_v, self.dim))
+        return _weight_norm(weight_v, weight_g, self.dim)
 
     def right_inverse(self, weight: Tensor) -> tuple[Tensor, Tensor]:
         return _norm_except(weight, self.dim), weight

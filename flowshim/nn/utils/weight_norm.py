@@ -3,6 +3,8 @@
 from typing import Any
 
 import flowshim as fs
+from flowshim._core.declare import op
+from flowshim._core.layouts import pointwise_in
 from flowshim._core.tensor import Parameter, Tensor
 
 __all__ = ["WeightNorm", "remove_weight_norm", "weight_norm"]
@@ -30,6 +32,11 @@ def _check_not_hooked(module: Any, kind: type, name: str) -> None:
         raise RuntimeError(f"Cannot register two {kind.__name__} hooks on the same parameter {name}")
 
 
+@op(hidden=True, saves=("direction", "length"), layout=pointwise_in(0))
+def _weight_norm(direction: Tensor, length: Tensor, dim: int) -> Tensor:
+    return direction * (length / _norm_except(direction, dim))
+
+
 class WeightNorm:
     def __init__(self, name: str, dim: int | None) -> None:
         self.name = name
@@ -37,7 +44,7 @@ class WeightNorm:
 
     def compute_weight(self, module: Any) -> Tensor:
         direction = getattr(module, self.name + "_v")
-        return direction * (getattr(module, self.name + "_g") / _norm_except(direction, self.dim))
+        return _weight_norm(direction, getattr(module, self.name + "_g"), self.dim)
 
     def __call__(self, module: Any, inputs: Any) -> None:
         setattr(module, self.name, self.compute_weight(module))

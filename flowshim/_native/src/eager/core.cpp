@@ -33,7 +33,7 @@ class Slot {
 PyObject *tensor_class, *parameter_class, *state_class, *memory_class, *dtypes, *context;
 PyObject *python_before_write, *made_without_grad, *one_of_several;
 Slot state, memory, counter, base, seen, sealed, is_saved_input;  // of a tensor, and of its state
-Slot version, other_writes, readers, shared, extent, read_only;  // of a memory
+Slot version, readers, shared, extent, read_only;  // of a memory
 
 Object blank(PyObject* kind) {
   auto* type = reinterpret_cast<PyTypeObject*>(kind);
@@ -58,12 +58,6 @@ PyObject* base_of(PyObject* tensor) {
   return found && counter(state(found)) == counter(state(tensor)) ? found : tensor;
 }
 
-int64_t count_in(const Slot& slot, PyObject* object) { return slot(object) ? PyLong_AsLongLong(slot(object)) : 0; }
-
-void count_one(const Slot& slot, PyObject* object) {
-  slot.set(object, Object(PyLong_FromLongLong(count_in(slot, object) + 1)));
-}
-
 PyObject* setting(PyObject* name) {
   thread_local Held settings;
   if (!settings) settings = Object(PyObject_GetAttrString(context, "__dict__"));
@@ -74,8 +68,8 @@ PyObject* setting(PyObject* name) {
 
 void connect(PyObject* named) {
   auto get = [named](const char* name) { return Object(PyMapping_GetItemString(named, name)).release(); };
-  objects = {get("generator"),   get("sequence"),    get("accumulating"), get("save_for_kernel"), get("raise_modified"),
-             get("raise_mixed"), get("raise_freed"), get("replay"),       get("arranged")};
+  objects = {get("generator"), get("sequence"), get("accumulating"), get("save_for_kernel"), get("raise_modified"),
+             get("guard_for_kernel"), get("raise_freed"), get("replay"), get("arranged")};
   tensor_class = get("Tensor"), parameter_class = get("Parameter");
   state_class = get("TensorState"), memory_class = get("Memory");
   dtypes = get("dtypes"), context = get("context");
@@ -86,7 +80,6 @@ void connect(PyObject* named) {
   seen = {state_class, "seen"}, sealed = {state_class, "sealed"};
   is_saved_input = {state_class, "is_saved_input"};
   version = {memory_class, "version"}, readers = {memory_class, "readers"};
-  other_writes = {memory_class, "other_writes"};
   shared = {memory_class, "shared"}, extent = {memory_class, "extent"}, read_only = {memory_class, "read_only"};
 }
 
@@ -113,11 +106,7 @@ Sharing sharing_of(PyObject* tensor) {
   return {Object::borrow(memory(own)), Object::borrow(counter(own))};
 }
 
-int64_t version_of(PyObject* its_counter) { return count_in(version, its_counter); }
-
-int64_t unnoticed_writes(const Sharing& sharing) {
-  return version_of(sharing.memory) + count_in(other_writes, sharing.memory) - version_of(sharing.counter);
-}
+int64_t version_of(PyObject* its_counter) { return version(its_counter) ? PyLong_AsLongLong(version(its_counter)) : 0; }
 
 void share(PyObject* fresh, const Sharing& sharing) { new_state(fresh, sharing.memory, sharing.counter); }
 
@@ -161,9 +150,8 @@ bool prepare_overwrite(PyObject* tensor) {
 bool has_readers(PyObject* tensor) { return readers(memory(state(tensor))); }
 
 void note_write(PyObject* tensor) {
-  PyObject* own = state_of(tensor);
-  count_one(version, counter(own));
-  if (counter(own) != memory(own)) count_one(other_writes, memory(own));
+  PyObject* own = counter(state_of(tensor));
+  version.set(own, Object(PyLong_FromLongLong(version_of(own) + 1)));
 }
 
 }  // namespace flowshim::core

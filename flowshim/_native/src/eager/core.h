@@ -9,7 +9,7 @@ namespace flowshim::core {
 
 struct Objects {
   PyObject *generator, *sequence, *accumulating;
-  PyObject *save_for_kernel, *raise_modified, *raise_mixed, *raise_freed, *replay, *arranged;
+  PyObject *save_for_kernel, *raise_modified, *guard_for_kernel, *raise_freed, *replay, *arranged;
 };
 extern Objects objects;
 
@@ -30,7 +30,6 @@ struct Sharing {
 };
 Sharing sharing_of(PyObject* tensor);
 int64_t version_of(PyObject* counter);
-int64_t unnoticed_writes(const Sharing& sharing);  // as in guards.py
 void share(PyObject* fresh, const Sharing& sharing);
 
 void mark_saved_input(PyObject* tensor);

@@ -9,7 +9,7 @@ Tensor as_rows(const Tensor& x) { return reshape(x, {x.numel() / x.shape.back(),
 bool is_column_major(const Tensor& x) { return x.strides[x.ndim() - 2] == 1 && x.strides.back() != 1; }
 
 // Both have at least two dimensions.
-Tensor matmul(const Tensor& a, const Tensor& b) {
+Tensor matmul(const Tensor& a, const Tensor& b, bool through_views = false) {
   Dims batch;
   broadcast_shapes(a.shape.slice(0, a.ndim() - 2), b.shape.slice(0, b.ndim() - 2), &batch);
   Tensor y = Tensor::empty(batch + Dims{a.shape[a.ndim() - 2], b.shape.back()});
@@ -22,7 +22,8 @@ Tensor matmul(const Tensor& a, const Tensor& b) {
   if (!a.is_tracked() && !b.is_tracked()) return y;
   record("MatmulBackward", Keeps::kInputs, {&a, &b}, {&y},
          [a_shape = a.shape, b_shape = b.shape, b_flipped = is_column_major(b),
-          a = b.requires_grad ? Saved(a) : Saved(), b = a.requires_grad ? Saved(b) : Saved()](Backward& pass) {
+          a = b.requires_grad ? Saved(a, through_views) : Saved(),
+          b = a.requires_grad ? Saved(b, through_views && b.ndim() > 2) : Saved()](Backward& pass) {
            Tensor grad = pass.grad();
            if (pass.needs(0)) pass.set(0, sum_to(matmul(grad, flipped(b.get())), a_shape));
            if (!pass.needs(1)) return;
@@ -38,13 +39,15 @@ template <int kRank>  // 0 for any
 Object matmul_entry(Call& call) {
   Tensor a = call.floats(0), b = call.floats(1);
   if (kRank == 0 && !call.declined() && a.ndim() >= 2 && b.shape == Dims{a.shape.back()}) {
-    return call.result(reshape(matmul(a, reshape(b, {b.shape[0], 1})), a.shape.slice(0, a.ndim() - 1)));
+    if (a.is_tracked()) return {};  // the vector itself has to be saved, and not this view of it
+    Tensor column = matmul(a, reshape(b, {b.shape[0], 1}), a.ndim() > 2);
+    return call.result(reshape(column, a.shape.slice(0, a.ndim() - 1)));
   }
   if (!call.require(a.ndim() >= 2 && b.ndim() >= 2) || a.shape.back() != b.shape[b.ndim() - 2]) return {};
   Dims a_batch = a.shape.slice(0, a.ndim() - 2), b_batch = b.shape.slice(0, b.ndim() - 2), batch;
   if (kRank ? a.ndim() != kRank || a_batch != b_batch : !broadcast_shapes(a_batch, b_batch, &batch)) return {};
   if (a.ndim() == 2 && b.ndim() > 2) call.forget(1);  // as in records.py
-  return call.result(matmul(a, b));
+  return call.result(matmul(a, b, kRank == 0 && (a.ndim() > 2 || b.ndim() > 2)));
 }
 
 Object linear(Call& call) {
@@ -62,9 +65,10 @@ Object linear(Call& call) {
                   x.ndim() == 2 ? x : Array(input.floats(), {rows, x.shape.back()}), weight.transposed(0, 1), 1,
                   bias ? 1 : 0);
   if (call.is_tracked()) {
-    record("LinearBackward", Keeps::kInputs, {&x, &weight, &bias}, {&y},
-           [x = weight.requires_grad ? Saved(x) : Saved(), weight = x.requires_grad ? Saved(weight) : Saved(),
-            shape = x.shape](Backward& pass) {
+    Keeps keeps = x.requires_grad || weight.requires_grad ? Keeps::kInputs : Keeps::kNothing;
+    record("LinearBackward", keeps, {&x, &weight, &bias}, {&y},
+           [x = weight.requires_grad ? Saved(x, x.ndim() != 2) : Saved(),
+            weight = x.requires_grad ? Saved(weight, true) : Saved(), shape = x.shape](Backward& pass) {
              Tensor grad = pass.grad();
              grad = as_rows(grad.is_contiguous() ? grad : clone(grad));
              if (pass.needs(0)) pass.set(0, reshape(matmul(grad, weight.get()), shape));

@@ -19,11 +19,8 @@ struct Saved::Slot {
   core::Sharing sharing;
   int64_t version = 0;
   Held in_python;
-  struct Guard {
-    core::Sharing sharing;
-    int64_t count;
-  };
-  List<Guard> guards;
+  Held thawed;  // a weak reference to an input that may come to require a gradient
+  List<Held> guards;  // each raises when it is called, if it must
 };
 
 namespace {
@@ -79,15 +76,14 @@ struct Kernel final : Derivative {
 
 }  // namespace
 
-Saved::Saved(const Tensor& tensor, bool is_output) {
+Saved::Saved(const Tensor& tensor, bool is_fixed) {
   if (!tensor) return;
   Identity identity = identity_of(tensor.handle);
   for (size_t i = first_unsettled; i < unsettled.size(); ++i) {
-    if (!is_output && (slot_ = unsettled[i].lock()) && slot_->identity.tensor == identity.tensor) return;
+    if (!is_fixed && (slot_ = unsettled[i].lock()) && slot_->identity.tensor == identity.tensor) return;
   }
-  // PyTorch's graph follows an input when its `.data` is assigned, but not an output.
-  if (is_output) identity.tensor = nullptr;  // its address may be used again
-  Handle twin = is_output ? tensor.detached().handle : tensor.twin();
+  if (is_fixed) identity.tensor = nullptr;  // its address may be used again
+  Handle twin = is_fixed ? tensor.detached().handle : tensor.twin();
   slot_ = std::make_shared<Slot>(
       Slot{identity, Place(tensor), twin, tensor.shape, tensor.dtype, tensor.is_contiguous()});
   unsettled.push_back(slot_);
@@ -98,9 +94,7 @@ Tensor Saved::get() const {
   const Slot& slot = *slot_;
   if (slot.sharing.counter && core::version_of(slot.sharing.counter) != slot.version)
     invoke(core::objects.raise_modified, Object(PyUnicode_FromString(slot.op)));
-  for (const auto& [sharing, count] : slot.guards) {
-    if (core::unnoticed_writes(sharing) != count) invoke(core::objects.raise_mixed, Object(PyUnicode_FromString(slot.op)));
-  }
+  for (const Held& guard : slot.guards) invoke(guard);
   Reads* reads = Reads::current;
   bool is_recorded = reads && grad_enabled();
   if (slot.twin && !is_recorded) {
@@ -109,6 +103,12 @@ Tensor Saved::get() const {
   }
   for (const auto& [earlier, tensor] : reads->tensors) {
     if (earlier == &slot) return Tensor::from_python(tensor);
+  }
+  if (PyObject* input = is_recorded && slot.thawed ? PyWeakref_GetObject(slot.thawed) : Py_None;
+      input != Py_None && Object(PyObject_GetAttr(input, NAME("requires_grad"))) == Py_True) {
+    Object placed(PyObject_CallMethodNoArgs(input, NAME("_in_graph")));
+    reads->tensors.emplace_back(&slot, placed);
+    return Tensor::from_python(placed);
   }
   Object source = slot.twin ? Object() : Object(PyObject_CallMethodNoArgs(slot.in_python, NAME("read")));
   Tensor values = slot.twin ? Tensor(slot.twin) : Tensor::from_python(source), usable = checked(slot, values);
@@ -142,6 +142,8 @@ void Saves::settle(const char* op, const List<PyObject*>& visible, const List<Py
       slot->op = op;
       slot->sharing = core::sharing_of(source);
       slot->version = core::version_of(slot->sharing.counter);
+      if (slot->identity.tensor == identity_of(handle_of(source)).tensor && !requires_grad(handle_of(source)))
+        slot->thawed = Object(PyWeakref_NewRef(source, nullptr));
     } else if (source || has_hooks) {
       Object values(Tensor(slot->twin).detached().to_python());
       slot->in_python = invoke(core::objects.save_for_kernel, Object(PyUnicode_FromString(op)), values,
@@ -159,13 +161,11 @@ bool Saves::has_private() const {
 }
 
 void Saves::guard(const char* op, const List<PyObject*>& tensors) {
-  for (size_t i = first_; i < unsettled.size(); ++i) {
-    std::shared_ptr<Saved::Slot> slot = unsettled[i].lock();
-    for (size_t k = 0; slot && k < tensors.size(); ++k) {
-      core::Sharing sharing = core::sharing_of(tensors[k]);
-      int64_t count = core::unnoticed_writes(sharing);
-      slot->op = op;
-      slot->guards.push_back({std::move(sharing), count});
+  for (PyObject* tensor : tensors) {
+    if (Tensor::from_python(tensor).dtype == DType::kInt64) continue;
+    Object guard = invoke(core::objects.guard_for_kernel, Object(PyUnicode_FromString(op)), tensor);
+    for (size_t i = first_; i < unsettled.size(); ++i) {
+      if (std::shared_ptr<Saved::Slot> slot = unsettled[i].lock()) slot->guards.emplace_back(guard);
     }
   }
 }

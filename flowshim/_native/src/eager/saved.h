@@ -12,7 +12,8 @@ namespace flowshim {
 class Saved {
  public:
   Saved() {}
-  explicit Saved(const Tensor& tensor, bool is_output = false);
+  // PyTorch's graph follows an input when its `.data` is assigned. An output, or an input's view, is fixed.
+  explicit Saved(const Tensor& tensor, bool is_fixed = false);
   Tensor get() const;
 
   struct Slot;
