@@ -120,7 +120,7 @@ def _after_write_through_data(framework, call, device, victim, rebinds):
     if rebinds:
         target.data = target.data * 0.75
     else:
-        target.data.mul_(0.75)
+        target.data.copy_(target.data * 0.75)
     return plain(framework, slopes(framework, result, _leaves(inputs)))
 
 

@@ -2,22 +2,21 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 from ..nn import Module
 from ._copies import copied
 from ._modes import is_tracing
 from ._module import RecursiveScriptModule, ScriptFunction, ScriptModule
 
-P = ParamSpec("P")
 T = TypeVar("T")
 
 
-def script_if_tracing(fn: Callable[P, T]) -> Callable[P, T]:
+def script_if_tracing(fn: Callable[..., T]) -> Callable[..., T]:
     scripted = ScriptFunction(fn)
 
     @functools.wraps(fn)
-    def call(*args: P.args, **kwargs: P.kwargs) -> T:
+    def call(*args: object, **kwargs: object) -> T:
         return cast(T, scripted(*args, **kwargs)) if is_tracing() else fn(*args, **kwargs)
 
     return call

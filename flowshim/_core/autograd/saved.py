@@ -114,7 +114,8 @@ class Saved:
         if source is not None:
             own = state_of(source)
             self._rebinding = own.rebinding = own.rebinding or Rebinding()
-            if not source.requires_grad and self._values is not None and is_same_window(self._values, source):
+            may_thaw = not source.requires_grad and not views_are_copies(source)
+            if may_thaw and self._values is not None and is_same_window(self._values, source):
                 self._thawed = weakref.ref(source)
 
     def keep_uncast(self, source: Tensor) -> None:

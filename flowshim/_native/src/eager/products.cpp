@@ -35,14 +35,24 @@ Tensor matmul(const Tensor& a, const Tensor& b, bool through_views = false) {
   return y;
 }
 
+Tensor times_vector(const Tensor& a, const Tensor& b) {
+  Tensor y = reshape(matmul(a.detached(), reshape(b.detached(), {b.shape[0], 1})), a.shape.slice(0, a.ndim() - 1));
+  if (!a.is_tracked() && !b.is_tracked()) return y;
+  record("MvBackward", Keeps::kInputs, {&a, &b}, {&y},
+         [shape = b.shape, a = b.requires_grad ? Saved(a, a.ndim() > 2) : Saved(),
+          b = a.requires_grad ? Saved(b) : Saved()](Backward& pass) {
+           Tensor grad = pass.grad(), column = reshape(grad, grad.shape + Dims{1});
+           if (pass.needs(0)) pass.set(0, multiply(column, b.get()));
+           if (pass.needs(1)) pass.set(1, reshape(matmul(flipped(as_rows(a.get())), as_rows(column)), shape));
+         });
+  return y;
+}
+
 template <int kRank>  // 0 for any
 Object matmul_entry(Call& call) {
   Tensor a = call.floats(0), b = call.floats(1);
-  if (kRank == 0 && !call.declined() && a.ndim() >= 2 && b.shape == Dims{a.shape.back()}) {
-    if (a.is_tracked()) return {};  // the vector itself has to be saved, and not this view of it
-    Tensor column = matmul(a, reshape(b, {b.shape[0], 1}), a.ndim() > 2);
-    return call.result(reshape(column, a.shape.slice(0, a.ndim() - 1)));
-  }
+  if (kRank == 0 && !call.declined() && a.ndim() >= 2 && b.shape == Dims{a.shape.back()})
+    return call.result(times_vector(a, b));
   if (!call.require(a.ndim() >= 2 && b.ndim() >= 2) || a.shape.back() != b.shape[b.ndim() - 2]) return {};
   Dims a_batch = a.shape.slice(0, a.ndim() - 2), b_batch = b.shape.slice(0, b.ndim() - 2), batch;
   if (kRank ? a.ndim() != kRank || a_batch != b_batch : !broadcast_shapes(a_batch, b_batch, &batch)) return {};
