@@ -58,10 +58,26 @@ PyObject* base_of(PyObject* tensor) {
   return found && counter(state(found)) == counter(state(tensor)) ? found : tensor;
 }
 
-PyObject* setting(PyObject* name) {
-  thread_local Held settings;
-  if (!settings) settings = Object(PyObject_GetAttrString(context, "__dict__"));
-  return PyDict_GetItem(settings, name);
+struct Settings {
+  Held dictionary;
+  uint64_t version = 0;
+  bool has_modes, is_inside_op, is_repeatable, has_saved_tensor_hooks;
+};
+
+// The calling thread's. They are read anew only when the dictionary has changed.
+const Settings& settings() {
+  thread_local Settings known;
+  Settings& own = known;
+  if (!own.dictionary) own.dictionary = Object(PyObject_GetAttrString(context, "__dict__"));
+  uint64_t now = reinterpret_cast<PyDictObject*>(own.dictionary.get())->ma_version_tag;
+  if (now == own.version) return own;
+  auto get = [&](PyObject* name) { return PyDict_GetItem(own.dictionary, name); };
+  own.version = now;
+  own.has_modes = PyDict_GET_SIZE(get(NAME("autocast"))) > 0 || PyTuple_GET_SIZE(get(NAME("function_modes"))) > 0;
+  own.is_inside_op = get(NAME("saves")) != Py_None;
+  own.is_repeatable = get(NAME("is_repeatable")) == Py_True;
+  own.has_saved_tensor_hooks = get(NAME("saved_tensor_hooks")) != Py_None;
+  return own;
 }
 
 }  // namespace
@@ -93,13 +109,10 @@ DType dtype_named(PyObject* dtype) {
   return static_cast<DType>(std::find(known, known + static_cast<int>(DType::kOther), dtype) - known);
 }
 
-bool has_modes() {
-  return PyDict_GET_SIZE(setting(NAME("autocast"))) > 0 || PyTuple_GET_SIZE(setting(NAME("function_modes"))) > 0;
-}
-
-bool is_inside_op() { return setting(NAME("saves")) != Py_None; }
-bool is_repeatable() { return setting(NAME("is_repeatable")) == Py_True; }
-bool has_saved_tensor_hooks() { return setting(NAME("saved_tensor_hooks")) != Py_None; }
+bool has_modes() { return settings().has_modes; }
+bool is_inside_op() { return settings().is_inside_op; }
+bool is_repeatable() { return settings().is_repeatable; }
+bool has_saved_tensor_hooks() { return settings().has_saved_tensor_hooks; }
 
 Sharing sharing_of(PyObject* tensor) {
   PyObject* own = state_of(tensor);

@@ -25,10 +25,12 @@ class Dims {
     for (int i = 0; i < count; ++i) values_[i] = first[i];
   }
   Dims(std::initializer_list<int64_t> values) : Dims(values.begin(), values.size()) {}
-  Dims(const Dims& other) : Dims(other.values_, other.size_) {}
+  Dims(const Dims& other) { *this = other; }
   Dims& operator=(const Dims& other) {
     size_ = other.size_;
-    for (int i = 0; i < size_; ++i) values_[i] = other.values_[i];
+    // Copies of a fixed size are inlined, and one of a few elements is not.
+    __builtin_memmove(values_, other.values_, 4 * sizeof(int64_t));
+    if (size_ > 4) __builtin_memmove(values_, other.values_, sizeof values_);
     return *this;
   }
   static Dims filled(int count, int64_t value) {

@@ -22,18 +22,37 @@ struct Tile {
   }
 };
 
+// A small matrix of floats with other strides is copied to the stack, in the output's layout.
+constexpr int64_t kMostTurned = 256;
+bool can_turn(const Array& a, const Array& out) {
+  return a.dtype == DType::kFloat32 && a.ndim() == 2 && a.shape == out.shape && a.numel() <= kMostTurned;
+}
+
+char* turned(float* buffer, const Array& a, const Array& out) {
+  for (int64_t i = 0; i < a.shape[0]; ++i) {
+    for (int64_t j = 0; j < a.shape[1]; ++j)
+      buffer[i * out.strides[0] + j * out.strides[1]] = a.floats()[i * a.strides[0] + j * a.strides[1]];
+  }
+  return reinterpret_cast<char*>(buffer);
+}
+
 void for_tiles(const Array** arrays, int count, int64_t cost, Callback<const Tile&> body) {
   const Array& out = *arrays[0];
   int64_t numel = out.numel();
   if (numel == 0) return;
 
   Tile whole{1, numel};
-  bool simple = threads_for(numel * cost) == 1;
+  bool is_row_major = out.is_contiguous();
+  bool simple = threads_for(numel * cost) == 1 &&
+                (is_row_major || (out.ndim() == 2 && out.strides[0] == 1 && out.strides[1] == out.shape[0]));
+  float buffers[Walk::kMostOperands][kMostTurned + 16];  // with room for a vector's last load
   for (int k = 0; k < count && simple; ++k) {
-    int64_t own = arrays[k]->numel();
-    whole.data[k] = arrays[k]->as<char>();
+    const Array& a = *arrays[k];
+    int64_t own = a.numel();
+    whole.data[k] = a.as<char>();
     whole.repeated[k] = own == 1;
-    simple = own == 1 || (own == numel && arrays[k]->is_contiguous());
+    if (own == 1 || (own == numel && (is_row_major ? a.is_contiguous() : a.strides == out.strides))) continue;
+    if ((simple = can_turn(a, out))) whole.data[k] = turned(buffers[k], a, out);
   }
   if (simple) return body(whole);
 
