@@ -15,6 +15,8 @@ x = R(3); v = x[1:]; x.requires_grad_(); v.requires_grad
 x = R(3); v = x[1:]; w = G(3); x += w; v.sum().backward(); v.is_leaf, w.grad
 x = R(3); v = x[1:]; x += G(3); v.backward(A(2), inputs=[v]); v.grad
 x = R(4); v = x[:]; v[[0, 2]] = G(2); v.retain_grad(); v.backward(A(4)); v.grad
+x = R(3); v = x[1:]; x += G(3); grad(v.sum(), torch.autograd.graph.get_gradient_edge(v))
+x = R(3); v = x[1:]; x += G(3); torch.autograd.graph.register_multi_grad_hook([v], print); v.is_leaf
 x = G(4); y = x * 1; v = y[:0]; v.requires_grad, v._base is y
 !x = G(3);;with torch.no_grad(): v = x[1:];;v.mul_(2)
 !y = G(4) * 1; a, b = y.chunk(2); y.mul_(2); a * 2

@@ -11,6 +11,7 @@ from .._core.autograd.nodes import Node, node_at
 from .._core.autograd.notes import RemovableHandle, ensure_node
 from .._core.autograd.saved import Saved
 from .._core.autograd.schedule import reachable
+from .._core.autograd.views import in_graph, is_dead_end
 from .._core.errors import require
 from .._core.grad_mode import no_grad
 from .._core.memory import alias
@@ -28,7 +29,8 @@ def get_gradient_edge(tensor: Tensor) -> GradientEdge:
     require(
         tensor.requires_grad, "It is not possible to get the gradient edge for a Tensor that does not require gradients"
     )
-    edge = ensure_node(tensor)
+    placed = in_graph(tensor)
+    edge = ensure_node(placed)
     return GradientEdge(node_at(edge), edge.output)
 
 
@@ -91,7 +93,8 @@ def register_multi_grad_hook(
     tensors: Sequence[Tensor], fn: Callable[[Any], None], *, mode: str = "all"
 ) -> RemovableHandle:
     require(mode in ("all", "any"), f"Expects mode to be one of ('all', 'any') but got {mode}", ValueError)
-    tracked = {i: ensure_node(tensor).node for i, tensor in enumerate(tensors) if tensor.requires_grad}
+    live = {i: x for i, x in enumerate(tensors) if x.requires_grad and not is_dead_end(x)}
+    tracked = {i: ensure_node(in_graph(tensor)).node for i, tensor in live.items()}
     outputs = [graph.first_output(node) for node in tracked.values()]
     count = len(tensors)
     arrived: dict[int, dict[int, Tensor | None]] = {}  # for each pass
