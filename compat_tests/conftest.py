@@ -4,7 +4,7 @@ import pytest
 
 from compat_tests import modes, skips
 from compat_tests.oracle import compare
-from compat_tests.workers import MODES
+from compat_tests.workers import CUDA, MODES
 
 
 def pytest_addoption(parser):
@@ -12,7 +12,7 @@ def pytest_addoption(parser):
     parser.addoption(
         "--mode",
         action="append",
-        choices=[*MODES, modes.HERE],
+        choices=[*MODES, CUDA, modes.HERE],
         help=f"run the tests marked every_mode in this mode only; `{modes.HERE}` is pytest's own process",
     )
     parser.addoption("--strict-skips", action="store_true", help="fail a skip that compat_tests/skips.py does not list")
@@ -20,6 +20,7 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "every_mode: run in each of flowshim's modes, as compat_tests/modes.py explains")
+    config.addinivalue_line("markers", "on_gpu: run in the worker that has simulated GPUs")
     config.pluginmanager.register(modes)
     if config.getoption("--strict-skips"):
         config.pluginmanager.register(skips)

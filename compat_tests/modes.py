@@ -2,6 +2,8 @@
 
 Its fixtures are set up in pytest's process, so their values must pickle, as its parameters must. The default mode has a
 worker too: in pytest's process, an earlier test's nn.Graph may have changed how ops run.
+
+A test marked `on_gpu` has one id, and its body runs in the same way in the worker that has simulated GPUs.
 """
 
 import importlib
@@ -9,10 +11,10 @@ import inspect
 
 import pytest
 
-from compat_tests.workers import MODES, Worker
+from compat_tests.workers import CUDA, MODES, Worker
 
 HERE = "here"  # pytest's own process and environment, for --pdb and -s
-_workers = {mode: Worker(mode) for mode in MODES}
+_workers = {mode: Worker(mode) for mode in (*MODES, CUDA)}
 
 
 def pytest_generate_tests(metafunc):
@@ -33,9 +35,15 @@ def _run_test(module, name, arguments):
     return None
 
 
+def _mode_of(test):
+    if test.get_closest_marker("every_mode"):
+        return test.callspec.params["mode"]
+    return CUDA if test.get_closest_marker("on_gpu") and test.config.getoption("--mode") != [HERE] else HERE
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_pyfunc_call(pyfuncitem):
-    if not pyfuncitem.get_closest_marker("every_mode") or (mode := pyfuncitem.callspec.params["mode"]) == HERE:
+    if (mode := _mode_of(pyfuncitem)) == HERE:
         return None
     values = pyfuncitem.funcargs
     arguments = {name: values[name] for name in inspect.signature(pyfuncitem.obj).parameters if name in values}

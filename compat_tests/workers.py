@@ -13,7 +13,10 @@ import traceback
 from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
 
+from compat_tests.simulated_cuda import SIMULATE
+
 MODES = {"default": {}, "inline0": {"FLOWSHIM_INLINE": "0"}, "native0": {"FLOWSHIM_NATIVE": "0"}}
+CUDA = "cuda"  # one more mode, which `every_mode` leaves out: the default one, on simulated GPUs
 ROOT = Path(__file__).parent.parent
 
 
@@ -34,10 +37,11 @@ class Worker:
         inherited = dict(os.environ.items() - switches)
         self.link, theirs = Pipe()
         self.output = tempfile.TemporaryFile("a+b", buffering=0)
+        launcher = [SIMULATE] if self.mode == CUDA else []
         with theirs:
             self.process = subprocess.Popen(
-                [sys.executable, "-u", "-m", "compat_tests.workers", str(theirs.fileno())],
-                env={**inherited, **MODES[self.mode]}, cwd=ROOT, pass_fds=[theirs.fileno()],
+                [*launcher, sys.executable, "-u", "-m", "compat_tests.workers", str(theirs.fileno())],
+                env={**inherited, **({} if launcher else MODES[self.mode])}, cwd=ROOT, pass_fds=[theirs.fileno()],
                 stdin=subprocess.DEVNULL, stdout=self.output, stderr=self.output,
             )  # fmt: skip
 

@@ -1,0 +1,48 @@
+// Kernel launches and calls to cuBLAS are counted and checked, but compute nothing.
+#include <cstring>
+
+#include "../simulator.h"
+
+namespace simulator {
+namespace {
+
+struct Dim3 {
+  unsigned x, y, z;
+};
+thread_local Dim3 pushed_grid, pushed_block;
+
+int launch(const void*, Dim3 grid, Dim3 block) {
+  if (!this_thread().rehearsing && !blanks_allowed()) fail("not simulated: a kernel launch outside any op");
+  count("launch");
+  size_t threads = size_t(block.x) * block.y * block.z;
+  bool fits = grid.x && grid.x < 1u << 31 && grid.y && grid.y < 65536 && grid.z && grid.z < 65536;
+  return fits && threads && threads <= 1024 ? kSuccess : this_thread().last_error = kBadLaunch;
+}
+
+int describe_kernel(int* attributes) {  // a cudaFuncAttributes
+  constexpr int kSize = 56, kMostThreads = 6, kPtxVersion = 8, kBinaryVersion = 9;
+  memset(attributes, 0, kSize);
+  attributes[kMostThreads] = 1024;
+  attributes[kPtxVersion] = attributes[kBinaryVersion] = 80;
+  return kSuccess;
+}
+
+int push(Dim3 grid, Dim3 block) { return pushed_grid = grid, pushed_block = block, kSuccess; }
+int pop(Dim3* grid, Dim3* block) { return *grid = pushed_grid, *block = pushed_block, kSuccess; }
+int succeed() { return kSuccess; }
+
+const StandIn stand_ins[] = {
+    {"cudaLaunchKernel", launch},
+    {"__cudaPushCallConfiguration", push},
+    {"__cudaPopCallConfiguration", pop},
+    {"cudaFuncGetAttributes", describe_kernel},
+    {"cudaFuncSetAttribute", succeed},
+    {"cudaOccupancyMaxActiveBlocksPerMultiprocessor?(WithFlags)", +[](int* blocks) { return *blocks = 2, kSuccess; }},
+    {"cublasGetVersion_v2", +[](void*, int* version) { return *version = 111003, kSuccess; }},
+    {"cublas?(Lt)@(Create|Destroy|Set|Get)*", succeed},
+    {"cublas*", +[] { return count("library_call"), kSuccess; }},
+    {"cudnn@(Create|Destroy|SetStream)", succeed},
+};
+
+}  // namespace
+}  // namespace simulator
