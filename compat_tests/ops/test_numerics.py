@@ -1,6 +1,7 @@
 """NaN, infinity, ties, empty tensors and many dimensions."""
 # ruff: noqa: E501
 
+import numpy as np
 import pytest
 
 from compat_tests.snippets import cases, check
@@ -43,3 +44,9 @@ x = R(*[2] * N); x[:, 0, :, 1, :, 1:].add_(1); x.transpose(1, -2).copy_(R(*[2] *
 @pytest.mark.parametrize("rank", [6, 7, 8, 10])
 def test_many_dimensions(program, rank):
     check(f"N = {rank}; {program}")
+
+
+@pytest.mark.parametrize("dtype", ["int32", "int8", "uint8"])
+def test_short_integers_add_exactly_and_wrap_around(same_as_torch, dtype):
+    values = np.random.default_rng(0).integers(np.iinfo(dtype).min, np.iinfo(dtype).max, (2, 50), dtype)
+    same_as_torch(lambda torch, x: (x[0] + x[1], x[0] % (x[1] | 1), x[0, ::2] + x[1, ::2], x[0, 0] + x[1, 0]), values)

@@ -11,6 +11,7 @@ from . import dtypes
 from .devices import CPU, place_of
 from .dtypes import DType
 from .primitives import bare, cast, check_fits
+from .raw import in_reach
 from .tensor import Tensor, state_of
 
 Array = np.ndarray[Any, Any]
@@ -23,7 +24,7 @@ def to_array(tensor: Tensor) -> Array:
         raise RuntimeError("this op needs a tensor's values, which do not exist yet inside nn.Graph's build()")
     if not tensor.numel():
         return np.zeros(tuple(tensor.shape), dtypes.to_numpy(tensor.dtype))
-    plain = bare(tensor)
+    plain = in_reach(bare(tensor)) if tensor.is_cuda else bare(tensor)
     if plain.dtype is dtypes.bfloat16:
         plain = cast(plain, dtypes.float32)
     return plain.to_numpy() if plain.is_local and not plain.is_cuda else _stock_numpy(plain)

@@ -16,9 +16,10 @@ from .autograd.backward import differentiate
 from .autograd.views import is_invalid
 from .errors import refuse, reject_real_torch
 from .grad_mode import no_grad
+from .limits import is_out_of_reach
 from .memory import settle
-from .primitives import is_dense, needs_grad
-from .promotion import Body, beside
+from .primitives import copy, is_dense, needs_grad
+from .promotion import Body, beside, map_tensors
 from .raw import LARGE, bare, check_fits, strides_of, windows_overlap
 from .records import Declaration
 from .results import Arguments, Keywords, arranged_call, follow_copies, owned, with_flats
@@ -28,6 +29,7 @@ from .writes import as_read_by_write, check_writable, write
 
 _NUMPY_KEYWORDS = {"axis": "dim", "keepdims": "keepdim", "x": "input", "a": "input", "x1": "input", "x2": "other"}
 _OPERANDS = (Tensor, int, float, complex, np.generic, np.ndarray)
+_FOLLOW_STRIDES = ("matmul", "mm", "linear", "clone")  # these see to it themselves, and copy no transposed table
 _SELF_FIRST = ("add", "mul", "and", "or", "xor")  # in PyTorch's reflected operators
 
 
@@ -69,6 +71,8 @@ def entry_point(declaration: Declaration) -> Body:
 
 def _computed(declaration: Declaration, args: Arguments, kwargs: Keywords) -> Any:
     inputs = tensors_in((*args, *kwargs.values()) if kwargs else args)
+    if any(map(is_out_of_reach, inputs)) and declaration.name not in _FOLLOW_STRIDES:
+        args, kwargs = map_tensors((args, kwargs), lambda tensor: copy(tensor) if is_out_of_reach(tensor) else tensor)
     if context.saves is not None:  # a part of another op, which will see to the rest
         return with_flats(declaration, args, kwargs, owned(declaration.run(*args, **kwargs), inputs))
     if not _native.runs_host_ops_inline():

@@ -14,6 +14,7 @@ DType = Any
 
 bool_, uint8, int8, int32, int64 = flow.bool, flow.uint8, flow.int8, flow.int32, flow.int64
 float16, bfloat16, float32, float64 = flow.float16, flow.bfloat16, flow.float32, flow.float64
+HALVES = (float16, bfloat16)
 
 _ORDER = (bool_, uint8, int8, int32, int64, float16, bfloat16, float32, float64)
 SUPPORTED = {dtype_name(dtype): dtype for dtype in _ORDER}

@@ -52,6 +52,8 @@ def cast(tensor: Tensor, dtype: DType) -> Tensor:
         if oneflow_records(tensor):
             return C.cast(tensor, dtype)
         return derived("to_copy", untracked(C.cast, tensor, dtype), (tensor, unchanged))
+    if dtype is dtypes.uint8 and tensor.is_cuda and dtypes.is_float(tensor.dtype):
+        tensor = untracked(C.cast, tensor, dtypes.int64)  # as in PyTorch, so that -1 wraps around. A GPU would give 0
     return untracked(C.cast, tensor, dtype)
 
 
@@ -75,8 +77,9 @@ def carrier(dtype: DType) -> DType:
     return dtypes.int32 if dtype is dtypes.bool_ or dtype is dtypes.uint8 or dtype is dtypes.int8 else dtype
 
 
-def carried(tensor: Tensor) -> Tensor:
-    return cast(tensor, carrier(tensor.dtype))
+def carried(tensor: Tensor, on_gpu: Sequence[DType] = ()) -> Tensor:
+    """`on_gpu` names further dtypes that the kernel takes there."""
+    return tensor if tensor.dtype in on_gpu and tensor.is_cuda else cast(tensor, carrier(tensor.dtype))
 
 
 def flat_result(value: Tensor, *inputs: Any) -> Tensor:

@@ -1,6 +1,7 @@
 """How an op's arguments are cast before its body runs, and its results after."""
 
 import functools
+import math
 import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .._backend import engine
+from .._backend import engine, flow
 from . import dtypes
 from .arguments import broadcast, number, tensors_in
 from .devices import place_of
@@ -46,18 +47,23 @@ def _widened(tensor: Tensor, dtype: DType) -> Tensor:
     return result
 
 
-def widen_halves(body: Body, on_cuda: bool = True) -> Body:
-    """Half precision is computed in float32: the CPU has few such kernels, and sums need the room."""
+def widen_halves(body: Body, unless: Callable[..., bool] | None = None, one_dtype: bool = False) -> Body:
+    """Half precision is computed in float32: the CPU has few such kernels, and sums need the room.
+
+    `unless` is asked about a call on a GPU, with its arguments.
+    """
 
     @functools.wraps(body)
     def run(*args: Any, **kwargs: Any) -> Any:
         tensors = tensors_in((*args, *kwargs.values()) if kwargs else args)
         halves = [tensor for tensor in tensors if is_half(tensor.dtype)]
-        if not halves or (not on_cuda and halves[0].is_cuda and halves[0].dtype is dtypes.float16):
+        if not halves:
             return body(*args, **kwargs)
         wanted = kwargs.get("dtype") or next(tensor.dtype for tensor in tensors if is_float(tensor.dtype))
-        if not on_cuda and any(is_float(t.dtype) and t.dtype is not wanted for t in tensors):
+        if one_dtype and any(is_float(t.dtype) and t.dtype is not wanted for t in tensors):
             raise RuntimeError(f"expected all operands to have the same dtype, but got {[t.dtype for t in tensors]}")
+        if unless and halves[0].is_cuda and unless(*args, **kwargs):
+            return body(*args, **kwargs)
         args, kwargs = map_tensors((args, kwargs), lambda t: _widened(t, float32) if is_half(t.dtype) else t)
         result = body(*args, **kwargs)
         return _narrowed(result, wanted) if is_half(wanted) else result
@@ -65,9 +71,28 @@ def widen_halves(body: Body, on_cuda: bool = True) -> Body:
     return run
 
 
+@functools.cache
+def _generation(gpu: int) -> int:
+    return int(flow.cuda.get_device_properties(gpu).major)
+
+
+def has_half_products(tensor: Tensor) -> bool:
+    """Whether cuBLAS and cuDNN take it as it is, and add up in float32. They abort on bfloat16 before Ampere."""
+    if not is_half(tensor.dtype) or not tensor.is_cuda:
+        return False
+    gpu = tensor.device.index if tensor.is_local else flow.cuda.current_device()
+    return tensor.dtype is dtypes.float16 or _generation(gpu) >= 8
+
+
+def _is_half_product(*args: object, alpha: object = 1, **kwargs: object) -> bool:
+    """A product may overflow float16 before `alpha` has scaled it down."""
+    first = tensors_in((*args, *kwargs.values()))[0]
+    return has_half_products(first) and (alpha == 1 or first.dtype is dtypes.bfloat16)
+
+
 def widen_halves_on_cpu(body: Body) -> Body:
-    """For products, whose operands must agree in dtype, and which CUDA runs faster in float16."""
-    return widen_halves(body, on_cuda=False)
+    """For products, whose operands must agree in dtype, and which a GPU runs faster in half precision."""
+    return widen_halves(body, _is_half_product, one_dtype=True)
 
 
 @dataclass(frozen=True)
@@ -81,6 +106,7 @@ class Promote:
     pointwise: bool = True  # the result has the broadcast shape
     integers_only: bool = False
     floats_only: bool = False
+    on_gpu: tuple[DType, ...] = ()  # the half types in which the body, with no setting given, rounds only once there
 
     def __call__(self, body: Body) -> Body:
         count = self.count
@@ -102,6 +128,9 @@ class Promote:
                 if self.pointwise and any(t.shape != like.shape for t in tensors):
                     broadcast(t.shape for t in tensors)
 
+            if wide is not dtype and like.is_cuda and dtype in self.on_gpu and not any(kwargs.values()):
+                if all(_is_held_by(dtype, x) for x in operands):
+                    wide, operands = dtype, [x if x is None or isinstance(x, Tensor) else float(x) for x in operands]
             if self.pointwise and not all(t.numel() for t in tensors):
                 tensors = tensors_in((*args, *kwargs.values()))
                 return hollow(broadcast(t.shape for t in tensors), *tensors, dtype=bool_ if self.to_bool else dtype)
@@ -135,6 +164,16 @@ class Promote:
         return cast(constant(operand, like, dtype=dtype if self.to_bool else wide), wide)
 
 
+def _is_held_by(half: DType, operand: Tensor | float | None) -> bool:
+    """OneFlow's half kernels round a number before they use it, and PyTorch's do not."""
+    if isinstance(operand, Tensor):
+        return operand.dtype is half or operand.dtype is bool_
+    if not operand or abs(operand) == math.inf:
+        return True
+    bits, least, most = (11, 2.0**-14, 65504.0) if half is dtypes.float16 else (8, 2.0**-126, 2.0**127)
+    return least <= abs(operand) <= most and math.ldexp(math.frexp(operand)[0], bits).is_integer()
+
+
 def _has_too_many_dims(tensors: list[Tensor]) -> bool:
     rank = max(len(tensor.shape) for tensor in tensors)
     return rank > MOST_DIMS or (rank > MOST_REDUCED_DIMS and any(t.shape != tensors[0].shape for t in tensors))
@@ -156,6 +195,7 @@ def beside(tensor: Tensor, like: Tensor) -> Tensor:
 
 
 UNARY = Promote()
+UNARY_KERNEL = Promote(on_gpu=dtypes.HALVES)
 UNARY_FLOAT = Promote(to_float=True)
 FLOATS_ONLY = Promote(floats_only=True)
 BINARY = Promote(2)

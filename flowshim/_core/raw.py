@@ -11,7 +11,7 @@ import numpy as np
 from .. import _native
 from .._backend import C, engine, flow, inline
 from .._backend.objects import StockTensor, trade_storages
-from . import dtypes
+from . import dtypes, limits
 from .arguments import Shape
 from .devices import place_of
 from .dtypes import DType
@@ -72,12 +72,33 @@ def bare(tensor: Tensor) -> Tensor:
 
 def duplicate(tensor: Tensor) -> Tensor:
     """The same values in new, contiguous memory."""
-    return untracked(C.identity if is_dense(tensor) else C.contiguous, tensor)
+    if is_dense(tensor):
+        return untracked(C.identity, tensor)
+    return _duplicated_in_parts(tensor) if limits.is_out_of_reach(tensor) else untracked(C.contiguous, tensor)
+
+
+def split_in_two(tensor: Tensor, dim: int) -> tuple[Tensor, Tensor]:
+    size = tensor.shape[dim]
+    return C.narrow(tensor, dim, 0, size // 2), C.narrow(tensor, dim, size // 2, size - size // 2)
+
+
+def _duplicated_in_parts(view: Tensor) -> Tensor:
+    sizes, steps = zip(*((size, step) for size, step in zip(view.shape, strides_of(view)) if size > 1))
+    if len(sizes) < len(view.shape):
+        return C.reshape(duplicate(window(view, sizes, steps, view.storage_offset())), view.shape)
+    is_count = len(sizes) > limits.MOST_STRIDED_DIMS or view.numel() > limits.MOST_COUNTED
+    dim = 0 if is_count else max(range(len(sizes)), key=lambda d: (sizes[d] - 1) * steps[d])
+    return C.concat([duplicate(part) for part in split_in_two(bare(view), dim)], dim)
+
+
+def in_reach(tensor: Tensor) -> Tensor:
+    """The tensor, or a copy outside autograd if the GPU's kernels cannot follow its strides."""
+    return duplicate(tensor) if limits.is_out_of_reach(tensor) else tensor
 
 
 def restrided(tensor: Tensor, strides: Sequence[int]) -> Tensor:
     """The same values under strides that do not overlap. They are copied unless they already lie that way."""
-    reach = 1 + sum((size - 1) * step for size, step in zip(tensor.shape, strides))
+    reach = limits.reach_of(tensor.shape, strides)
     if reach > tensor.numel() > 0:
         spread = window(constant(0, tensor, [reach]), tensor.shape, strides, 0)
         store(spread, tensor)
@@ -138,13 +159,15 @@ def counting(count: int, like: Tensor, dtype: DType = dtypes.int64) -> Tensor:
     """0, 1, ... count - 1, beside `like`."""
     if count <= 0:
         return constant(0, like, [0], dtype)
+    if like.is_cuda:
+        limits.require_countable("arange", count)
     make = C.arange if like.is_local else C.global_arange
     numbers = make(0, count, 1, dtype=dtypes.int64, **place_of(like))
     return numbers if dtype is dtypes.int64 else C.cast(numbers, dtype)
 
 
 def _reach(tensor: Tensor) -> int:
-    return 1 + sum((size - 1) * step for size, step in zip(tensor.shape, strides_of(tensor)))
+    return limits.reach_of(tensor.shape, strides_of(tensor))
 
 
 def windows_overlap(tensor: Tensor) -> bool:
@@ -171,7 +194,7 @@ def store(target: Tensor, value: Tensor) -> None:
     if engine.is_tracing():
         C.assign_local_tensor(target, bare(value))
         return
-    target, value = bare(target), StockTensor.contiguous(bare(value))
+    target, value = bare(target), StockTensor.contiguous(in_reach(bare(value)))
     if not target.is_local:
         if value.is_local:
             value = value.to_global(**place_of(target))
@@ -183,6 +206,10 @@ def store(target: Tensor, value: Tensor) -> None:
     elif len(target.shape) > MOST_DIMS:
         for i in range(target.shape[0]):
             store(target[i], value[i])
+    elif target.is_cuda and target.numel() > limits.MOST_COUNTED:
+        dim = next(d for d, size in enumerate(target.shape) if size > 1)
+        for pair in zip(split_in_two(target, dim), split_in_two(value, dim)):
+            store(*pair)
     else:
         rank = len(target.shape)
         C.slice_update(target, value, [0] * rank, list(target.shape), [1] * rank, inplace=True)

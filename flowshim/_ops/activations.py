@@ -12,7 +12,7 @@ from .._core.declare import FUNCTIONAL, PUBLIC, TORCH, op, ops, update
 from .._core.devices import place_of
 from .._core.errors import require
 from .._core.primitives import MOST_REDUCED_DIMS, bare, with_gradient
-from .._core.promotion import FLOATS_ONLY, UNARY, UNARY_FLOAT, Body, widen_halves
+from .._core.promotion import FLOATS_ONLY, UNARY_FLOAT, UNARY_KERNEL, Body, widen_halves
 from .._core.tensor import Tensor
 from .common import along, gated, require_float, with_slopes
 
@@ -58,7 +58,7 @@ def _activation(
 
 
 @_activation(
-    in_torch=True, underscore=True, method=True, inplace=True, cast=UNARY, saves=("result",), flat_in=("result",)
+    in_torch=True, underscore=True, method=True, inplace=True, cast=UNARY_KERNEL, saves=("result",), flat_in=("result",)
 )
 def relu(input: Tensor) -> Tensor:
     require(input.dtype is not dtypes.bool_, "Boolean inputs not supported for relu")
@@ -99,7 +99,7 @@ def hardtanh(input: Tensor, min_val: float = -1.0, max_val: float = 1.0) -> Tens
     return gated("hardtanh", bare(input).clamp(min_val, max_val), input, lambda x: ~((x <= min_val) | (x >= max_val)))
 
 
-@_activation(cast=UNARY)
+@_activation(cast=UNARY_KERNEL)
 def relu6(input: Tensor) -> Tensor:
     return hardtanh(input, 0, 6)
 
@@ -130,7 +130,7 @@ def mish(input: Tensor) -> Tensor:
     return input * softplus(input).tanh()
 
 
-@_activation(2, in_torch=True, underscore=True, cast=UNARY, flat_in=("input",))
+@_activation(2, in_torch=True, underscore=True, cast=UNARY_KERNEL, flat_in=("input",))
 def threshold(input: Tensor, threshold: float, value: float) -> Tensor:
     return input.masked_fill(input <= (threshold if dtypes.is_float(input.dtype) else int(threshold)), value)
 

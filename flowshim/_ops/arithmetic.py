@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,12 +16,13 @@ from .._core.declare import CROSSWISE, op, ops
 from .._core.dtypes import bool_, is_float
 from .._core.errors import require
 from .._core.primitives import bare, carried, cast, constant, copy, flat_result, is_dense, with_gradient
-from .._core.promotion import BINARY, BINARY_FLOAT, UNARY, Promote
+from .._core.promotion import BINARY, BINARY_FLOAT, UNARY_KERNEL, Promote
 from .._core.state import state
 from .._core.tensor import Tensor
 from .common import INF, NAN, gated, holds_anywhere, on_host, with_slopes
 
-WITH_NUMBERS = Promote(2, keep_numbers=True)
+WITH_NUMBERS = Promote(2, keep_numbers=True, on_gpu=dtypes.HALVES)
+_CHOICE = Promote(2, on_gpu=(dtypes.float16,))  # `where` has no kernel for bfloat16
 
 
 def _dtype(input: Operand, other: Operand) -> Any:
@@ -42,7 +44,7 @@ def _scaled(other: Operand, alpha: Any, dtype: Any) -> Operand:
 def _old_style(body: Any) -> Any:
     """Old programs put the factor first: add(input, alpha, other), addcmul(input, value, tensor1, tensor2)."""
     name, count = ("value", 3) if body.__name__.startswith("addc") else ("alpha", 2)
-    promoted = Promote(count, keep_numbers=count == 2)(body)
+    promoted = (WITH_NUMBERS if count == 2 else Promote(count))(body)
 
     def run(*args: Any, **kwargs: Any) -> Any:
         if len(args) == count + 1:
@@ -56,7 +58,9 @@ def _old_style(body: Any) -> Any:
 def add(input: Operand, other: Operand, *, alpha: Number = 1) -> Tensor:
     dtype = _dtype(input, other)
     other = _scaled(other, alpha, dtype)
-    return ops.logical_or(input, other) if dtype is bool_ else prims.add(input, other)
+    if is_float(dtype):
+        return prims.add(input, other)
+    return ops.logical_or(input, other) if dtype is bool_ else prims.add_integers(input, other)
 
 
 @op(
@@ -92,9 +96,7 @@ def _nonzero_divisor(other: Tensor) -> Tensor:
 
 def _whole_quotient(input: Tensor, other: Tensor) -> Tensor:
     """Rounded toward zero, and exact for all of int64."""
-    multiple = input - _truncated_remainder(input, other)
-    estimate = prims.floor_divide(multiple, other)  # through float64
-    return estimate + prims.floor_divide(multiple - estimate * other, other)
+    return prims.exact_quotient(input - _truncated_remainder(input, other), other)
 
 
 def _truncated_remainder(input: Tensor, other: Tensor) -> Tensor:
@@ -112,13 +114,27 @@ def _floored(input: Tensor, other: Tensor) -> Tensor:
     return ops.where(other == 0, input / other, quotient)
 
 
+def _is_by_whole_number_on_gpu(input: Operand, other: Operand) -> bool:
+    if type(other) is not int or not isinstance(input, Tensor) or not input.is_cuda or input.dtype is not dtypes.int64:
+        return False
+    return 0 < abs(other) < 2**63 and other != -1 and input.numel() > 0
+
+
 def _divide(body: Any) -> Any:
-    exact, rounded = Promote(2, to_float=True, keep_numbers=True)(body), BINARY(body)
+    of_number = Promote(2, to_float=True, keep_numbers=True)  # OneFlow multiplies it by a reciprocal
+    exact, inverse, rounded = replace(of_number, on_gpu=dtypes.HALVES)(body), of_number(body), BINARY(body)
 
     def run(input: Operand, other: Operand, *, rounding_mode: str | None = None) -> Tensor:
         if rounding_mode == "trunc" and is_float(dtypes.result_type(input, other)):
             return exact(input, other, rounding_mode=None).trunc()
-        return (rounded if rounding_mode else exact)(input, other, rounding_mode=rounding_mode)
+        if rounding_mode in ("floor", "trunc") and _is_by_whole_number_on_gpu(input, other):
+            quotient = prims.truncated_quotient(input, other)
+            if rounding_mode == "trunc":
+                return quotient
+            rest = prims.fmod(input, other)
+            return quotient - cast(rest < 0 if other > 0 else rest > 0, input.dtype)
+        divide = rounded if rounding_mode else exact if isinstance(input, Tensor) else inverse
+        return divide(input, other, rounding_mode=rounding_mode)
 
     return run
 
@@ -176,6 +192,13 @@ def _whole_power(base: Tensor, exponent: Tensor) -> Tensor:
     return result.masked_fill(vanishes, 0)
 
 
+def _power_by_number(base: Tensor, exponent: int) -> Tensor:
+    if exponent < 2:
+        return base if exponent else ops.ones_like(base)
+    even = _power_by_number(base * base, exponent // 2)
+    return even * base if exponent % 2 else even
+
+
 def _layout_of_power(input: Operand, exponent: Operand) -> layouts.Rule:
     return layouts.pointwise if isinstance(input, Tensor) else layouts.contiguous
 
@@ -197,8 +220,7 @@ def pow_op(input: Operand, exponent: Operand) -> Tensor:
     if not is_float(_dtype(input, exponent)):
         if not isinstance(exponent, Tensor):
             require(exponent >= 0, "Integers to negative integer powers are not allowed.")
-            if exponent == 2:
-                return input * input
+            return _power_by_number(input, int(exponent))
         return _whole_power(*_tensors(input, exponent))
     if not isinstance(exponent, Tensor):
         if exponent == 0:
@@ -209,7 +231,8 @@ def pow_op(input: Operand, exponent: Operand) -> Tensor:
             return depend_in_name("pow", copy(input), [input], gives_zeros=True)
         return prims.pow(input, float(exponent))
     base, exponent = _tensors(input, exponent)
-    value, by_base, by_exponent = prims.pow(bare(base), bare(exponent)), base.requires_grad, exponent.requires_grad
+    value = cast(prims.pow(*(carried(bare(x), (dtypes.float16,)) for x in (base, exponent))), base.dtype)
+    by_base, by_exponent = base.requires_grad, exponent.requires_grad
 
     def backward(gradient: Tensor, x: Tensor, n: Tensor, *result: Tensor) -> tuple[Tensor | None, Tensor | None]:
         is_flat = (n == 0) & (x == 0) if n.requires_grad else n == 0
@@ -226,14 +249,16 @@ def float_power(input: Operand, exponent: Operand) -> Tensor:
     return pow_op(*(x.double() if isinstance(x, Tensor) else float(x) for x in (input, exponent)))
 
 
-@op(method=True, inplace=True, also=["negative"], cast=UNARY, saves=())
+@op(method=True, inplace=True, also=["negative"], cast=UNARY_KERNEL, saves=())
 def neg(input: Tensor) -> Tensor:
     require(input.dtype is not bool_, "Negation, the `-` operator, on a bool tensor is not supported. Use `~`.")
     return prims.negative(input) if is_float(input.dtype) else prims.mul(input, -1)
 
 
-@op(method=True, inplace=True, also=["absolute"], cast=UNARY, saves=("input",))
+@op(method=True, inplace=True, also=["absolute"], cast=UNARY_KERNEL, saves=("input",))
 def abs_op(input: Tensor) -> Tensor:
+    if input.dtype is dtypes.float16:  # on a GPU, whose kernel keeps the sign of -0
+        return prims.add(prims.abs(input), 0.0)
     return input if input.dtype is bool_ else prims.abs(input)
 
 
@@ -278,12 +303,12 @@ def _extreme(input: Tensor, other: Tensor, larger: bool) -> Tensor:
     return with_gradient("extreme", value, [input, other], backward, [input, other])
 
 
-@op(method=True, cast=BINARY, saves=("input", "other"))
+@op(method=True, cast=_CHOICE, saves=("input", "other"))
 def maximum(input: Operand, other: Tensor) -> Tensor:
     return _extreme(input, other, larger=True)
 
 
-@op(method=True, cast=BINARY, saves=("input", "other"))
+@op(method=True, cast=_CHOICE, saves=("input", "other"))
 def minimum(input: Operand, other: Tensor) -> Tensor:
     return _extreme(input, other, larger=False)
 
@@ -299,7 +324,7 @@ def fmin(input: Operand, other: Tensor) -> Tensor:
 
 
 def _clamp_cast(body: Any) -> Any:
-    promoted = Promote(3, keep_numbers=True)(body)
+    promoted = Promote(3, keep_numbers=True, on_gpu=dtypes.HALVES)(body)
     return lambda input, min=None, max=None: promoted(input, min, max)
 
 
@@ -314,8 +339,8 @@ def clamp(input: Operand, min: Operand = None, max: Operand = None) -> Tensor:
     if min != min or max != max:
         return flat_result(ops.full_like(input, NAN), input)
     if min is not None and max is not None and min > max:
-        return flat_result(prims.clamp(carried(bare(input)), max, max).to(input.dtype), input)
-    value = cast(prims.clamp(carried(bare(input)), min, max), input.dtype)
+        return flat_result(prims.clamp(carried(bare(input), dtypes.HALVES), max, max).to(input.dtype), input)
+    value = cast(prims.clamp(carried(bare(input), dtypes.HALVES), min, max), input.dtype)
     if min is None or max is None:
         return gated("clamp", value, input, lambda x: x < max if min is None else x > min)
     return gated("clamp", value, input, lambda x: (x > min) & (x < max))

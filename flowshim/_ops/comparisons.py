@@ -11,14 +11,14 @@ from .._core.arguments import Operand, broadcast, number, tensor_argument
 from .._core.declare import method, op, ops
 from .._core.dtypes import bool_, is_float
 from .._core.errors import require
-from .._core.primitives import bare, carrier, cast, constant, hollow
+from .._core.primitives import bare, carried, carrier, cast, constant, hollow
 from .._core.promotion import Promote, beside
 from .._core.tensor import Tensor
 from .common import INF, on_host
 from .creation import fill_number
 
-COMPARE = Promote(2, to_bool=True, keep_numbers=True)
-TEST = Promote(to_bool=True)
+COMPARE = Promote(2, to_bool=True, keep_numbers=True, on_gpu=dtypes.HALVES)
+TEST = Promote(to_bool=True, on_gpu=dtypes.HALVES)
 BITS = Promote(2, integers_only=True)
 
 
@@ -99,7 +99,7 @@ _declare_test("isreal", lambda x: constant(True, x, x.shape, bool_), True)
 
 @op(method=True, cast=TEST, saves=())
 def signbit(input: Tensor) -> Tensor:
-    return (input < 0) | (1 / bare(input) == -INF) if is_float(input.dtype) else input < 0
+    return (input < 0) | (1 / carried(bare(input)) == -INF) if is_float(input.dtype) else input < 0
 
 
 @op(method=True, saves=(), layout=layouts.pointwise)
@@ -147,7 +147,8 @@ def where(condition: Tensor, input: Operand = None, other: Operand = None) -> An
         x = cast(x if x.shape else beside(x, like), dtype)
         return x if x.shape == shape else x.expand(shape)
 
-    return cast(prims.where(spread(condition, bool_), *(spread(x, carrier(dtype)) for x in choices)), dtype)
+    moved = dtype if like.is_cuda and dtype in (dtypes.float16, bool_) else carrier(dtype)
+    return cast(prims.where(spread(condition, bool_), *(spread(x, moved) for x in choices)), dtype)
 
 
 @op(

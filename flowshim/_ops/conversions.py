@@ -10,6 +10,7 @@ from .._core import devices, dtypes, layouts, primitives
 from .._core.arrays import array_beside, to_array
 from .._core.declare import method, op
 from .._core.errors import reject_real_torch, require
+from .._core.limits import is_out_of_reach
 from .._core.memory import alias, settle, stand_in_for_view
 from .._core.modes import ModesOff
 from .._core.primitives import cast, is_dense
@@ -115,7 +116,10 @@ def parse_to(*args: Any, device: Any = None, dtype: Any = None, non_blocking: An
 def to(input: Tensor, *args: Any, copy: bool = False, **options: Any) -> Tensor:
     device, dtype, _, wanted = parse_to(*args, **options)
     flags = [argument for argument in args if isinstance(argument, bool)]
-    result = input if dtype is None else cast(input, dtype)
+    result = input
+    if is_out_of_reach(input) and (dtype not in (None, input.dtype) or device not in (None, input.device)):
+        result = input.contiguous()
+    result = result if dtype is None else cast(result, dtype)
     if device is not None and (device.type != "cpu" or input.is_cuda):
         device = devices.usable(device)
         if not input.is_local:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from .. import _prims as prims
-from .._core import dtypes, layouts
+from .._core import dtypes, layouts, limits
 from .._core.arguments import Shape, integer, repeated, tensor_argument
 from .._core.declare import op, ops
 from .._core.errors import require
@@ -92,6 +92,8 @@ def _run(
     if not input.numel() or not weight.numel():
         result = hollow(batch + shape, input, weight)
         return result if bias is None else result + along(bias, len(batch), len(result.shape))
+    if input.is_cuda:
+        limits.require_countable("a convolution", input.numel(), weight.numel(), math.prod(batch + shape))
     if not dtypes.is_float(dtype):
         input, weight, bias = input.double(), weight.double(), None if bias is None else bias.double()
     if not batch:

@@ -6,14 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from .. import _prims as prims
 from .._backend import flow
-from .._core import devices, dtypes
+from .._core import devices, dtypes, limits
 from .._core.arguments import Number, integer, integers, number, sizes
 from .._core.arrays import Array, from_array
 from .._core.declare import op, ops
 from .._core.errors import refuse, reject_real_torch, require
 from .._core.memory import alias, mark_exported, memory_of
-from .._core.primitives import check_fits, filled
+from .._core.primitives import cast, check_fits, filled
 from .._core.raw import check_rank
 from .._core.results import laid_out
 from .._core.state import state
@@ -253,6 +254,11 @@ def arange(start: Any = None, end: Any = None, step: Any = 1, *, dtype: Any = No
         start, step = int(start), int(step)
     place = place_for(options)
     check_fits([count], dtype, place)
+    if "device" in place and place["device"].type == "cuda" and 0 < count <= limits.MOST_COUNTED:
+        values = prims.arange(0, count, 1, dtype=dtypes.int64, **place)
+        values = values if whole or not dtypes.is_float(dtype) else cast(values, dtypes.float64)
+        values = values if step == 1 else values * step
+        return made(cast(values + start if start else values, dtype), options)
     return made(from_array(start + np.arange(count) * step, dtype, place), options)
 
 

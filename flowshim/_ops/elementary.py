@@ -11,37 +11,38 @@ from .._core import dtypes, layouts
 from .._core.declare import op, ops
 from .._core.dtypes import is_float
 from .._core.primitives import bare, cast, flat_result, with_gradient
-from .._core.promotion import FLOATS_ONLY, UNARY, UNARY_FLOAT
+from .._core.promotion import FLOATS_ONLY, UNARY_FLOAT, UNARY_KERNEL, Promote
 from .._core.tensor import Tensor
 from .common import INF, NAN, named, on_host, with_slopes
 
 Function = Callable[[Tensor], Tensor]
+_ROUNDS_ONCE = Promote(to_float=True, on_gpu=dtypes.HALVES)
 
 
-def _declare(name: str, kernel: Function, *also: str, saves: str = "input") -> None:
-    @op(name, method=True, inplace=True, also=also, cast=UNARY_FLOAT, saves=(saves,))
+def _declare(name: str, kernel: Function, *also: str, saves: str = "input", autocast: str | None = None) -> None:
+    @op(name, method=True, inplace=True, also=also, cast=_ROUNDS_ONCE, saves=(saves,), autocast=autocast)
     def function(input: Tensor) -> Tensor:
         return kernel(input)
 
 
-_declare("exp", prims.exp, saves="result")
-_declare("expm1", prims.expm1, "special.expm1", saves="result")
+_declare("exp", prims.exp, saves="result", autocast="cuda float32")
+_declare("expm1", prims.expm1, "special.expm1", saves="result", autocast="cuda float32")
 _declare("exp2", lambda x: ops.pow(2.0, x), "special.exp2", saves="result")
-_declare("log", prims.log)
-_declare("log1p", prims.log1p, "special.log1p")
-_declare("log2", prims.log2)
-_declare("log10", prims.log10)
+_declare("log", prims.log, autocast="cuda float32")
+_declare("log1p", prims.log1p, "special.log1p", autocast="cuda float32")
+_declare("log2", prims.log2, autocast="cuda float32")
+_declare("log10", prims.log10, autocast="cuda float32")
 _declare("sqrt", prims.sqrt, saves="result")
-_declare("rsqrt", prims.rsqrt, saves="result")
-_declare("reciprocal", prims.reciprocal, saves="result")
+_declare("rsqrt", prims.rsqrt, saves="result", autocast="cuda float32")
+_declare("reciprocal", prims.reciprocal, saves="result", autocast="cuda float32")
 _declare("sin", prims.sin)
 _declare("cos", prims.cos)
-_declare("tan", prims.tan, saves="result")
-_declare("asin", prims.asin, "arcsin")
-_declare("acos", prims.acos, "arccos")
+_declare("tan", prims.tan, saves="result", autocast="cuda float32")
+_declare("asin", prims.asin, "arcsin", autocast="cuda float32")
+_declare("acos", prims.acos, "arccos", autocast="cuda float32")
 _declare("atan", prims.atan, "arctan")
-_declare("sinh", prims.sinh)
-_declare("cosh", prims.cosh)
+_declare("sinh", prims.sinh, autocast="cuda float32")
+_declare("cosh", prims.cosh, autocast="cuda float32")
 _declare("tanh", prims.tanh, "F.tanh", saves="result")
 _declare("asinh", prims.asinh, "arcsinh")
 _declare("acosh", prims.acosh, "arccosh")
@@ -54,7 +55,7 @@ _declare("rad2deg", lambda x: x * (180 / math.pi))
 
 
 def _declare_rounding(name: str, kernel: Function, *also: str) -> None:
-    @op(name, method=True, inplace=True, also=also, cast=UNARY, saves=())
+    @op(name, method=True, inplace=True, also=also, cast=UNARY_KERNEL, saves=())
     def rounding(input: Tensor) -> Tensor:
         return flat_result(kernel(bare(input)), input) if is_float(input.dtype) else input
 
@@ -64,7 +65,7 @@ _declare_rounding("ceil", prims.ceil)
 _declare_rounding("trunc", prims.trunc, "fix")
 
 
-@op(method=True, inplace=True, also=["special.round"], cast=UNARY, saves=())
+@op(method=True, inplace=True, also=["special.round"], cast=UNARY_KERNEL, saves=())
 def round_op(input: Tensor, *, decimals: int = 0) -> Tensor:
     if not is_float(input.dtype):
         return input
@@ -79,7 +80,7 @@ def frac(input: Tensor) -> Tensor:
     return input - bare(input).trunc()
 
 
-@op(method=True, inplace=True, also=["sgn"], cast=UNARY, saves=())
+@op(method=True, inplace=True, also=["sgn"], cast=UNARY_KERNEL, saves=())
 def sign(input: Tensor) -> Tensor:
     if input.dtype is dtypes.bool_:
         return input

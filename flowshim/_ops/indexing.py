@@ -15,7 +15,6 @@ from .._core.errors import require
 from .._core.memory import settle
 from .._core.primitives import (
     bare,
-    carried,
     carrier,
     cast,
     constant,
@@ -49,7 +48,7 @@ def take_rows(input: Tensor, index: Tensor, dim: int = 0) -> Tensor:
     if not input.numel() or not index.numel():
         return hollow(replaced(input.shape, dim, index.numel()), input)
     size = input.shape[dim]
-    value = cast(prims.gather(carried(bare(input)), index, dim), input.dtype)
+    value = prims.take_rows(bare(input), index, dim)
     return with_gradient("take_rows", value, [input], lambda g, at: sum_rows(g, at, dim, size), [index])
 
 
@@ -58,7 +57,7 @@ def sum_rows(rows: Tensor, index: Tensor, dim: int, size: int) -> Tensor:
     """The transpose of take_rows, for floats."""
     if not rows.numel():
         return hollow(replaced(rows.shape, dim, size), rows)
-    value = cast(prims.unsorted_segment_sum(carried(bare(rows)), index, dim, size), rows.dtype)
+    value = prims.sum_rows(bare(rows), index, dim, size)
     return with_gradient("sum_rows", value, [rows], lambda g, at: take_rows(g, at, dim), [index])
 
 
@@ -66,7 +65,7 @@ def _gathered(input: Tensor, dim: int, index: Tensor) -> Tensor:
     if not index.numel():
         return hollow(index.shape, input)
     shape = input.shape
-    value = cast(prims.dim_gather(carried(bare(input)), dim, index), input.dtype)
+    value = prims.dim_gather(bare(input), dim, index)
     return with_gradient(
         "gather", value, [input], lambda g, at: _scattered(constant(0, g, shape), dim, at, g, True), [index]
     )
@@ -77,7 +76,7 @@ def _scattered(input: Tensor, dim: int, index: Tensor, src: Tensor, accumulate: 
     if not index.numel():
         return input + hollow([], src) if src.requires_grad else input.clone()
     kernel = prims.scatter_add if accumulate else prims.scatter
-    value = cast(kernel(carried(bare(input)), dim, index, carried(bare(src))), input.dtype)
+    value = kernel(bare(input), dim, index, bare(src))
     into_input, into_src = input.requires_grad, src.requires_grad
 
     def backward(gradient: Tensor, at: Tensor) -> tuple[Any, Any]:
@@ -112,7 +111,7 @@ def put_rows_directly(target: Tensor, index: Tensor, rows: Tensor, dim: int, acc
     before_write(target)
     if rows.numel():
         kernel = prims.scatter_add if accumulate else prims.scatter
-        kernel(bare(target), dim, _spread(index, rows, dim).clone(), bare(rows).clone(), inplace=True)
+        kernel(bare(target), dim, _spread(index.clone(), rows, dim), bare(rows).clone(), inplace=True)
     note_write(target)
     settle([target])
     return True
@@ -301,9 +300,8 @@ def scatter_reduce(
     else:
         result = _scattered(start, dim, index, src, True)
     if reduce == "mean":
-        counts = _scattered(constant(include_self, index, own.shape), dim, index, ops.ones_like(index), True).clamp(
-            min=1
-        )
+        start, ones = constant(include_self, own, own.shape, dtypes.int32), constant(1, own, index.shape, dtypes.int32)
+        counts = _scattered(start, dim, index, ones, True).clamp(min=1)
         result = result / counts if dtypes.is_float(own.dtype) else (result // counts).to(own.dtype)
     return result.reshape(input.shape)
 

@@ -164,7 +164,7 @@ def flip(input: Tensor, *along: Any, dims: Dims = None) -> Tensor:
     dims = axes(along if dims is None else dims, len(input.shape))
     if input.numel() < 2 or not dims:
         return input
-    return cast(prims.flip(carried(input), dims), input.dtype)
+    return cast(prims.flip(carried(input, (dtypes.float16, dtypes.uint8)), dims), input.dtype)
 
 
 @op(method=True, saves=(), layout=layouts.like_input)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -75,6 +76,17 @@ def _window(
     return [kernel, step, margin, spacing, size]
 
 
+def _fits_half_kernel(
+    input: Tensor, kernel_size: Ints | int, stride: Ints | int | None = None, *_: object, **__: object
+) -> bool:
+    """Where windows overlap, the GPU's kernels add up their gradients in float16."""
+    overlaps = stride is not None and np.min(stride, initial=2**31) < np.max(kernel_size)
+    return input.dtype is dtypes.float16 and not (overlaps and needs_grad(input))
+
+
+_widen_if_summed = partial(widen_halves, unless=_fits_half_kernel)
+
+
 def _largest_at(input: Tensor, positions: Tensor, size: Sequence[int]) -> tuple[Tensor, Tensor]:
     """`positions` lists, for each output, the flat positions of its window; it may vary from plane to plane."""
     rank = len(size)
@@ -139,7 +151,7 @@ def _declare_max(rank: int) -> None:
         f"max_pool{rank}d",
         module=FUNCTIONAL,
         also=[f"torch.max_pool{rank}d"],
-        cast=widen_halves,
+        cast=_widen_if_summed,
         saves=("input",),
         flat_in=("input",) * (rank > 1),
         layout=_MAX_LAYOUTS[rank],
@@ -223,7 +235,7 @@ def _declare_average(rank: int) -> None:
         f"avg_pool{rank}d",
         module=FUNCTIONAL,
         also=["torch.avg_pool1d"] * (rank == 1),
-        cast=widen_halves,
+        cast=_widen_if_summed,
         saves=("input",),
         layout=_LAYOUTS[rank],
     )

@@ -11,7 +11,7 @@ from .._core.declare import op, ops
 from .._core.dtypes import bool_, int64, is_float
 from .._core.errors import require
 from .._core.primitives import MOST_REDUCED_DIMS, bare, carried, cast, constant, counting, hollow, with_gradient
-from .._core.promotion import widen_halves
+from .._core.promotion import has_half_products, widen_halves
 from .._core.tensor import Tensor
 from .common import INF, NAN, along, named, safe_root
 
@@ -41,7 +41,8 @@ def accumulator(input: Tensor, dtype: Any) -> tuple[Tensor, Any]:
 @op(method=True, saves=(), autocast="cuda float32")
 def sum_op(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: Any = None) -> Tensor:
     dims = reduced_axes(dim, len(input.shape))
-    input, dtype = accumulator(input, dtype)
+    is_native = (dtype is None or dtype is input.dtype) and has_half_products(input)  # as a product with ones
+    input, dtype = (input, input.dtype) if is_native else accumulator(input, dtype)
     if not input.numel():
         return hollow(reduced_shape(input.shape, dims, keepdim), input, dtype=dtype)
     return cast(_reduce(prims.reduce_sum, input, dims, keepdim), dtype)
@@ -223,7 +224,7 @@ _declare_extreme("max")
 _declare_extreme("min")
 
 
-@op(method=True, also=["special.logsumexp"], cast=widen_halves, saves=("input", "result"))
+@op(method=True, also=["special.logsumexp"], cast=widen_halves, saves=("input", "result"), autocast="cuda float32")
 def logsumexp(input: Tensor, dim: Dims, keepdim: bool = False) -> Tensor:
     input = input if is_float(input.dtype) else input.to(dtypes.or_default(None))
     if not input.numel():

@@ -18,7 +18,7 @@ from .._core.dtypes import float32, float64, int64, is_float
 from .._core.errors import require
 from .._core.generator import Generator, default_generator
 from .._core.memory import leave_base
-from .._core.primitives import bare, cast, check_fits, filled, flat_result, is_dense
+from .._core.primitives import bare, carried, cast, check_fits, filled, flat_result, is_dense
 from .._core.tensor import Tensor
 from .common import holds_anywhere, require_float, value_range
 from .conversions import format_strides
@@ -68,6 +68,11 @@ def _from_oneflow(kernel: Any, shape: Shape, dtype: Any, place: Place, generator
     return kernel(list(shape), dtype=dtypes.widened(dtype), generator=source_of(generator)._for_oneflow(), **place)
 
 
+def _stretched(values: Tensor, scale: float, shift: float) -> Tensor:
+    values = values if scale == 1 else values * scale
+    return values + shift if shift else values
+
+
 @op(hidden=True, view=True)
 def uniform_values(
     shape: Shape, dtype: Any, place: Place, generator: Any, low: float = 0.0, high: float = 1.0
@@ -75,7 +80,7 @@ def uniform_values(
     require(is_float(dtype), f"uniform values are not implemented for {dtype}", NotImplementedError)
     require(low <= high, f"uniform_ expects to return a [from, to) range, but found from={low} > to={high}")
     if _by_oneflow(place):
-        values = cast(_from_oneflow(prims.rand, shape, dtype, place, generator) * (high - low) + low, dtype)
+        values = cast(_stretched(_from_oneflow(prims.rand, shape, dtype, place, generator), high - low, low), dtype)
     else:
         real = np.float64 if dtype is float64 else np.float32
         start, width = float(real(low)), float(real(high) - real(low))
@@ -86,7 +91,8 @@ def uniform_values(
 
         values = _drawn(draw, shape, dtype, place)
     # Rounding must not reach the open end.
-    return values.masked_fill(values == high, low) if dtypes.is_half(dtype) else values
+    may_reach = dtypes.is_half(dtype) or (values.is_cuda and (low, high) != (0, 1))
+    return values.masked_fill(values == high, low) if may_reach else values
 
 
 @op(hidden=True, view=True)
@@ -96,7 +102,7 @@ def normal_values(
     require(is_float(dtype), f"normal values are not implemented for {dtype}", NotImplementedError)
     require(std >= 0, f"normal expects std >= 0.0, but found std {std}")
     if _by_oneflow(place):
-        return cast(_from_oneflow(prims.randn, shape, dtype, place, generator) * std + mean, dtype)
+        return cast(_stretched(_from_oneflow(prims.randn, shape, dtype, place, generator), std, mean), dtype)
     source = source_of(generator)
 
     def draw(count: int) -> Array:
@@ -126,8 +132,7 @@ def _whole_values(shape: Shape, dtype: Any, place: Place, generator: Any, low: A
         least, most = (0, 1) if dtype is dtypes.bool_ else (dtypes.iinfo(dtype).min, dtypes.iinfo(dtype).max)
         require(least <= low and high - 1 <= most, f"the range [{low}, {high}) is out of bounds for {dtype}")
     if _by_oneflow(place) and all(shape):
-        stock = source_of(generator)._for_oneflow()
-        return cast(prims.randint(low, min(high, 2**63 - 1), list(shape), dtype=int64, generator=stock, **place), dtype)
+        return cast(_from_oneflow(partial(prims.randint, low, high), shape, int64, place, generator), dtype)
     return _drawn(lambda count: source_of(generator)._below(count, high - low) + low, shape, dtype, place)
 
 
@@ -192,8 +197,8 @@ def randint_like(
 def randperm(n: int, *, generator: Any = None, dtype: Any = None, **options: Any) -> Tensor:
     n, dtype, place = integer(n, "n"), dtypes.or_default(dtype, int64), place_for(options)
     require(n >= 0, f"n must be non-negative, got {n}")
-    if engine.is_tracing():
-        return cast(prims.randperm(n, **place), dtype)
+    if _by_oneflow(place):
+        return made(cast(_from_oneflow(prims.randperm, [n], int64, place, generator), dtype), options)
     check_fits([n], int64, place)
     order = source_of(generator)._permutation(n)
     taken = 0
@@ -284,7 +289,7 @@ def log_normal_(self: Tensor, mean: float = 1.0, std: float = 2.0, *, generator:
 
 
 def _flips_by(chances: Tensor, like: Tensor, generator: Any) -> Tensor:
-    low, high = value_range(chances) or (0, 1)
+    low, high = value_range(carried(chances)) or (0, 1)
     require(0 <= low and high <= 1, "Expected p_in >= 0 && p_in <= 1 to be true, but got false.")
     dtype = float64 if chances.dtype is float64 else float32
     return in_memory_order(like, lambda shape: uniform_values(shape, dtype, place_of(chances), generator)) < chances

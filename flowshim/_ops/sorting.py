@@ -11,7 +11,8 @@ from .._core.arrays import array_beside, to_array
 from .._core.declare import op, ops
 from .._core.dtypes import int64, is_float
 from .._core.errors import require
-from .._core.primitives import bare, can_read, carried, carrier, cast, constant, counting, hollow, with_gradient
+from .._core.primitives import bare, can_read, carried, carrier, constant, counting, hollow, with_gradient
+from .._core.raw import retyped, views_are_copies
 from .._core.tensor import Tensor
 from .._native import ranking
 from .common import INF, NAN, holds_anywhere, named
@@ -22,8 +23,12 @@ _Sort, _TopK, _Kth, _Median, _NanMedian, _Mode = map(named, ("sort", "topk", "kt
 _RADIX_LENGTH = 1 << 15  # from here on, PyTorch sorts a vector of integers by radix, which is stable
 
 
-def _order(keys: Tensor, descending: bool) -> Tensor:
-    return cast(prims.arg_sort(carried(keys), "DESCENDING" if descending else "ASCENDING"), int64)
+def _as_integers(keys: Tensor) -> Tensor:
+    """Integers in the order of these floats, with both zeros equal, and every NaN last."""
+    keys = carried(keys).contiguous()
+    whole = dtypes.int32 if keys.dtype is dtypes.float32 else int64
+    bits, bounds = retyped(keys, whole, keys.shape, keys.stride(), keys.storage_offset()), dtypes.iinfo(whole)
+    return ops.where(bits < 0, bounds.min - bits, bits).masked_fill(keys.isnan(), bounds.max)
 
 
 def _stable_order(input: Tensor, dim: int, descending: bool) -> Tensor:
@@ -32,10 +37,12 @@ def _stable_order(input: Tensor, dim: int, descending: bool) -> Tensor:
     if input.numel() < 2:
         return constant(0, input, input.shape, int64)
     keys = bare(input).movedim(dim, -1)
+    if is_float(keys.dtype) and keys.is_cuda and not views_are_copies(keys):
+        keys = _as_integers(keys)
     if not is_float(keys.dtype) or not (keys.is_lazy or keys.is_cuda or holds_anywhere(keys.isnan())):
-        return _order(keys, descending).movedim(-1, dim)
-    order = _order(keys.masked_fill(keys.isnan(), INF), descending)
-    return order.gather(-1, _order(keys.isnan().gather(-1, order), descending)).movedim(-1, dim)
+        return prims.arg_sort(keys, descending).movedim(-1, dim)
+    order = prims.arg_sort(keys.masked_fill(keys.isnan(), INF), descending)
+    return order.gather(-1, prims.arg_sort(keys.isnan().gather(-1, order), descending)).movedim(-1, dim)
 
 
 def _ranked(input: Tensor, dim: int, method: ranking.Method, k: int, descending: bool = False) -> Tensor:

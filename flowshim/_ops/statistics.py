@@ -22,19 +22,21 @@ def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -
     if len(input.shape) != 1 or low < 0 or dtypes.category(input.dtype) != dtypes.INTEGRAL:
         raise RuntimeError("bincount only supports 1-d non-negative integral inputs.")
     require(minlength >= 0, "minlength should be >= 0")
-    if weights is None or not input.numel():
-        weights = constant(1, input, input.shape, dtypes.int64)
+    if weights is None or not input.numel():  # counts are exact in float64, and a GPU adds that fastest
+        weights = constant(1, input, input.shape, dtypes.float64 if input.is_cuda else dtypes.int64)
+        dtype = dtypes.int64
     else:
         require(weights.shape == input.shape, "weights should be 1-d and have the same length as input")
         weights = bare(weights) if weights.dtype is dtypes.float32 else bare(weights).double()
-    return constant(0, weights, [max(high + 1, minlength)])._put_rows(input.long(), weights, 0, True)
+        dtype = weights.dtype
+    return constant(0, weights, [max(high + 1, minlength)])._put_rows(input.long(), weights, 0, True).to(dtype)
 
 
 def _edges(values: Tensor, bins: Any, limits: Any, widening: float = 0.5) -> Tensor:
     if isinstance(bins, Tensor):
         return bins
     require(bins > 0, f"bins must be > 0, but got {bins}")
-    low, high = limits or value_range(values) or (0, 1)
+    low, high = limits or (ops.stack(values.aminmax()).tolist() if values.numel() else (0, 1))
     require(
         np.isfinite([low, high]).all() and low <= high,
         f"range of [{low}, {high}] is not finite, or its ends are swapped",

@@ -57,6 +57,13 @@ def _by_base(gradient: Tensor, base: Tensor, exponent: float) -> Tensor:
     return gradient * (exponent * base ** (exponent - 1))
 
 
+def add_integers(a: Tensor | int, b: Tensor | int) -> Tensor:
+    """For equal shapes, the CPU's kernel adds types shorter than int64 as float32, and saturates."""
+    if isinstance(a, Tensor) and isinstance(b, Tensor) and a.shape == b.shape and a.dtype.bytes < 8:
+        return C.sub(a, C.mul(b, -1))
+    return add(a, b)
+
+
 add = _binary("add", lambda y, a, b: [(a, unchanged), (b, unchanged)])
 sub = _binary("sub", lambda y, a, b: [(a, unchanged), (b, _negated)])
 mul = _binary("mul", lambda y, a, b: [(a, _times, b), (b, _times, a)])

@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 
 from .._backend import C
+from .._core.primitives import carried, cast
 from .._core.raw import constant, needs_grad
 from .._core.tensor import Tensor
 from .define import by_oneflow
+from .large import counted
 
 Ints = Sequence[int]
 
@@ -18,6 +20,7 @@ def conv(input: Tensor, weight: Tensor, stride: Ints, padding: Ints, dilation: I
 def deconv(
     input: Tensor, weight: Tensor, stride: Ints, padding: Ints, extra: Ints, dilation: Ints, groups: int
 ) -> Tensor:
+    """There is no kernel for half types."""
     kernel = getattr(C, f"deconv{len(stride)}d")
 
     def run(x: Tensor, w: Tensor) -> Tensor:
@@ -25,20 +28,20 @@ def deconv(
             w = w + constant(0, w).requires_grad_()
         return kernel(x, w, None, stride, padding, extra, groups, dilation)
 
-    return by_oneflow("convolution", run, input, weight)
+    return cast(by_oneflow("convolution", run, carried(input), carried(weight)), input.dtype)
 
 
 def max_pool(
     input: Tensor, size: Ints, stride: Ints, padding: Ints, dilation: Ints, ceil_mode: bool
 ) -> tuple[Tensor, ...]:
-    kernel = getattr(C, f"max_pool{len(size)}d")
+    kernel = counted("max_pool", getattr(C, f"max_pool{len(size)}d"))
     return tuple(by_oneflow("max_pool", lambda x: kernel(x, size, stride, padding, dilation, True, ceil_mode), input))
 
 
 def avg_pool(
     input: Tensor, size: Ints, stride: Ints, padding: Ints, ceil_mode: bool, counts_padding: bool, divisor: int
 ) -> Tensor:
-    kernel = getattr(C, f"avg_pool{len(size)}d")
+    kernel = counted("avg_pool", getattr(C, f"avg_pool{len(size)}d"))
     return by_oneflow("avg_pool", lambda x: kernel(x, size, stride, padding, ceil_mode, counts_padding, divisor), input)
 
 

@@ -12,6 +12,7 @@ from .._core.primitives import oneflow_records, unchanged
 from .._core.raw import constant, needs_grad, store, untracked
 from .._core.tensor import Tensor
 from .define import primitive
+from .large import counted
 
 Bounds = Sequence[int]
 
@@ -36,7 +37,7 @@ transpose = primitive(
 )
 slice = primitive("slice", _cut, lambda y, x, *bounds: [(x, _padded, x.shape, *bounds)], False)
 expand = primitive("expand", C.expand, lambda y, x, _: [(x, unchanged)])  # OneFlow's own fails in half precision
-flip = primitive("flip", C.flip, lambda y, x, dims: [(x, lambda g: g.flip(dims))], False)
+flip = primitive("flip", counted("flip", C.flip), lambda y, x, dims: [(x, lambda g: g.flip(dims))], False)
 to = primitive("to_copy", C.to, lambda y, x, _: [(x, lambda g, device: g.to(device), x.device)], False)
 pin_memory = primitive("clone", C.pin_memory, lambda y, x: [(x, unchanged)], False)
 
