@@ -94,6 +94,9 @@ struct Array {
   int64_t span = 0;  // from the first element to the last, which is `size` if they are contiguous
 
   explicit operator bool() const { return dtype != Dtype{}; }
+  size_t item_size() const {
+    return typed(dtype, data, [](auto* values) { return sizeof *values; });
+  }
   // The product of the dimensions from `first` on.
   int64_t size_from(size_t first) const {
     int64_t product = 1;
@@ -107,6 +110,11 @@ struct Array {
   template <class T>
   void set(int64_t index, T value) const {
     typed(dtype, data, [&](auto* values) { values[checked(index)] = value; });
+  }
+  // A kernel that moves `pack` elements at a time faults on a view that does not start at a multiple of that.
+  void require_packs_of(int64_t pack) const {
+    if (!*this || uintptr_t(data) % (pack * item_size()) == 0) return;
+    fail("misaligned address: a kernel reads or writes in packs of " + std::to_string(pack));
   }
 
  private:
