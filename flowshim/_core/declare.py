@@ -80,7 +80,8 @@ def op(
     returns: the named tuple that its kernel gives.
     view: the result may share memory with an input. All other results are made fresh.
     host: computed by NumPy or SciPy.
-    autocast: "lower", "float32", or on one device type alone "cpu float32" or "cuda float32".
+    autocast: "lower" or "float32". It may differ by device type: "cuda float32", "cpu lower, cuda widest". "widest" is
+        float32 if any argument is, and "refused" raises.
     hidden: not part of the public API.
 
     If the plugin has a kernel of the op's name, it is given this record, and answers the calls that it can.

@@ -55,7 +55,7 @@ def entry_point(declaration: Declaration) -> Body:
         if kwargs:
             if "out" in kwargs:
                 out = kwargs.pop("out")
-                return call(*args, **kwargs) if out is None else _into(out, call(*args, **kwargs), name)
+                return call(*args, **kwargs) if out is None else _into(out, _uncast(call, args, kwargs), name)
             args = _normalised(declaration, args, kwargs)
         if context.autocast:
             return modes.autocast(declaration.autocast, view, plain, args, kwargs)
@@ -132,6 +132,14 @@ def replay(
     return differentiate(compute, [given[name] for name in wanted], gradients, record=True)
 
 
+def _uncast(compute: Body, args: Arguments, kwargs: Keywords) -> Any:
+    """Autocast leaves a call alone if it has a tensor to write to."""
+    if not context.autocast:
+        return compute(*args, **kwargs)
+    with context.changed(autocast={}):
+        return compute(*args, **kwargs)
+
+
 def _fitted(value: Tensor, target: Tensor) -> Tensor:
     if value.dtype is target.dtype:
         return value
@@ -167,7 +175,7 @@ def update(target: Tensor, compute: Body, *args: Any, **kwargs: Any) -> Tensor:
     saves = context.saves = [] if outer is None else outer
     try:
         source = as_read_by_write(target)
-        result = compute(source, *args, **kwargs)
+        result = _uncast(compute, (source, *args), kwargs) if context.autocast else compute(source, *args, **kwargs)
         if result.shape != target.shape:
             raise RuntimeError(
                 f"output with shape {list(target.shape)} doesn't match the broadcast shape {list(result.shape)}"

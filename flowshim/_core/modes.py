@@ -1,5 +1,6 @@
 """What may come between a call and its op: __torch_function__, as a mode or on an argument, and autocast."""
 
+import functools
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 from .._backend import flow
 from . import dtypes
 from .arguments import tensors_in
-from .errors import reject_real_torch
+from .errors import reject_real_torch, require
 from .promotion import map_tensors
 from .raw import views_are_copies
 from .state import context
@@ -126,22 +127,41 @@ def dispatch(function: Any, values: list[Any], args: Any, kwargs: Any) -> Any:
     )
 
 
-def autocast(precision: str | None, passes_on: bool, plain: Callable[..., Any], args: Any, kwargs: Any) -> Any:
-    enabled = context.autocast
+@functools.cache
+def _precisions(policy: str) -> dict[str, str]:
+    """device type -> precision"""
+    if " " not in policy:
+        return {"cpu": policy, "cuda": policy}
+    return dict(part.split() for part in policy.split(", "))
+
+
+def _autocast_arguments(policy: str, arguments: Any) -> Any:
+    enabled, precisions = context.autocast, _precisions(policy)
 
     def converted(tensor: Tensor) -> Tensor:
-        lower = enabled.get("cuda" if tensor.is_cuda else "cpu")
-        if lower is None or not dtypes.is_float(tensor.dtype) or tensor.dtype is dtypes.float64:
+        kind = "cuda" if tensor.is_cuda else "cpu"
+        lower, precision = enabled.get(kind), precisions.get(kind)
+        if lower is None or precision is None or not dtypes.is_float(tensor.dtype) or tensor.dtype is dtypes.float64:
             return tensor
-        if precision == "lower":
-            return tensor.to(lower)
-        applies = precision in ("float32", f"{'cuda' if tensor.is_cuda else 'cpu'} float32")
-        return tensor.to(dtypes.float32) if applies else tensor
+        require(
+            precision != "refused",
+            "binary_cross_entropy and BCELoss are unsafe to autocast. Give the values from before the sigmoid to "
+            "binary_cross_entropy_with_logits or BCEWithLogitsLoss",
+        )
+        if precision == "widest":
+            given = tensors_in((*arguments[0], *arguments[1].values()))
+            precision = "float32" if any(x.is_cuda and x.dtype is dtypes.float32 for x in given) else "lower"
+        return tensor.to(lower if precision == "lower" else dtypes.float32)
 
-    if passes_on and not precision:
+    return map_tensors(arguments, converted)
+
+
+def autocast(policy: str | None, passes_on: bool, plain: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+    enabled = context.autocast
+    if passes_on and not policy:
         return plain(args, kwargs)
-    if precision:
-        args, kwargs = map_tensors((args, kwargs), converted)
+    if policy:
+        args, kwargs = _autocast_arguments(policy, (args, kwargs))
     context.autocast = {}  # what an op is made of keeps the precision that the op was given
     try:
         return plain(args, kwargs)

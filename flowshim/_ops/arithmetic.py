@@ -265,7 +265,7 @@ def abs_op(input: Tensor) -> Tensor:
 Tensor.__neg__, Tensor.__abs__, Tensor.__pos__ = neg, abs_op, lambda self: self
 
 
-@op(method=True, inplace=True, saves=("input",), layout=layouts.pointwise)
+@op(method=True, inplace=True, saves=("input",), layout=layouts.pointwise, autocast="cuda float32")
 def square(input: Tensor) -> Tensor:
     return pow_op(input, 2)
 

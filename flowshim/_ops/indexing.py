@@ -232,7 +232,7 @@ def scatter(
     return _scattered(target, dim, index, src, reduce == "add").reshape(input.shape)
 
 
-@op(method=True, inplace=True, saves=("index",))
+@op(method=True, inplace=True, saves=("index",), autocast="cuda widest")
 def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
     return scatter(input, dim, index, src, reduce="add")
 

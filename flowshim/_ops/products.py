@@ -90,13 +90,13 @@ def bmm(input: Tensor, mat2: Tensor) -> Tensor:
     return matmul(input, mat2)
 
 
-@op(method=True, saves=CROSSWISE)
+@op(method=True, saves=CROSSWISE, autocast="cuda lower")
 def mv(input: Tensor, vec: Tensor) -> Tensor:
     _ranks("mv", (input, 2), (vec, 1))
     return matmul(input, vec)
 
 
-@op(method=True, also=["vdot"], saves=CROSSWISE)
+@op(method=True, also=["vdot"], saves=CROSSWISE, autocast="cuda widest")
 def dot(input: Tensor, tensor: Any = None, *, other: Any = None) -> Tensor:
     other = tensor if other is None else other
     _ranks("dot", (input, 1), (other, 1))
@@ -128,12 +128,19 @@ def addmm(input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: Number = 1, alpha:
     return _blend(input, mm(mat1, mat2), beta, alpha)
 
 
-@op(method=True, inplace=True, saves=("mat", "vec"), cast=_factors_first)
+@op(method=True, inplace=True, saves=("mat", "vec"), cast=_factors_first, autocast="cuda lower")
 def addmv(input: Tensor, mat: Tensor, vec: Tensor, *, beta: Number = 1, alpha: Number = 1) -> Tensor:
     return _blend(input, mv(mat, vec), beta, alpha)
 
 
-@op(method=True, inplace=True, saves=("vec1", "vec2"), cast=widen_halves, layout=layouts.pointwise_in(0))
+@op(
+    method=True,
+    inplace=True,
+    saves=("vec1", "vec2"),
+    cast=widen_halves,
+    layout=layouts.pointwise_in(0),
+    autocast="cuda lower",
+)
 def addr(input: Tensor, vec1: Tensor, vec2: Tensor, *, beta: Number = 1, alpha: Number = 1) -> Tensor:
     return _blend(input, outer(vec1, vec2), beta, alpha)
 
@@ -164,14 +171,20 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     return product if bias is None else product + bias
 
 
-@op(module=FUNCTIONAL, also=["torch.bilinear"], saves=("input1", "input2", "weight"), **PRODUCT)
+@op(
+    module=FUNCTIONAL,
+    also=["torch.bilinear"],
+    saves=("input1", "input2", "weight"),
+    cast=widen_halves_on_cpu,
+    autocast="cpu lower, cuda widest",
+)
 def bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     require(input1.shape[:-1] == input2.shape[:-1], "bilinear(): input batch dimensions do not match")
     product = einsum("...i,oij,...j->...o", input1, weight, input2)
     return product if bias is None else product + bias
 
 
-@op(saves=CROSSWISE, through_views=("a", "b"), autocast="lower")
+@op(saves=CROSSWISE, through_views=("a", "b"), autocast="cpu lower, cuda widest")
 def tensordot(a: Tensor, b: Tensor, dims: Any = 2) -> Tensor:
     dims = dims.tolist() if isinstance(dims, Tensor) else dims
     if isinstance(dims, list) and len(dims) == 1:
@@ -231,13 +244,13 @@ def linalg_cross(input: Tensor, other: Tensor, *, dim: int = -1) -> Tensor:
     return input.roll(-1, dim) * other.roll(1, dim) - input.roll(1, dim) * other.roll(-1, dim)
 
 
-@op(method=True, saves=("input", "other"))
+@op(method=True, saves=("input", "other"), autocast="cuda widest")
 def cross(input: Tensor, other: Tensor, dim: int | None = None) -> Tensor:
     require(dim is not None or 3 in input.shape, "no dimension of size 3 in input")
     return linalg_cross(input, other, dim=list(input.shape).index(3) if dim is None else dim)
 
 
-@op(module=LINALG, cast=widen_halves, saves=("x", "y"))
+@op(module=LINALG, cast=widen_halves, saves=("x", "y"), autocast="cuda lower")
 def vecdot(x: Tensor, y: Tensor, *, dim: int = -1) -> Tensor:
     return (x * y).sum(dim)
 

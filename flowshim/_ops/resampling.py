@@ -123,7 +123,7 @@ def interpolate(
     return _resized(input, size, factors, mode, bool(align_corners), antialias)
 
 
-@op(hidden=True, cast=widen_halves, saves=(), repeatable=True, layout=layouts.format_of_input)
+@op(hidden=True, cast=widen_halves, saves=(), repeatable=True, layout=layouts.format_of_input, autocast="cuda float32")
 def _resized(
     input: Tensor, size: list[int], factors: list[float | None], mode: str, align_corners: bool, antialias: bool
 ) -> Tensor:
@@ -168,7 +168,7 @@ def upsample_bilinear(input: Tensor, size: Any = None, scale_factor: Any = None)
     return interpolate(input, size, scale_factor, "bilinear", True)
 
 
-@op(module=FUNCTIONAL, cast=widen_halves, autocast="float32", saves=("input", "grid"))
+@op(module=FUNCTIONAL, cast=widen_halves, autocast="cpu float32, cuda widest", saves=("input", "grid"))
 def grid_sample(
     input: Tensor, grid: Tensor, mode: str = "bilinear", padding_mode: str = "zeros", align_corners: Any = None
 ) -> Tensor:

@@ -27,7 +27,9 @@ def _scipy(name: str) -> Callable[..., Any]:
     return lambda *arrays: getattr(importlib.import_module("scipy.special"), name)(*arrays)
 
 
-def _declare(name: str, function: Any, slope: Any = None, *also: str, module: str = SPECIAL) -> None:
+def _declare(
+    name: str, function: Any, slope: Any = None, *also: str, module: str = SPECIAL, autocast: str | None = None
+) -> None:
     """With no slope, the result has no gradient, as in PyTorch."""
     compute = _scipy(function) if isinstance(function, str) else function
 
@@ -37,6 +39,7 @@ def _declare(name: str, function: Any, slope: Any = None, *also: str, module: st
         also=also,
         method=module == TORCH,
         inplace=module == TORCH,
+        autocast=autocast,
         cast=UNARY_FLOAT,
         host=True,
         saves=("input", "result") if name in _BY_RESULT else ("input",),
@@ -56,7 +59,14 @@ def _digamma(x: Any) -> Any:
 
 _declare("lgamma", "gammaln", lambda x: x.digamma(), "special.gammaln", module=TORCH)
 _declare("digamma", _digamma, lambda x: polygamma(1, x), "special.digamma", "special.psi", module=TORCH)
-_declare("erfinv", "erfinv", lambda x: _ROOT_PI / 2 * x.erfinv().square().exp(), "special.erfinv", module=TORCH)
+_declare(
+    "erfinv",
+    "erfinv",
+    lambda x: _ROOT_PI / 2 * x.erfinv().square().exp(),
+    "special.erfinv",
+    module=TORCH,
+    autocast="cuda float32",
+)
 _declare("i0", "i0", lambda x: special.i1(x), "special.i0", module=TORCH)
 _declare("i0e", "i0e", lambda x: special.i1e(x) - x.sign() * special.i0e(x))
 _declare("i1", "i1", lambda x: _i1_slope(x, x.i0(), special.i1(x)))
