@@ -4,14 +4,16 @@ import pytest
 
 from compat_tests.databases.known_gaps import find
 
+_ALIKE_ON_ANY_THREAD = ("layout", "module_layout", "mixed_twice", "module_mixed", "zeros")
+
 
 def pytest_collection_modifyitems(items):
-    """The thread that runs an op has no say in its layout, and these ids take long."""
+    """The thread that runs an op has no say in its layout or in what its graph keeps, and these ids take long."""
 
     def is_spare(item):
         params = item.callspec.params if hasattr(item, "callspec") else {}
-        is_layout = params.get("variant") in ("layout", "module_layout") or item.path.name == "test_result_layouts.py"
-        return is_layout and params.get("mode") == "inline0"
+        is_alike = params.get("variant") in _ALIKE_ON_ANY_THREAD or item.path.name == "test_result_layouts.py"
+        return is_alike and params.get("mode") == "inline0"
 
     items[:] = [item for item in items if not is_spare(item)]
 

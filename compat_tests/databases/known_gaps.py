@@ -23,12 +23,13 @@ _FOURIER += " fft.rfft fft.rfft2 fft.rfftn"
 _CASTS = "float32 strided method int64 float16"
 _TOLERANCE = "Not equal to tolerance"
 _GRID_SAMPLE = "nn.functional.grid_sample grid_sampler_2d grid_sampler_3d"
+_LINEAR_LOSS = "nn.functional.linear_cross_entropy"
 GAPS = [
     Gap(
         "its result would be complex", NotImplementedError, "OneFlow has no complex numbers",
         {
             "float32 second overwritten": f"{_FOURIER} complex linalg.eig linalg.eigvals polar stft view_as_complex",
-            "mixed": f"{_FOURIER} complex linalg.eigvals polar stft view_as_complex",
+            "mixed mixed_twice zeros": f"{_FOURIER} complex linalg.eigvals polar stft view_as_complex",
             "strided layout": f"{_FOURIER} complex linalg.eig linalg.eigvals polar stft",
             "int64": _FOURIER,
             "float16": "complex polar view_as_complex",
@@ -38,7 +39,7 @@ GAPS = [
     Gap(
         "there are no complex dtypes", NotImplementedError, "does not support the dtype complex",
         {
-            f"{_CASTS} second overwritten mixed layout": "cdouble cfloat chalf",
+            f"{_CASTS} second overwritten mixed mixed_twice zeros layout": "cdouble cfloat chalf",
             "complex64": "imag istft nn.functional.silu@complex view_as_real",
         },
     ),
@@ -47,7 +48,7 @@ GAPS = [
     Gap("refuses bin edges that do not rise", ValueError, "monotonically", {"float32 strided layout": "histogramdd"}),
     Gap(
         "refuses a gradient that PyTorch gets wrong", NotImplementedError, "the gradient of as_strided_scatter",
-        {"float32 method float16 second overwritten mixed layout": "as_strided_scatter"},
+        {"float32 method float16 second overwritten mixed mixed_twice zeros layout": "as_strided_scatter"},
     ),
     Gap(
         "refuses half precision, in which PyTorch returns NaN", RuntimeError, "Expected a float32 or float64 tensor",
@@ -64,6 +65,14 @@ GAPS = [
     Gap(
         "PyTorch overflows inside the kernel; flowshim computes it in float32", AssertionError, "inf location mismatch",
         {"float16": "nn.functional.normalize nn.functional.soft_margin_loss"},
+    ),
+    Gap(
+        "PyTorch's second derivative is off by 40% in float32; flowshim computes it in float64", AssertionError,
+        _TOLERANCE, {"mixed_twice": "matrix_exp"},
+    ),
+    Gap(
+        "PyTorch's chunked kernel has no second derivative, and flowshim has", AssertionError, "want False",
+        {"zeros": f"{_LINEAR_LOSS}@chunked {_LINEAR_LOSS}@chunked_none"},
     ),
     Gap(
         "without the plugin, other tied values are picked", AssertionError, "Mismatched elements",

@@ -1,12 +1,14 @@
 """What is asked of a module or an optimizer, in trials like those of operator_trials.py."""
 
 import functools
+import itertools
 import random
 
 import torch
 
 import flowshim
 from compat_tests.databases.comparing import assert_close, slopes
+from compat_tests.databases.operator_trials import refuses_or_agrees, write_through_data
 from compat_tests.databases.samples import member, rebuilt, seed_everything
 from compat_tests.oracle import plain, tensors_in
 
@@ -81,6 +83,27 @@ def cases_of(name):
 def of_module(name, count):
     drawn = cases_of(name)
     return _trials(_run_module, name, random.Random(0).sample(drawn, min(len(drawn), count)))
+
+
+def _after_write_to_weights(framework, name, case, rebinds, device):
+    module, args, kwargs = module_and_arguments(framework, name, case, device)
+    result = module(*args, **kwargs)
+    for weight in module.parameters():
+        write_through_data(weight, rebinds)
+    leaves = [t for t in (*tensors_in(framework, (args, kwargs)), *module.parameters()) if t.requires_grad]
+    return plain(framework, framework.cat([g.flatten() for g in slopes(framework, result, leaves)]))
+
+
+def writes_to_weights(name, count):
+    """Through `.data`, between the two passes."""
+    drawn = cases_of(name)
+    for case, rebinds in itertools.product(random.Random(0).sample(drawn, min(len(drawn), count)), (False, True)):
+        run = functools.partial(_after_write_to_weights, name=name, case=case, rebinds=rebinds)
+        try:
+            if list(module_and_arguments(torch, name, case, "cpu")[0].parameters()):
+                yield functools.partial(refuses_or_agrees, run(torch, device="cpu"), run)
+        except RuntimeError:
+            continue  # the database holds a few samples that PyTorch itself rejects
 
 
 def of_optimizer(name, count):

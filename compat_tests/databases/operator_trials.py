@@ -114,38 +114,71 @@ def _raises_or_does_no_harm(call, victims, device):
                 raise
 
 
-def _after_write_through_data(framework, call, device, victim, rebinds):
-    result, inputs = call.run(framework, device)
-    target = [*inputs, *tensors_in(framework, result)][victim]
+def write_through_data(target, rebinds):
     if rebinds:
         target.data = target.data * 0.75
     else:
         target.data.copy_(target.data * 0.75)
+
+
+def _after_write_through_data(framework, call, device, victim, rebinds, twice):
+    result, inputs = call.run(framework, device)
+    results = tensors_in(framework, result)
+    if twice:
+        result = slopes(
+            framework, [t * (t + 1) for t in results if t.requires_grad], _leaves(inputs), create_graph=True
+        )
+    write_through_data([*inputs, *results][victim], rebinds)
     return plain(framework, slopes(framework, result, _leaves(inputs)))
 
 
-def _refuses_or_agrees(call, victim, rebinds, want, device):
+def refuses_or_agrees(want, run, device):
     try:
-        assert_close(want, _after_write_through_data(flowshim, call, device, victim, rebinds))
+        assert_close(want, run(flowshim, device=device))
     except NotImplementedError as error:
         if "through .data" not in str(error):
             raise
 
 
-def writes_through_data(name, count):
-    """The same through `.data`, which PyTorch does not notice: it then mixes old and new values."""
+def writes_through_data(name, count, twice=False):
+    """The same through `.data`, which PyTorch does not notice: it then mixes old and new values.
+
+    `twice`: the write comes between a recorded pass and the pass that differentiates it.
+    """
     for call in calls(name, count, torch.float32, "function") if name.partition("@")[0] not in FREE_SIGN else ():
         result, inputs = call.run(torch)
         results = tensors_in(torch, result)
         if not _leaves(inputs) or not any(t.requires_grad for t in results) or inputs[0].numel() < 2:
             continue
         for (victim, tensor), rebinds in itertools.product(enumerate([*inputs, *results][:5]), (False, True)):
+            run = functools.partial(_after_write_through_data, call=call, victim=victim, rebinds=rebinds, twice=twice)
             try:
-                want = tensor.is_floating_point() and _after_write_through_data(torch, call, "cpu", victim, rebinds)
+                want = tensor.is_floating_point() and run(torch, device="cpu")
             except RuntimeError:
                 continue  # PyTorch has no such derivative, or the tensor is expanded
             if want:
-                yield functools.partial(_refuses_or_agrees, call, victim, rebinds, want)
+                yield functools.partial(refuses_or_agrees, want, run)
+
+
+def _reach_of_gradients(framework, call, device):
+    """For each leaf's gradient: None, or whether it requires one, and then to which leaves it sends one."""
+    result, inputs = call.run(framework, device)
+    totals, leaves = [t.sum() for t in tensors_in(framework, result) if t.requires_grad], _leaves(inputs)
+    grad = functools.partial(framework.autograd.grad, inputs=leaves, retain_graph=True, allow_unused=True)
+    return [
+        g if g is None else g.requires_grad and [h is not None for h in grad(g.to_dense().sum())]
+        for g in grad(totals, create_graph=True)
+    ]
+
+
+def zeros_or_none(name, count):
+    for call in calls(name, count, torch.float32, "function") if name.partition("@")[0] not in FREE_SIGN else ():
+        result, inputs = call.run(torch)
+        if all(t.numel() for t in tensors_in(torch, (result, inputs))):
+            try:
+                yield _against_torch(name, _reach_of_gradients, call)
+            except RuntimeError:
+                continue  # PyTorch has no such derivative
 
 
 def writes_before_backward(name, count):

@@ -13,6 +13,7 @@ from compat_tests.databases.operator_trials import (
     without_a_real_dtype,
     writes_before_backward,
     writes_through_data,
+    zeros_or_none,
 )
 from compat_tests.databases.samples import operators
 from compat_tests.workers import portable
@@ -30,8 +31,11 @@ VARIANTS = {
     "second": (operators, second_derivatives),
     "overwritten": (operators, writes_before_backward),
     "mixed": (operators, writes_through_data),
+    "mixed_twice": (operators, partial(writes_through_data, twice=True)),
+    "zeros": (operators, zeros_or_none),
     "layout": (operators, layout_trials.of_operator),
     "module": (module_trials.modules, module_trials.of_module),
+    "module_mixed": (module_trials.modules, module_trials.writes_to_weights),
     "module_layout": (module_trials.modules, layout_trials.of_module),
     "optimizer": (module_trials.optimizers, module_trials.of_optimizer),
 }

@@ -21,6 +21,7 @@ if _native.plugin is not None:
             "save_for_kernel": saved.save_for_kernel,
             "raise_modified": saved.raise_modified,
             "guard_for_kernel": saved.guard_for_kernel,
+            "guard_recorded": derivatives.guard_recorded,
             "raise_freed": saved.raise_freed,
             "made_without_grad": memory.MADE_WITHOUT_GRAD,
             "one_of_several": memory.ONE_OF_SEVERAL,

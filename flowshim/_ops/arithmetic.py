@@ -15,6 +15,7 @@ from .._core.autograd.flats import depend_in_name
 from .._core.declare import CROSSWISE, op, ops
 from .._core.dtypes import bool_, is_float
 from .._core.errors import require
+from .._core.grad_mode import no_grad
 from .._core.primitives import bare, carried, cast, constant, copy, flat_result, is_dense, with_gradient
 from .._core.promotion import BINARY, BINARY_FLOAT, UNARY_KERNEL, Promote
 from .._core.state import state
@@ -126,7 +127,9 @@ def _divide(body: Any) -> Any:
 
     def run(input: Operand, other: Operand, *, rounding_mode: str | None = None) -> Tensor:
         if rounding_mode == "trunc" and is_float(dtypes.result_type(input, other)):
-            return exact(input, other, rounding_mode=None).trunc()
+            with no_grad():
+                whole = exact(input, other, rounding_mode=None).trunc()
+            return flat_result(whole, input, other)
         if rounding_mode in ("floor", "trunc") and _is_by_whole_number_on_gpu(input, other):
             quotient = prims.truncated_quotient(input, other)
             if rounding_mode == "trunc":
@@ -356,7 +359,7 @@ def clamp_max(input: Tensor, max: Operand) -> Tensor:
     return clamp(input, None, max)
 
 
-@op(method=True, inplace=True, cast=BINARY_FLOAT, saves=("input", "result"))
+@op(method=True, inplace=True, cast=BINARY_FLOAT, saves=("input", "result"), flat_in=("input", "other"))
 def copysign(input: Operand, other: Operand) -> Tensor:
     size = input.abs()
     return ops.where(other.signbit(), -size, size) + flat_result(constant(-0.0, input), other)

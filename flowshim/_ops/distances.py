@@ -4,9 +4,10 @@ from typing import Any
 
 from .._core import dtypes, layouts
 from .._core.arguments import Dims, axes, axis, integers, reduced_axes, reduced_shape, tensor_argument
+from .._core.autograd.derivatives import derived
 from .._core.declare import FUNCTIONAL, LINALG, linalg, op, ops
 from .._core.errors import require
-from .._core.primitives import bare, flat_result, with_gradient
+from .._core.primitives import bare, needs_grad, with_gradient
 from .._core.promotion import Promote, widen_halves
 from .._core.tensor import Tensor
 from .common import INF, require_float, safe_root
@@ -26,7 +27,8 @@ def vector_norm(x: Tensor, ord: Any = 2, dim: Dims = None, keepdim: bool = False
     if power == 1:
         return x.abs().sum(dim, keepdim)
     if power == 0:
-        return flat_result((x != 0).sum(dim, keepdim).to(x.dtype), x)
+        count = (x != 0).sum(dim, keepdim).to(x.dtype)
+        return derived("norm", count, (x, lambda _: None)) if needs_grad(x) else count
     if abs(power) == INF:
         return (ops.amax if power > 0 else ops.amin)(x.abs(), dim, keepdim)
     values = bare(x)

@@ -10,6 +10,7 @@ from .. import _prims as prims
 from .._core import dtypes, layouts
 from .._core.arguments import Number, Operand, Shape, axis, integers, number, replaced, tensor_argument
 from .._core.arrays import array_beside, to_array
+from .._core.autograd.flats import depend_in_name
 from .._core.declare import method, op, ops, update
 from .._core.errors import require
 from .._core.memory import settle
@@ -294,7 +295,7 @@ def scatter_reduce(
             neutral = constant(reduce == "prod", src, src.shape)
         start = _scattered(own, dim, index, neutral, False)
     if reduce == "prod":
-        result = _scatter_product(start, dim, index, src)
+        result = depend_in_name("scatter_reduce", _scatter_product(start, dim, index, src), [start], gives_zeros=True)
     elif reduce in ("amax", "amin"):
         result = _scatter_extreme(own, start, dim, index, src, np.maximum if reduce == "amax" else np.minimum)
     else:

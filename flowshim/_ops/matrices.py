@@ -30,6 +30,8 @@ def _cofactors(A: Tensor) -> Tensor:
 @op(also=["torch.det"], method=True, saves=("A", "result"), **HOST)
 def det(A: Tensor) -> Tensor:
     check_matrix(A, "linalg.det", square=True)
+    if A.shape[-1] == 1:
+        return A[..., 0, 0]
     return with_gradient("det", on_host(np.linalg.det, A), [A], lambda g, a: g[..., None, None] * _cofactors(a), [A])
 
 

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from .._core import dtypes, layouts
-from .._core.arguments import Shape, integers
+from .._core.arguments import Shape, integers, tensors_in
+from .._core.autograd.flats import depend_in_name
 from .._core.declare import FUNCTIONAL, F, op, ops
 from .._core.errors import require
 from .._core.grad_mode import no_grad
@@ -132,7 +133,10 @@ def _grouped(input: Tensor, groups: int, weight: Any, bias: Any, eps: float) -> 
     values, mean, variance = _standardised(
         input.reshape(input.shape[0], groups, math.prod(input.shape[1:]) // groups), [2], eps
     )
-    return _affine(values.reshape(input.shape), weight, bias, by_channel=True), mean, variance
+    scaled = _affine(values.reshape(input.shape), weight, None, by_channel=True)
+    # In PyTorch the gradients of the input and the weight lead to all three, and that of the bias to none.
+    scaled = depend_in_name("group_norm", scaled, tensors_in([input, weight, bias]), gives_zeros=True)
+    return _affine(scaled, None, bias, by_channel=True), mean, variance
 
 
 @op(
@@ -141,7 +145,6 @@ def _grouped(input: Tensor, groups: int, weight: Any, bias: Any, eps: float) -> 
     cast=widen_halves,
     saves=SAVES,
     rereads=("weight",),
-    flat_in=("input", "weight", "bias"),
     autocast="cuda float32",
     layout=layouts.format_of_input,
 )
@@ -151,7 +154,7 @@ def group_norm(
     return _grouped(input, num_groups, weight, bias, eps)[0]
 
 
-@op(cast=widen_halves, flat_in=("input", "weight", "bias"), layout=layouts.format_of_input)
+@op(cast=widen_halves, layout=layouts.format_of_input)
 def native_group_norm(input: Tensor, weight: Any, bias: Any, N: int, C: int, HxW: int, group: int, eps: float) -> Any:
     values, mean, variance = _grouped(input, group, weight, bias, eps)
     joined = hollow([], values)  # PyTorch links the statistics to the weight and the bias too

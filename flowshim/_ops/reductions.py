@@ -7,6 +7,7 @@ from typing import Any
 from .. import _prims as prims
 from .._core import dtypes, layouts
 from .._core.arguments import Dims, Shape, axis, reduced_axes, reduced_shape
+from .._core.autograd.flats import depend_in_name
 from .._core.declare import op, ops
 from .._core.dtypes import bool_, int64, is_float
 from .._core.errors import require
@@ -80,6 +81,8 @@ def prod(input: Tensor, dim: int | None = None, keepdim: bool = False, *, dtype:
     if not input.numel():
         return hollow(shape, input, value=1, dtype=dtype)
     factors = reduced_last(input, dims)
+    if factors.shape[-1] == 1 and input.shape:
+        factors = depend_in_name("prod", factors.clone(), [input], gives_zeros=True)
     while (count := factors.shape[-1]) > 1:  # in pairs, whose gradient is right at zeros too
         half = count // 2
         factors = ops.cat([factors[..., :half] * factors[..., half : 2 * half], factors[..., 2 * half :]], -1)

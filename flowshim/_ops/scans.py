@@ -53,7 +53,7 @@ def _log_add(a: Tensor, b: Tensor) -> Tensor:
 @op(method=True, saves=("input", "result"), rereads=())
 def logcumsumexp(input: Tensor, dim: int) -> Tensor:
     require_float(input, "logcumsumexp")
-    if not input.requires_grad or not input.numel():
+    if not input.requires_grad or not input.numel() or not input.shape:
         return _scan(input.double(), dim, _log_add).to(input.dtype)
     value = _scan(bare(input).double(), dim, _log_add).to(input.dtype).clone()
 

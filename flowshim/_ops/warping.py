@@ -6,6 +6,7 @@ import math
 import operator
 from typing import NamedTuple
 
+from .._core.autograd.derivatives import derived
 from .._core.declare import ops
 from .._core.tensor import Tensor
 
@@ -82,4 +83,8 @@ def warp_gradients(
             for d, tap in enumerate(corner)
         ]
         by_grid.append(ops.stack(slopes, -1))
+    if mode == "nearest":  # PyTorch's zeros are in the graph, and lead nowhere
+        still = ops.zeros_like(grid)
+        links = [(x, lambda _: None) for x in (gradient, input, grid)]
+        return by_input.reshape(input.shape), derived("grid_sampler", still, *links)
     return by_input.reshape(input.shape), functools.reduce(operator.add, by_grid).reshape(grid.shape)

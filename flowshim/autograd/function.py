@@ -85,6 +85,8 @@ def _among(tensor: object, others: Sequence[object]) -> bool:
 class _Node(Derivative):
     """One call of a Function."""
 
+    is_ours = False
+
     def __init__(
         self, function: type["Function"], ctx: FunctionCtx, args: Sequence[Any], outputs: Sequence[Any]
     ) -> None:

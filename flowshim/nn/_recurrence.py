@@ -1,6 +1,6 @@
 """The arithmetic of recurrent layers: one step of each kind, and one layer in one direction."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import flowshim as fs
@@ -62,7 +62,15 @@ def _stepwise(mode: str, input: Tensor, state: State, weights: Weights, reverse:
     return fs.stack(outputs[order]), state
 
 
-@op(hidden=True, rereads=("w_ih", "w_hh", "b_ih", "b_hh"))
+_WEIGHTS = ("w_ih", "w_hh", "b_ih", "b_hh")
+
+
+def _viewed_by_lstm(inputs: Sequence[Tensor]) -> tuple[str, ...]:
+    """PyTorch has one kernel for the whole layer in these dtypes, and otherwise multiplies by transposed views."""
+    return () if inputs[0].dtype in (fs.float32, fs.bfloat16) else _WEIGHTS
+
+
+@op(hidden=True, saves=("input", *_WEIGHTS, "result"), through_views=_viewed_by_lstm, rereads=_WEIGHTS)
 def lstm_layer(
     input: Tensor,
     h0: Tensor,

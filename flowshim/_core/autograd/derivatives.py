@@ -9,10 +9,11 @@ from ... import _native
 from ..._backend import engine, graph
 from ..arguments import Shape
 from ..devices import place_of
-from ..dtypes import DType
-from ..raw import filled, needs_grad
+from ..dtypes import DType, is_float
+from ..raw import bare, filled, needs_grad
 from ..state import context
 from ..tensor import Tensor
+from .guards import ALIKE_WHEN_RECORDED, RereadGuard
 from .notes import ensure_node
 from .saved import Saved, raise_freed, save, settle
 
@@ -37,6 +38,7 @@ class Derivative:
     """It must hold tensors only as Saved: a tensor keeps its node alive, and the collector cannot see that."""
 
     is_freed = False
+    is_ours = True  # or else the program has written it, and it is the same on PyTorch
     saved: Sequence[Any] = ()  # each a Saved, or anything that is no tensor
     input_layouts: Sequence[Layout] = ()  # for a derivative that may give None
     dead_ends: Sequence[int] = ()  # of `places`: inputs that require a gradient, and pass none on
@@ -106,6 +108,9 @@ class Derivative:
             guards = [guard for each in self.saved if type(each) is Saved for guard in each.guards]
             for each in saves:
                 each.guards = guards
+        if self.is_ours and engine.is_grad_enabled():
+            reads = [(each.op, each.visible) for each in self.saved if type(each) is Saved and each.visible is not None]
+            return guard_recorded(reads, results)
         return results
 
     def fitted(self, results: Gradients, needed: Sequence[bool]) -> list[Tensor | None]:
@@ -158,6 +163,27 @@ def derived(name: str, value: Tensor, *rules: tuple[Any, ...]) -> Tensor:
         saved += derivative.keep(kept, attached)
     derivative.saved = saved
     return value
+
+
+def guard_recorded(reads: Sequence[tuple[str, Tensor]], gradients: Gradients) -> list[Tensor | None]:
+    """The recorded gradients of a node, which has read these tensors that these ops saved. See guards.py."""
+    guards = [
+        RereadGuard(op, tensor)
+        for op, tensor in reads
+        if is_float(tensor.dtype) and op.rpartition(".")[2].strip("_") not in ALIKE_WHEN_RECORDED
+    ]
+
+    def checked(gradient: Tensor) -> Tensor:
+        for guard in guards:
+            guard.check()
+        return gradient
+
+    return [
+        derived("alias", bare(x), (x, checked))
+        if guards and x is not None and x.requires_grad and not x.is_sparse
+        else x
+        for x in gradients
+    ]
 
 
 class _Joint(Derivative):

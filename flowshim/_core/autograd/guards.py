@@ -2,6 +2,8 @@
 
 PyTorch does not notice them, and its formula then mixes old and new values. A derivative of ours that reads the same
 tensors gives the same mixture. Any other would give another in silence, so it refuses if the values have changed.
+
+A recorded pass saves those tensors again, and there few of our formulas are PyTorch's, so all the others are guarded.
 """
 
 import weakref
@@ -13,6 +15,10 @@ from ..raw import bare, duplicate, views_are_copies
 from ..tensor import Memory, Tensor, state_of
 
 _ROUNDING = 1e-6  # as when a row that has length 1 is normalized again
+# Ops whose recorded derivative keeps what PyTorch's keeps. The databases' variant `mixed_twice` holds this.
+ALIKE_WHEN_RECORDED = frozenset(
+    "abs addmm bmm cos div exp leaky_relu linear log mm mul relu sin sqrt square where".split()
+)
 
 
 class Guard:
@@ -44,3 +50,13 @@ class Guard:
                 f"the gradient of {self._op} after a write through .data to a tensor that it saved",
                 "PyTorch would mix old and new values. Write after backward(), or to a clone",
             )
+
+
+class RereadGuard(Guard):
+    """For a tensor that a derivative has read back. Any other in its memory may be the one that the program holds."""
+
+    __slots__ = ()
+
+    def follow_rebinding(self, tensor: Tensor, new: Tensor) -> None:
+        if self._before is None:
+            self._before, self._now = bare(tensor), bare(new)

@@ -108,6 +108,11 @@ class Saved:
     def is_with_hooks(self) -> bool:
         return self._unpack is not None
 
+    @property
+    def visible(self) -> Tensor | None:
+        """What is kept, unless hooks have taken it over."""
+        return self._values if self._rebinding is None or self._rebinding.next is None else self._as_kept()
+
     def make_strict(self, source: Tensor | None) -> None:
         """`source` is the input that it is all or a part of."""
         self.policy = Policy.STRICT

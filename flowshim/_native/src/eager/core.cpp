@@ -85,7 +85,7 @@ const Settings& settings() {
 void connect(PyObject* named) {
   auto get = [named](const char* name) { return Object(PyMapping_GetItemString(named, name)).release(); };
   objects = {get("generator"), get("sequence"), get("accumulating"), get("save_for_kernel"), get("raise_modified"),
-             get("guard_for_kernel"), get("raise_freed"), get("replay"), get("arranged")};
+             get("guard_for_kernel"), get("guard_recorded"), get("raise_freed"), get("replay"), get("arranged")};
   tensor_class = get("Tensor"), parameter_class = get("Parameter");
   state_class = get("TensorState"), memory_class = get("Memory");
   dtypes = get("dtypes"), context = get("context");

@@ -9,7 +9,7 @@ namespace flowshim::core {
 
 struct Objects {
   PyObject *generator, *sequence, *accumulating;
-  PyObject *save_for_kernel, *raise_modified, *guard_for_kernel, *raise_freed, *replay, *arranged;
+  PyObject *save_for_kernel, *raise_modified, *guard_for_kernel, *guard_recorded, *raise_freed, *replay, *arranged;
 };
 extern Objects objects;
 

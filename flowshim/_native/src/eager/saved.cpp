@@ -54,6 +54,23 @@ PyObject* source_of(const Saved::Slot& slot, const List<PyObject*>& tensors) {
   return found;
 }
 
+// After a node's turn in a recorded pass, as in derivatives.py.
+void guard_recorded(const Reads& reads, List<Handle>& results) {
+  Object read(PyList_New(0)), gradients(PyList_New(0));
+  for (const auto& [slot, tensor] : reads.tensors) {
+    if (!slot->op && !slot->in_python) continue;
+    Object op(slot->op ? PyUnicode_FromString(slot->op) : PyObject_GetAttr(slot->in_python, NAME("op")));
+    PyList_Append(read, Object(PyTuple_Pack(2, op.get(), tensor.get())));
+  }
+  if (!PyList_GET_SIZE(read.get())) return;
+  for (const Handle& result : results)
+    PyList_Append(gradients, result ? Object(Tensor(result).to_python()) : Object::borrow(Py_None));
+  Object guarded = invoke(core::objects.guard_recorded, read, gradients);
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (results[i]) results[i] = handle_of(PyList_GET_ITEM(guarded.get(), i));
+  }
+}
+
 struct Kernel final : Derivative {
   std::function<void(Backward&)> backward;
   Saved output;
@@ -63,6 +80,7 @@ struct Kernel final : Derivative {
     Saves saves;
     Backward pass(turn, output);
     backward(pass);
+    if (!reads.tensors.empty() && grad_enabled()) guard_recorded(reads, turn.results);
     if (saves.empty()) return;
     List<PyObject*> visible;
     for (const auto& [slot, tensor] : reads.tensors) visible.push_back(tensor);
