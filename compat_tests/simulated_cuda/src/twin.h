@@ -151,8 +151,9 @@ class Call {
 };
 
 enum class HostCode {
-  kRun,   // the CUDA kernel's own Compute runs first, so that its checks hold and its launches count
-  kSkip,  // it cannot run here, and the op counts as one library call
+  kRun,    // the CUDA kernel's own Compute runs first, so that its checks hold and its launches count
+  kSkip,   // it cannot run here, and the op counts as one library call
+  kAlone,  // it does the work, with a twin for each kernel that it launches: see kernel_twin.h
 };
 
 // Computes an op's results on a GPU. Declare these at file level, in any file, one for an op at most:

@@ -35,10 +35,13 @@ class Kernel final : public op::OpKernel {
     BoundKernel cuda{cuda_.get(), states ? states->cuda.get() : state, caches->cuda.get()};
     BoundKernel cpu{cpu_.get(), states ? states->cpu.get() : state, caches->cpu.get()};
     count("op " + context->op_type_name());
-    if (!rehearse(*context, cuda)) return;
+    bool alone = twin_ && twin_->host_code == HostCode::kAlone;
+    if (!alone && !rehearse(*context, cuda)) return;
 
     KernelCall call(*context, cuda_ ? cuda.state : cpu.state, cpu);
-    if (twin_) {
+    if (alone) {
+      cuda.kernel->Compute(context, cuda.state, cuda.cache);
+    } else if (twin_) {
       twin_->compute(call);
     } else if (cpu_) {
       call.run_cpu_kernel();

@@ -29,6 +29,7 @@ const Entry* cpu_entry(const std::string& name, const op::KernelRegContext& quer
 
 bool has_host_code(const std::string& name, const Twin* twin) {
   static const bool wanted = setting("HOST_CODE", 1);
+  if (twin && twin->host_code == HostCode::kAlone) return true;
   bool needs_cudnn = !fnmatch("@(conv|deconv|normalization|grid_sample|tf_)*", name.c_str(), FNM_EXTMATCH);
   return wanted && !needs_cudnn && !(twin && twin->host_code == HostCode::kSkip);
 }

@@ -1,7 +1,7 @@
-// Kernel launches and calls to cuBLAS are counted and checked, but compute nothing.
+// Kernel launches and calls to cuBLAS are counted and checked. They compute nothing, unless the kernel has a twin.
 #include <cstring>
 
-#include "../simulator.h"
+#include "../kernel_twin.h"
 
 namespace simulator {
 namespace {
@@ -11,12 +11,14 @@ struct Dim3 {
 };
 thread_local Dim3 pushed_grid, pushed_block;
 
-int launch(const void*, Dim3 grid, Dim3 block) {
-  if (!this_thread().rehearsing && !blanks_allowed()) fail("not simulated: a kernel launch outside any op");
+int launch(const void* stub, Dim3 grid, Dim3 block, void** arguments) {
   count("launch");
   size_t threads = size_t(block.x) * block.y * block.z;
   bool fits = grid.x && grid.x < 1u << 31 && grid.y && grid.y < 65536 && grid.z && grid.z < 65536;
-  return fits && threads && threads <= 1024 ? kSuccess : this_thread().last_error = kBadLaunch;
+  if (!fits || !threads || threads > 1024) return this_thread().last_error = kBadLaunch;
+  if (!this_thread().rehearsing && !KernelTwin::run(stub, arguments) && !blanks_allowed())
+    fail("not simulated: the launch of a kernel that has no twin");
+  return kSuccess;
 }
 
 int describe_kernel(int* attributes) {  // a cudaFuncAttributes

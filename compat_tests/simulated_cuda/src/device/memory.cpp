@@ -4,12 +4,13 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "../simulator.h"
+#include "../kernel_twin.h"
 
 namespace simulator {
 namespace {
 
 constexpr size_t kAlignment = 512;  // a block starts with one unit of this, which holds its size
+constexpr size_t kPage = 4096;
 constexpr size_t kMostPoisoned = size_t(1) << 26;
 std::atomic<size_t> used[8];
 
@@ -33,7 +34,7 @@ int release(char* pointer) {
 }
 
 int allocate_pinned(void** pointer, size_t bytes) {
-  return posix_memalign(pointer, kAlignment, bytes) ? kOutOfMemory : kSuccess;
+  return posix_memalign(pointer, kPage, bytes) ? kOutOfMemory : kSuccess;
 }
 
 int measure(size_t* left, size_t* total) {
@@ -69,4 +70,7 @@ const StandIn stand_ins[] = {
 };
 
 }  // namespace
+
+size_t allocation_size(const void* pointer) { return *(const size_t*)(on_host((const char*)pointer) - kAlignment); }
+
 }  // namespace simulator
