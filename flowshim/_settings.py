@@ -1,16 +1,18 @@
 """Settings: default dtype and device, threads, determinism."""
 
+import warnings
 from typing import Any
 
 from . import _native
 from ._core import devices, dtypes
 from ._core.errors import require
+from ._core.precision import deterministic, set_determinism, set_precisions, uses_tf32
 from ._core.state import context, state
 from ._core.tensor import Tensor
 from ._ops.legacy_types import tensor_type
 from ._ops.storages import UntypedStorage
 
-_hints: dict[str, Any] = {"deterministic": False, "warn_only": False, "matmul": "highest", "interop": 1}
+_hints: dict[str, Any] = {"matmul": "high", "interop": 1}
 
 
 def set_default_dtype(d: Any) -> None:
@@ -29,12 +31,15 @@ def set_default_device(device: Any) -> None:
 
 
 def get_default_device() -> Any:
-    return context.default_device or devices.CPU
+    chosen = context.default_device or devices.CPU
+    return devices.device(context.current_gpu) if chosen.type == "cuda" and chosen.index is None else chosen
 
 
 def set_default_tensor_type(t: Any) -> None:
     kind = tensor_type(t)
-    set_default_device(devices.usable("cuda") if kind.is_cuda else None)
+    if kind.is_cuda:
+        devices.gpu_index()
+    set_default_device("cuda" if kind.is_cuda else None)
     set_default_dtype(kind.dtype)
 
 
@@ -57,23 +62,28 @@ def set_num_interop_threads(threads: int) -> None:
 
 
 def use_deterministic_algorithms(mode: bool, *, warn_only: bool = False) -> None:
-    _hints.update(deterministic=bool(mode), warn_only=warn_only)
+    set_determinism(all=bool(mode), warn_only=bool(warn_only))
 
 
 def are_deterministic_algorithms_enabled() -> bool:
-    return bool(_hints["deterministic"])
+    return deterministic["all"]
 
 
 def is_deterministic_algorithms_warn_only_enabled() -> bool:
-    return bool(_hints["warn_only"])
+    return deterministic["warn_only"]
 
 
 def set_float32_matmul_precision(precision: str) -> None:
-    _hints["matmul"] = precision
+    """On a GPU, "medium" is TF32 too."""
+    if precision not in ("highest", "high", "medium"):
+        warnings.warn(f"{precision} is not one of 'highest', 'high' and 'medium', so nothing changes", stacklevel=2)
+        return
+    set_precisions(matmul="ieee" if precision == "highest" else "tf32")
+    _hints["matmul"] = "medium" if precision == "medium" else "high"
 
 
 def get_float32_matmul_precision() -> str:
-    return str(_hints["matmul"])
+    return str(_hints["matmul"]) if uses_tf32("matmul") else "highest"
 
 
 def set_flush_denormal(mode: bool) -> bool:

@@ -10,7 +10,7 @@ from ._batched import Batched, first_sample
 from ._core.autograd.backward import backward, grad
 from ._core.declare import ops
 from ._core.errors import refuse, require
-from ._core.generator import Generator, default_generator
+from ._core.generator import Generator, default_generator, gpu_generators
 from ._core.grad_mode import no_grad
 from ._core.memory import mark_shared, memory_of, with_weak
 from ._core.modes import ModesOff
@@ -132,7 +132,7 @@ class _Level(Transform):
         if is_mapped:
             self._check(name, args, kwargs)
         shared = [x for x in given if isinstance(x, Tensor) and not self.owns(x)]
-        generators = [default_generator, *(x for x in given if isinstance(x, Generator))]
+        generators = [default_generator, *gpu_generators, *(x for x in given if isinstance(x, Generator))]
         before = [generator._position() for generator in generators]
         with ModesOff():
             states = [generator.get_state() for generator in generators if is_mapped and self.randomness == "same"]
@@ -150,8 +150,8 @@ class _Level(Transform):
         )
         if not is_mapped and not (has_drawn and self.randomness == "different"):
             return results[0]
-        if has_drawn and states and any(x.is_cuda or x.is_lazy for x in given if isinstance(x, Tensor)):
-            refuse("vmap with randomness='same' on a GPU or in nn.Graph", "draw the numbers outside it")
+        if has_drawn and states and any(x.is_lazy for x in given if isinstance(x, Tensor)):
+            refuse("vmap with randomness='same' in nn.Graph", "draw the numbers outside it")
         with _read_only(shared):
             for i in range(1, self.count):
                 with ModesOff():
@@ -261,12 +261,12 @@ def vmap(
         (count,) = sizes
         repeated = [leaf for leaf, dim in mapped if count > 1 and not leaf.stride(dim)]
         with ModesOff():
-            state = default_generator.get_state() if randomness == "same" else None
+            states = [(each, each.get_state()) for each in (default_generator, *gpu_generators) if randomness == "same"]
         chunks = []
         for start in range(0, count, chunk_size or count):
             level = _Level(min(chunk_size or count, count - start), randomness)
-            if state is not None:
-                default_generator.set_state(state)
+            for generator, state in states:
+                generator.set_state(state)
             parts = [x if d is None else level.mapped(x.narrow(d, start, level.count), d) for x, d in zip(leaves, dims)]
             with _read_only(repeated):
                 result = level.run(func, *tree_unflatten(parts, structure), **kwargs)

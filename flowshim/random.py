@@ -1,16 +1,17 @@
-"""torch.random: seeds, and the state of the default generator."""
+"""torch.random: seeds, and the state of the default generators."""
 
 import contextlib
 from collections.abc import Iterator
 from typing import Any
 
 from ._backend import flow
-from ._core.generator import Generator, default_generator
+from ._core.generator import Generator, default_generator, gpu_generators
 from ._core.tensor import Tensor
 
 
 def manual_seed(seed: int) -> Generator:
-    default_generator.manual_seed(seed)
+    for generator in (default_generator, *gpu_generators):
+        generator.manual_seed(seed)
     flow.manual_seed(default_generator.initial_seed() % 2**63)
     return default_generator
 

@@ -10,7 +10,7 @@ import flowshim
 from compat_tests.oracle import compare, randn
 from compat_tests.simulated_cuda import counted
 from flowshim._core import limits
-from flowshim._prims import ordering, random
+from flowshim._prims import ordering
 
 pytestmark = pytest.mark.on_gpu
 same = functools.partial(compare, device="cuda")
@@ -53,7 +53,7 @@ def test_reductions_and_copies_work_in_parts():
 
 
 def test_random_values_are_drawn_in_parts():
-    with counting_to(100), patch.object(random, "MOST_SHUFFLED", 10), counted() as counts:
+    with counting_to(100), counted() as counts:
         values = [flowshim.rand(30, 11, device="cuda"), flowshim.randn(330, device="cuda")]
         order = flowshim.randperm(40, device="cuda")
     assert (counts["op normal"], counts["op randperm"]) == (7, 0)

@@ -16,6 +16,10 @@ def function(symbol: str, returns: Any, *arguments: Any) -> Any:
     return ctypes.PYFUNCTYPE(returns, *arguments)((symbol, library))
 
 
+def address_of(symbol: str) -> int:
+    return ctypes.cast(getattr(library, symbol), ctypes.c_void_p).value or 0
+
+
 def word_at(address: int) -> ctypes.c_size_t:
     return ctypes.c_size_t.from_address(address)
 

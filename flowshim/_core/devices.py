@@ -1,31 +1,63 @@
 """Devices. OneFlow aborts on CUDA without a driver, so none reaches it unchecked."""
 
-import functools
 import operator
+import os
 import re
+import threading
+import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from .._backend import flow, spelling
-from .errors import refuse
+from .. import _native
+from .._backend import C, flow, gpu_random, gpus, internal, spelling
+from .errors import OutOfMemoryError, refuse
 from .state import context
 
 CPU = flow.device("cpu")
 _KNOWN = ("cpu", "cuda", "meta", "mps", "xpu", "xla", "hpu", "mtia", "hip", "lazy", "privateuseone")
+_GPUS = [flow.device("cuda", index) for index in range(gpus.COUNT)]
+started_gpus: set[int] = set()
+_starting = threading.Lock()
+if gpus.COUNT and _native.plugin is not None:
+    _native.plugin.watch_gpus(OutOfMemoryError)
 
 
-@functools.cache
-def cuda_problem() -> str | None:
-    """Why no GPU can be used, or None if one can."""
-    if not flow.cuda.is_available():
+def _gpu_problem(index: int) -> str | None:
+    if not gpus.COUNT:
         return "OneFlow found no NVIDIA GPU with a working driver"
-    properties = flow.cuda.get_device_properties(0)
+    if index >= gpus.COUNT:
+        return f"invalid device ordinal: there are only {gpus.COUNT} GPUs"
+    properties = gpus.PROPERTIES[index]
     if not 6 <= properties.major <= 8:
         return (
             f"{properties.name} has compute capability {properties.major}.{properties.minor}, "
             "and OneFlow 0.9.0 is built for 6.0 to 8.x"
         )
     return None
+
+
+def cuda_problem() -> str | None:
+    """Why no GPU can be used, or None if one can."""
+    return _gpu_problem(0) if all(map(_gpu_problem, range(gpus.COUNT))) else None
+
+
+class _CurrentGpu(flow.device):  # type: ignore[name-defined]
+    """`cuda` without an index: whichever GPU is current when it is used. OneFlow's functions see the rank's own."""
+
+    index = None
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _CurrentGpu)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __hash__(self) -> int:
+        return hash("cuda")
+
+
+_CURRENT_GPU = _CurrentGpu("cuda") if gpus.COUNT else None
 
 
 @dataclass(frozen=True)
@@ -60,9 +92,35 @@ class device(metaclass=_DeviceMeta):
             raise RuntimeError("Device index must not be negative")
         if parts[1] == "cpu":
             return CPU
-        if parts[1] == "cuda" and cuda_problem() is None and (index or 0) < flow.cuda.device_count():
-            return flow.device("cuda", flow.cuda.current_device() if index is None else index)
+        if parts[1] == "cuda" and (index or 0) < gpus.COUNT:
+            return _CURRENT_GPU if index is None else _GPUS[index]
         return AbsentDevice(parts[1], index)
+
+
+Named = device | str | int
+
+
+def gpu_index(wanted: Named | None = None) -> int:
+    """Of a GPU that can be used; None is the current one. It is not started."""
+    found = device("cuda" if wanted is None else wanted)
+    if found.type != "cuda":
+        raise ValueError(f"Expected a cuda device, but got: {wanted}")
+    index = context.current_gpu if found.index is None else int(found.index)
+    if index not in started_gpus and (reason := _gpu_problem(index)):
+        raise RuntimeError(f"cannot use {found}: {reason}. Run `flowmigrate doctor` for the fix.")
+    return index
+
+
+def _start(index: int) -> None:
+    """Makes all that OneFlow allocates outside its pool. Later the GPU may be full, and it would abort."""
+    with _starting, internal.lazy_mode.guard(False):
+        if index not in started_gpus:
+            if os.environ.get("CUDA_VISIBLE_DEVICES") != gpus.VISIBLE:
+                warnings.warn("CUDA_VISIBLE_DEVICES was changed too late: set it before the import", stacklevel=1)
+            C.to(C.to(C.empty([1], dtype=flow.float32, device=CPU), _GPUS[index]), CPU)  # the streams
+            gpu_random.make_for(index)
+            internal.eager.Sync()
+            started_gpus.add(index)
 
 
 def usable(wanted: Any) -> Any:
@@ -72,12 +130,23 @@ def usable(wanted: Any) -> Any:
         if wanted is None:
             return CPU
     found = device(wanted)
-    if isinstance(found, AbsentDevice) and found.type != "cuda":
+    if found is CPU or found.type == "cpu":
+        return found
+    if found.type != "cuda":
         refuse(f"the device {found.type!r}", "OneFlow computes on 'cpu' and 'cuda'")
-    if found.type == "cuda" and (isinstance(found, AbsentDevice) or cuda_problem()):
-        reason = cuda_problem() or f"there are only {flow.cuda.device_count()} GPUs"
-        raise RuntimeError(f"cannot use {found}: {reason}. Run `flowmigrate doctor` for the fix.")
-    return found
+    index = gpu_index(found)
+    gpus.require_unforked()
+    if index not in started_gpus:
+        _start(index)
+    return _GPUS[index]
+
+
+def require_together(tensors: Sequence[flow.Tensor], scalars_travel: bool = True) -> None:  # type: ignore[name-defined]
+    """OneFlow checks this for a kernel, but not for an op that computes on the host or moves its operands."""
+    found = [x.device for x in tensors if x.is_local and (x.shape or x.is_cuda or not scalars_travel)]
+    for other in found[1:]:
+        if other != found[0]:
+            raise RuntimeError(f"Expected all tensors to be on the same device, but found {found[0]} and {other}")
 
 
 def place_of(tensor: Any) -> dict[str, Any]:

@@ -172,5 +172,5 @@ def settle(tensors: list[Tensor]) -> None:
     """NumPy does not wait for OneFlow's scheduler, so an op on memory that it can see has to."""
     if state.has_exported:
         for tensor in tensors:
-            if tensor._state is not None and tensor._state.memory.exported:
+            if tensor._state is not None and tensor._state.memory.exported and not tensor.is_cuda:
                 _native.wait_for(tensor)

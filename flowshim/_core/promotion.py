@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .._backend import engine, flow
+from .._backend import engine, flow, gpus
 from . import dtypes
 from .arguments import broadcast, number, tensors_in
 from .devices import place_of
@@ -71,17 +71,12 @@ def widen_halves(body: Body, unless: Callable[..., bool] | None = None, one_dtyp
     return run
 
 
-@functools.cache
-def _generation(gpu: int) -> int:
-    return int(flow.cuda.get_device_properties(gpu).major)
-
-
 def has_half_products(tensor: Tensor) -> bool:
     """Whether cuBLAS and cuDNN take it as it is, and add up in float32. They abort on bfloat16 before Ampere."""
     if not is_half(tensor.dtype) or not tensor.is_cuda:
         return False
-    gpu = tensor.device.index if tensor.is_local else flow.cuda.current_device()
-    return tensor.dtype is dtypes.float16 or _generation(gpu) >= 8
+    gpu = tensor.device.index if tensor.is_local else flow.env.get_local_rank()
+    return tensor.dtype is dtypes.float16 or gpus.PROPERTIES[gpu].major >= 8
 
 
 def _is_half_product(*args: object, alpha: object = 1, **kwargs: object) -> bool:

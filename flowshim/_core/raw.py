@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .. import _native
-from .._backend import C, engine, flow, inline
+from .._backend import C, engine, gpus, inline
 from .._backend.objects import StockTensor, trade_storages
 from . import dtypes, limits
 from .arguments import Shape
@@ -128,7 +128,7 @@ def check_fits(shape: Shape, dtype: DType, place: dict[str, Any]) -> None:
     if count <= LARGE or "device" not in place:
         return
     where, size = place["device"], count * dtype.bytes
-    room = _host_memory() if where.type == "cpu" else flow.cuda.get_device_properties(where.index).total_memory
+    room = _host_memory() if where.type == "cpu" else gpus.PROPERTIES[where.index].total_memory
     needs = f"a tensor of shape {list(shape)} needs {size / 2**30:.1f} GiB"
     if size > room:
         raise OutOfMemoryError(

@@ -32,6 +32,7 @@ class Context(threading.local):
 
     def __init__(self) -> None:
         self.default_device: Any = None  # None is the CPU
+        self.current_gpu = 0
         self.outer_devices: tuple[Any, ...] = ()
         self.autocast: dict[str, Any] = {}  # device type -> lower precision, while enabled
         self.inference = False

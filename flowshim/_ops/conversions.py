@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from .. import _prims as prims
-from .._backend import flow
+from .._backend import flow, gpus
 from .._core import devices, dtypes, layouts, primitives
 from .._core.arrays import array_beside, to_array
 from .._core.declare import method, op
@@ -184,12 +184,24 @@ def real(input: Tensor) -> Tensor:
     return input
 
 
+def _reinterpreted_on_gpu(input: Tensor, dtype: dtypes.DType) -> Tensor:
+    old, new = input.dtype.bytes, dtype.bytes
+    shape, strides = list(input.shape), [step * old for step in input.stride()]
+    if old != new:
+        fits = shape and (shape[-1] == 1 or strides[-1] == old) and shape[-1] * old % new == 0
+        require(fits, f"cannot view {input.dtype} of shape {shape} and strides {input.stride()} as {dtype}")
+        shape[-1], strides[-1] = shape[-1] * old // new, new
+    return bytes_seen_as(input, dtype, shape, strides)
+
+
 def reinterpret(input: Tensor, dtype: Any) -> Tensor:
     """view(dtype). The memory is shared where NumPy can express both sides."""
     if dtype is input.dtype:
         return alias(input)
     if input.shape and not input.numel():
         return input.new_empty([*input.shape[:-1], input.shape[-1] * input.dtype.bytes // dtype.bytes], dtype=dtype)
+    if input.is_cuda and not views_are_copies(input):
+        return _reinterpreted_on_gpu(input, dtype)
     array = to_array(input)
     if input.dtype is dtypes.bfloat16:
         array = np.asarray(np.array(array, order="C").view(np.uint32) >> 16, np.uint16)
@@ -199,7 +211,7 @@ def reinterpret(input: Tensor, dtype: Any) -> Tensor:
         raise RuntimeError(f"cannot view {input.dtype} of shape {list(input.shape)} as {dtype}: {error}") from None
     if dtype is dtypes.bfloat16:
         array = np.asarray(array.astype(np.uint32) << 16).view(np.float32)
-    if dtypes.bfloat16 in (dtype, input.dtype) or input.is_cuda or views_are_copies(input):
+    if dtypes.bfloat16 in (dtype, input.dtype) or views_are_copies(input):
         return stand_in_for_view(array_beside(array, input, dtype), input)
     return bytes_seen_as(input, dtype, array.shape, array.strides)
 
@@ -219,5 +231,10 @@ def record_stream(self: Tensor, stream: Any) -> None:
 
 @method
 def pin_memory(self: Tensor, device: Any = None) -> Tensor:
+    require(not self.is_cuda and not self.is_sparse, f"cannot pin '{self.type()}' only dense CPU tensors can be pinned")
     devices.usable("cuda")
-    return prims.pin_memory(self)
+    if self.is_pinned():
+        return self
+    if not self.numel() or not gpus.HOME_IS_VISIBLE:  # OneFlow pins through that GPU
+        return clone(self)
+    return prims.pin_memory(self, format_strides(self, None) or layouts.contiguous_strides(self.shape))

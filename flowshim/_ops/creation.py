@@ -38,9 +38,15 @@ def place_for(options: dict[str, Any], like: Tensor | None = None) -> dict[str, 
     return {"device": devices.usable(options.get("device"))}
 
 
+def pinned_if_asked(result: Tensor, options: dict[str, Any]) -> Tensor:
+    """Without a GPU it is a hint."""
+    return result.pin_memory() if options.get("pin_memory") and devices.cuda_problem() is None else result
+
+
 def made(result: Tensor, options: dict[str, Any]) -> Tensor:
     if options.get("memory_format") is not None:
         result = laid_out(result, format_strides(result, options["memory_format"]))
+    result = pinned_if_asked(result, options)
     memory_of(result).exact_layout = True
     return result.requires_grad_() if options.get("requires_grad") else result
 
@@ -177,7 +183,7 @@ def full_like(input: Tensor, fill_value: Number, *, dtype: Any = None, **options
     if "sbp" in place and "placement" not in options:
         place["sbp"] = [flow.sbp.broadcast if sbp == flow.sbp.partial_sum else sbp for sbp in input.sbp]
     result = filled(input.shape, fill_number(fill_value, dtype), dtype, place)
-    result = laid_out(result, format_strides(input, options.get("memory_format")))
+    result = pinned_if_asked(laid_out(result, format_strides(input, options.get("memory_format"))), options)
     return result.requires_grad_() if options.get("requires_grad") else result
 
 

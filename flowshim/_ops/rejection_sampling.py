@@ -9,12 +9,12 @@ import numpy as np
 from .._core import dtypes
 from .._core.arrays import Array, array_beside, to_array
 from .._core.declare import op
+from .._core.devices import place_of
 from .._core.errors import require
-from .._core.generator import Generator
+from .._core.generator import Generator, for_host
 from .._core.primitives import flat_result, with_gradient
 from .._core.tensor import Tensor
 from .common import holds_anywhere
-from .sampling import source_of
 
 _MOST_ONE_BY_ONE = 1 << 14  # larger tensors are drawn by NumPy at once, and so differ from PyTorch's
 
@@ -61,7 +61,7 @@ def _draws(one: Callable[[Generator, float], float], at_once: str, settings: Ten
     require(
         not holds_anywhere(~((settings >= 0) & settings.isfinite())), "expected finite parameters that are not negative"
     )
-    source, values = source_of(generator), to_array(settings).astype(np.float64)
+    source, values = for_host(generator, place_of(settings)), to_array(settings).astype(np.float64)
     if values.size > _MOST_ONE_BY_ONE:
         return getattr(np.random.Generator(source._bits), at_once)(values)
     return np.array([one(source, value) for value in values.ravel().tolist()], np.float64).reshape(values.shape)
@@ -75,7 +75,7 @@ def poisson(input: Tensor, generator: Any = None) -> Tensor:
 @op(host=True, saves=())
 def binomial(count: Tensor, prob: Tensor, generator: Any = None) -> Tensor:
     """By NumPy's algorithm, so the draws differ from PyTorch's."""
-    stream = np.random.Generator(source_of(generator)._bits)
+    stream = np.random.Generator(for_host(generator, place_of(count))._bits)
     return array_beside(stream.binomial(to_array(count).astype(np.int64), to_array(prob)), count)
 
 

@@ -16,26 +16,17 @@ from .._core.declare import op, ops
 from .._core.devices import place_of
 from .._core.dtypes import float32, float64, int64, is_float
 from .._core.errors import require
-from .._core.generator import Generator, default_generator
+from .._core.generator import for_host
 from .._core.memory import leave_base
 from .._core.primitives import bare, carried, cast, check_fits, filled, flat_result, is_dense
 from .._core.tensor import Tensor
 from .common import holds_anywhere, require_float, value_range
 from .conversions import format_strides
-from .creation import made, place_for, size_of
+from .creation import made, pinned_if_asked, place_for, size_of
 from .mutation import overwrite
 
 Place = dict[str, Any]
 _CHUNK = 1 << 22  # values drawn at once, which bounds the temporaries
-
-
-def source_of(generator: Any) -> Generator:
-    require(
-        generator is None or isinstance(generator, Generator),
-        f"expected a Generator, not {type(generator).__name__}",
-        TypeError,
-    )
-    return generator or default_generator
 
 
 def _by_oneflow(place: Place) -> bool:
@@ -65,7 +56,7 @@ def _from_oneflow(kernel: Any, shape: Shape, dtype: Any, place: Place, generator
     if not all(shape):
         return filled(shape, 0, dtype, place)
     check_fits(shape, dtype, place)
-    return kernel(list(shape), dtype=dtypes.widened(dtype), generator=source_of(generator)._for_oneflow(), **place)
+    return kernel(shape, dtypes.widened(dtype), generator, place)
 
 
 def _stretched(values: Tensor, scale: float, shift: float) -> Tensor:
@@ -86,7 +77,7 @@ def uniform_values(
         start, width = float(real(low)), float(real(high) - real(low))
 
         def draw(count: int) -> Array:
-            units = source_of(generator)._uniform(count, dtype is float64)
+            units = for_host(generator, place)._uniform(count, dtype is float64)
             return units if (start, width) == (0, 1) else units.astype(np.float64) * width + start
 
         values = _drawn(draw, shape, dtype, place)
@@ -103,7 +94,7 @@ def normal_values(
     require(std >= 0, f"normal expects std >= 0.0, but found std {std}")
     if _by_oneflow(place):
         return cast(_stretched(_from_oneflow(prims.randn, shape, dtype, place, generator), std, mean), dtype)
-    source = source_of(generator)
+    source = for_host(generator, place)
 
     def draw(count: int) -> Array:
         if not dtypes.is_half(dtype) or not in_blocks or count < 16 or count % 16 == 0:
@@ -122,7 +113,7 @@ def coin_flips(shape: Shape, dtype: Any, place: Place, generator: Any, p: float)
     require(0 <= p <= 1, f"bernoulli_ expects p to be in [0, 1], but got p={p}")
     if _by_oneflow(place):
         return cast(_from_oneflow(prims.rand, shape, float32, place, generator) < p, dtype)
-    return _drawn(lambda count: source_of(generator)._uniform(count, True) < p, shape, dtype, place)
+    return _drawn(lambda count: for_host(generator, place)._uniform(count, True) < p, shape, dtype, place)
 
 
 def _whole_values(shape: Shape, dtype: Any, place: Place, generator: Any, low: Any, high: Any) -> Tensor:
@@ -133,7 +124,7 @@ def _whole_values(shape: Shape, dtype: Any, place: Place, generator: Any, low: A
         require(least <= low and high - 1 <= most, f"the range [{low}, {high}) is out of bounds for {dtype}")
     if _by_oneflow(place) and all(shape):
         return cast(_from_oneflow(partial(prims.randint, low, high), shape, int64, place, generator), dtype)
-    return _drawn(lambda count: source_of(generator)._below(count, high - low) + low, shape, dtype, place)
+    return _drawn(lambda count: for_host(generator, place)._below(count, high - low) + low, shape, dtype, place)
 
 
 def _declare_factories(name: str, values: Callable[..., Tensor]) -> None:
@@ -156,7 +147,7 @@ def _like(input: Tensor, draw: Callable[[Shape], Tensor], strides: layouts.Strid
     leave_base(result)
     if view_strides.can_differ(result):
         view_strides.restate(result, strides)
-    return result.requires_grad_(options.get("requires_grad", False))
+    return pinned_if_asked(result, options).requires_grad_(options.get("requires_grad", False))
 
 
 def in_memory_order(like: Tensor, draw: Callable[[Shape], Tensor], strides: layouts.Strides | None = None) -> Tensor:
@@ -200,7 +191,7 @@ def randperm(n: int, *, generator: Any = None, dtype: Any = None, **options: Any
     if _by_oneflow(place):
         return made(cast(_from_oneflow(prims.randperm, [n], int64, place, generator), dtype), options)
     check_fits([n], int64, place)
-    order = source_of(generator)._permutation(n)
+    order = for_host(generator, place)._permutation(n)
     taken = 0
 
     def draw(count: int) -> Array:
@@ -243,7 +234,7 @@ def random_(self: Tensor, low: Any = None, to: Any = None, *, generator: Any = N
         )
         to = int(exact) + 1
         if self.dtype is dtypes.int32 and not self.is_cuda:  # here one word is enough for PyTorch
-            words = partial(_drawn, lambda n: source_of(generator)._words(n) % to)
+            words = partial(_drawn, lambda n: for_host(generator, place_of(self))._words(n) % to)
             return overwrite(self, in_memory_order(self, lambda shape: words(shape, self.dtype, place_of(self))))
     return _refill(self, _whole_values, generator, bounds.get("from", low) or 0, to)
 

@@ -29,7 +29,7 @@ def _check_resizable(tensor: Tensor) -> None:
 
 
 def bytes_seen_as(tensor: Tensor, dtype: DType, shape: Sequence[int], byte_strides: Sequence[int]) -> Tensor:
-    """For a local CPU tensor. Neither of the two is told of writes to the other, just as with NumPy's arrays."""
+    """For a local tensor. Neither of the two is told of writes to the other, just as with NumPy's arrays."""
     start, item = tensor.storage_offset() * tensor.dtype.bytes, dtype.bytes
     require(
         not start % item and not any(step % item for size, step in zip(shape, byte_strides) if size > 1),

@@ -14,6 +14,7 @@ from .._core import dtypes, layouts
 from .._core.arguments import Shape, broadcast
 from .._core.autograd.views import catch_up, leads_straight_to_base
 from .._core.declare import op, ops, update
+from .._core.devices import require_together, started_gpus
 from .._core.errors import reject_real_torch, require
 from .._core.memory import base_of, memory_of
 from .._core.primitives import MOST_DIMS, bare, can_read, constant, needs_grad, with_gradient
@@ -29,6 +30,12 @@ from .views import restated, sliced
 
 def _is_mask(item: Any) -> bool:
     return isinstance(item, Tensor) and item.dtype in (dtypes.bool_, dtypes.uint8)
+
+
+def _index_beside(index: Tensor, like: Tensor) -> Tensor:
+    if index.is_cuda and index.shape and index.is_local and like.is_local and index.device != like.device:
+        raise RuntimeError(f"indices should be on cpu or on the same device as the indexed tensor ({like.device})")
+    return beside(index, like)
 
 
 def _item(item: Any, like: Tensor) -> Any:
@@ -53,7 +60,7 @@ def _item(item: Any, like: Tensor) -> Any:
         raise IndexError("tensors used as indices must be long, int, byte or bool tensors")
     if not item.shape and can_read(item):
         return bool(item) if _is_mask(item) else int(item)
-    return beside(item, like)
+    return _index_beside(item, like)
 
 
 def _items(index: Any, like: Tensor) -> list[Any]:
@@ -251,14 +258,16 @@ def setitem(input: Tensor, index: Any, value: Any) -> None:
             f"can't assign a {type(value).__name__} to a {input.type()}",
             TypeError,
         )
-    value = assignable(input, value)
+    given, value = value, assignable(input, value)
     if _is_mask(index) and not value.shape and index.shape == input.shape[: len(index.shape)]:
-        mask = beside(index, input).bool().reshape([*index.shape, *[1] * (len(input.shape) - len(index.shape))])
+        mask = _index_beside(index, input).bool().reshape([*index.shape, *[1] * (len(input.shape) - len(index.shape))])
         update(input, ops.masked_fill, mask, value)
         return
     chosen = _select(input, index)
     box = chosen.target_in(input)
     if chosen.picks:
+        if started_gpus and value.shape:
+            require_together([input, given])
         _put(box, chosen.picks, value)
     elif _is_same_view(box, value):  # as at the end of `x[i] += y`
         note_write(box)
@@ -298,6 +307,8 @@ def index_put_(input: Tensor, indices: Sequence[Tensor | None], values: Tensor, 
     chosen = _select(input, tuple(slice(None) if index is None else index for index in indices))
     box = chosen.target_in(input)
     if chosen.picks:
+        if started_gpus and values.shape:
+            require_together([input, values])
         _put(box, chosen.picks, beside(values, input), accumulate)
     else:
         (box.add_ if accumulate else box.copy_)(_spread(values, box.shape))

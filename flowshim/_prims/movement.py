@@ -9,7 +9,7 @@ from .._backend import C
 from .._core.arguments import Shape
 from .._core.autograd.derivatives import derived
 from .._core.primitives import oneflow_records, unchanged
-from .._core.raw import constant, needs_grad, store, untracked
+from .._core.raw import constant, needs_grad, store, untracked, window
 from .._core.tensor import Tensor
 from .define import primitive
 from .large import counted
@@ -27,6 +27,14 @@ def _cut(tensor: Tensor, starts: Bounds, stops: Bounds, steps: Bounds) -> Tensor
     return C.slice(tensor, starts, stops, steps, True)
 
 
+def _pinned(tensor: Tensor, strides: Bounds) -> Tensor:
+    """OneFlow's own reads a view as if it were contiguous."""
+    memory = C.empty([tensor.numel()], dtype=tensor.dtype, device=tensor.device, pin_memory=True)
+    result = window(memory, tensor.shape, strides, 0)
+    store(result, tensor)
+    return result
+
+
 def _inverse(order: Sequence[int]) -> list[int]:
     return sorted(range(len(order)), key=order.__getitem__)
 
@@ -39,7 +47,7 @@ slice = primitive("slice", _cut, lambda y, x, *bounds: [(x, _padded, x.shape, *b
 expand = primitive("expand", C.expand, lambda y, x, _: [(x, unchanged)])  # OneFlow's own fails in half precision
 flip = primitive("flip", counted("flip", C.flip), lambda y, x, dims: [(x, lambda g: g.flip(dims))], False)
 to = primitive("to_copy", C.to, lambda y, x, _: [(x, lambda g, device: g.to(device), x.device)], False)
-pin_memory = primitive("clone", C.pin_memory, lambda y, x: [(x, unchanged)], False)
+pin_memory = primitive("clone", _pinned, lambda y, x, _: [(x, unchanged)])
 
 
 def _part(gradient: Tensor, dim: int, start: int, end: int) -> Tensor:

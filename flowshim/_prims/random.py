@@ -1,49 +1,53 @@
-"""Draws by OneFlow's generators. `options` are the generator, and the device or the placement."""
+"""Draws by OneFlow's kernels, on a GPU or inside nn.Graph. `place` is the device, or the placement and sbp."""
 
 import math
 from collections.abc import Sequence
 
-from .._backend import C
+from .._backend import C, engine
 from .._core import limits
-from .._core.dtypes import DType, float64, int64
+from .._core.dtypes import DType, finfo, float64, int64
+from .._core.generator import Generator, for_kernel
 from .._core.primitives import cast
 from .._core.raw import store
 from .._core.tensor import Tensor
 from .define import Kernel
 from .ordering import arg_sort
 
-_MOST_AT_ONCE = 2**35  # outcomes of one draw of 53 bits. Their chances then differ by less than 4 in a million
-MOST_SHUFFLED = 2**26  # the GPU's kernel sizes its buffer in int32, with 24 bytes for each
+_MOST_AT_ONCE = 2**35  # outcomes of one draw of 53 bits. Their chances then differ by less than 2 in 100,000
+Place = dict[str, object]
 
 
-def _drawn(kernel: Kernel, shape: Sequence[int], dtype: DType, options: dict[str, object]) -> Tensor:
+def _drawn(kernel: Kernel, shape: Sequence[int], dtype: DType, source: Generator | None, place: Place) -> Tensor:
     count, most = math.prod(shape), limits.MOST_COUNTED // 2
-    if count <= most or "device" not in options:
-        return kernel(list(shape), dtype=dtype, **options)
-    values = C.empty([count], dtype=dtype, device=options["device"])
+    if count <= most or "device" not in place:
+        return kernel(list(shape), dtype=dtype, generator=for_kernel(source, place), **place)
+    values = C.empty([count], dtype=dtype, **place)
     for start in range(0, count, most):
         size = min(most, count - start)
-        store(C.narrow(values, 0, start, size), kernel([size], dtype=dtype, **options))
+        store(C.narrow(values, 0, start, size), _drawn(kernel, [size], dtype, source, place))
     return C.reshape(values, shape)
 
 
-def rand(shape: Sequence[int], *, dtype: DType, **options: object) -> Tensor:
-    return _drawn(C.rand, shape, dtype, options)
+def _log_uniform(shape: Sequence[int], *, generator: object, **options: object) -> Tensor:
+    return C.exponential_(C.empty(shape, **options), -1.0, generator)
 
 
-def randn(shape: Sequence[int], *, dtype: DType, **options: object) -> Tensor:
-    """In float64, the GPU's kernel reserves half of the numbers that it uses, and the next call gets the rest again."""
-    if dtype is not float64:
-        return _drawn(C.randn, shape, dtype, options)
-    radius = C.sqrt(C.mul(C.log1p(C.negative(rand(shape, dtype=dtype, **options))), -2.0))
-    return C.mul(radius, C.cos(C.mul(rand(shape, dtype=dtype, **options), 2 * math.pi)))
+def rand(shape: Sequence[int], dtype: DType, source: Generator | None, place: Place) -> Tensor:
+    """OneFlow's uniform kernel cannot be seeded for each draw (see _backend/gpu_random.py). Its exponential one can."""
+    if engine.is_tracing():
+        return _drawn(C.rand, shape, dtype, source, place)
+    return C.hardtanh(C.exp(_drawn(_log_uniform, shape, dtype, source, place)), 0.0, 1 - finfo(dtype).eps / 2)
 
 
-def randint(low: int, high: int, shape: Sequence[int], *, dtype: DType, **options: object) -> Tensor:
+def randn(shape: Sequence[int], dtype: DType, source: Generator | None, place: Place) -> Tensor:
+    return _drawn(C.randn, shape, dtype, source, place)
+
+
+def randint(low: int, high: int, shape: Sequence[int], dtype: DType, source: Generator | None, place: Place) -> Tensor:
     """The GPU's own kernel goes through float32, and rounds toward zero."""
 
     def below(bound: int | Tensor) -> Tensor:
-        return cast(C.mul(rand(shape, dtype=float64, **options), bound), int64)
+        return cast(C.mul(rand(shape, float64, source, place), bound), int64)
 
     span = high - low
     if span <= _MOST_AT_ONCE:
@@ -57,7 +61,7 @@ def randint(low: int, high: int, shape: Sequence[int], *, dtype: DType, **option
     return cast(C.add(offsets, low) if low else offsets, dtype)
 
 
-def randperm(shape: Sequence[int], *, dtype: DType, **options: object) -> Tensor:
-    if shape[0] <= MOST_SHUFFLED:
-        return C.randperm(shape[0], dtype=dtype, **options)
-    return cast(arg_sort(rand(shape, dtype=float64, **options), False), dtype)
+def randperm(shape: Sequence[int], dtype: DType, source: Generator | None, place: Place) -> Tensor:
+    if engine.is_tracing():
+        return C.randperm(shape[0], dtype=dtype, generator=for_kernel(source, place), **place)
+    return cast(arg_sort(_drawn(_log_uniform, shape, float64, source, place), False), dtype)

@@ -109,13 +109,9 @@ MODULES: dict[str, dict[str, Any]] = {
         **refused(PROFILER, "profile schedule tensorboard_trace_handler"),
         "ProfilerActivity": Settings(),
     },
-    "backends": {},
-    "backends.cudnn": {
-        **dict(enabled=True, benchmark=False, deterministic=False, allow_tf32=True, conv=Settings(), rnn=Settings()),
-        **dict(is_available=yes, version=lambda: 8500, flags=Unnoticed),
-    },
+    "backends.cudnn": dict(enabled=True, benchmark=False, benchmark_limit=10, is_available=yes, version=lambda: 8500),
     "backends.cuda": {
-        **dict(matmul=Settings(), is_built=yes, sdp_kernel=Unnoticed),
+        **dict(is_built=yes, sdp_kernel=Unnoticed),
         **each(nothing, "enable_flash_sdp enable_math_sdp enable_mem_efficient_sdp enable_cudnn_sdp"),
     },
     "backends.cpu": {"get_cpu_capability": lambda: "DEFAULT"},

@@ -10,3 +10,7 @@ from flowshim.backends import mps as mps
 from flowshim.backends import openmp as openmp
 from flowshim.backends import opt_einsum as opt_einsum
 from flowshim.backends import quantized as quantized
+from flowshim.backends._switches import Precision as _Precision
+
+class _Backends:
+    fp32_precision: _Precision

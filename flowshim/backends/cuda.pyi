@@ -2,6 +2,8 @@
 from typing import Any
 
 from flowshim._standins.kinds import Unnoticed as _Unnoticed
+from flowshim.backends._switches import AllowsTf32 as _AllowsTf32
+from flowshim.backends._switches import Precision as _Precision
 
 def enable_cudnn_sdp(*_: Any, **__: Any) -> None: ...
 def enable_flash_sdp(*_: Any, **__: Any) -> None: ...
@@ -9,5 +11,12 @@ def enable_math_sdp(*_: Any, **__: Any) -> None: ...
 def enable_mem_efficient_sdp(*_: Any, **__: Any) -> None: ...
 def is_built(*_: Any, **__: Any) -> bool: ...
 
-matmul: Any
+matmul: _Products
 sdp_kernel = _Unnoticed
+
+class _Products:
+    allow_bf16_reduced_precision_reduction: bool
+    allow_fp16_accumulation: bool
+    allow_fp16_reduced_precision_reduction: bool
+    allow_tf32: _AllowsTf32
+    fp32_precision: _Precision

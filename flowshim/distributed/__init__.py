@@ -2,7 +2,7 @@
 
 import os
 
-from flowshim._backend import flow
+from flowshim._core.devices import cuda_problem
 from flowshim.distributed._collectives import (
     P2POp,
     ReduceOp,
@@ -114,7 +114,7 @@ def is_gloo_available() -> bool:
 
 
 def is_nccl_available() -> bool:
-    return flow.cuda.is_available()
+    return cuda_problem() is None
 
 
 def is_mpi_available() -> bool:

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 import flowshim as fs
-from flowshim._backend import flow
 
 _WORTH_CHECKING = 64 << 20
 
@@ -30,7 +29,7 @@ def free_host_memory() -> int:
 
 
 def device_memory(index: int | None = None) -> int:
-    return flow.cuda.get_device_properties(flow.cuda.current_device() if index is None else index).total_memory
+    return fs.cuda.get_device_properties(index).total_memory
 
 
 def check_table_fits(rows: int, width: int, device: Any, dtype: Any) -> None:

@@ -8,9 +8,9 @@ from typing import Any
 
 import flowshim as fs
 from flowshim._backend import engine
-from flowshim._core.arguments import tensors_in
 from flowshim._core.autograd.flags import EarlierFlags
 from flowshim._core.autograd.saved import Saved, save_strictly
+from flowshim._core.generator import default_generator, gpu_generators
 from flowshim._core.state import context
 from flowshim._core.tensor import Tensor
 from flowshim._core.transforms import Transform
@@ -49,20 +49,18 @@ def detach_variable(inputs: tuple) -> tuple:
 class _Surroundings:
     """What it takes to repeat a call exactly: the modes, and the state of the generators."""
 
-    def __init__(self, arguments: tuple, same_random: bool) -> None:
+    def __init__(self, same_random: bool) -> None:
         self.modes = {name: getattr(context, name) for name in _MODES}
-        self.is_on_gpu = any(tensor.is_cuda for tensor in tensors_in(arguments))
         self.random = self._random_state() if same_random else None
 
-    def _random_state(self) -> tuple[Tensor, Tensor | None]:
-        return fs.get_rng_state(), fs.cuda.get_rng_state() if self.is_on_gpu else None
+    @staticmethod
+    def _random_state() -> list[Tensor]:
+        return [generator.get_state() for generator in (default_generator, *gpu_generators)]
 
     @staticmethod
-    def _set_random_state(state: tuple[Tensor, Tensor | None] | None) -> None:
-        if state is not None:
-            fs.set_rng_state(state[0])
-            if state[1] is not None:
-                fs.cuda.set_rng_state(state[1])
+    def _set_random_state(states: list[Tensor] | None) -> None:
+        for generator, state in zip((default_generator, *gpu_generators), states or ()):
+            generator.set_state(state)
 
     @contextlib.contextmanager
     def as_before(self) -> Iterator[None]:
@@ -80,7 +78,7 @@ class CheckpointFunction(fs.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, run_function: Callable[..., Any], preserve_rng_state: bool, *args: Any) -> Any:
-        ctx.run_function, ctx.surroundings = run_function, _Surroundings(args, preserve_rng_state)
+        ctx.run_function, ctx.surroundings = run_function, _Surroundings(preserve_rng_state)
         ctx.others = {i: value for i, value in enumerate(args) if not isinstance(value, Tensor)}
         ctx.save_for_backward(*(value if isinstance(value, Tensor) else None for value in args))
         return run_function(*args)
@@ -203,7 +201,7 @@ def checkpoint(
         return CheckpointFunction.apply(function, preserve_rng_state, *args)
     if any(isinstance(mode, Transform) for mode in context.function_modes):  # a second run would be outside it
         return function(*args, **kwargs)
-    segment = _Segment(function, args, kwargs, _Surroundings((*args, *kwargs.values()), preserve_rng_state))
+    segment = _Segment(function, args, kwargs, _Surroundings(preserve_rng_state))
     first_context, segment.second_context = (context_fn or noop_context_fn)()
     segment.stops_early = early_stop if _early_stop is None else _early_stop
     with context.changed(saved_tensor_hooks=segment), first_context:

@@ -13,7 +13,7 @@ namespace simulator {
 struct CudaGenerator : of::one::DeviceGeneratorImpl {  // the members of CUDAGeneratorImpl, whose header needs CUDA's
   int32_t blocks, threads;
   uint64_t* curand_states;
-  void* dropout_state;
+  uint64_t* dropout_offset;
   uint64_t philox_offset;
 };
 extern "C" of::Maybe<CudaGenerator> cuda_generator(const of::one::Generator*, int device) asm(
@@ -33,7 +33,8 @@ struct RandomState : op::OpKernelState {  // the layout of every random op's sta
     auto found = cuda_generator(generator.get(), device);
     if (!found.IsOk()) fail(op + " on a GPU was given another device's generator");
     CudaGenerator& cuda = *found.Data_YouAreNotAllowedToCallThisFuncOutsideThisFile();
-    bool philox = op == "normal" || op == "dropout" || op == "exponential" || op == "multinomial_with_replacement";
+    if (op == "dropout") return std::mt19937_64(~cuda.current_seed() * 1000003 + (*on_host(cuda.dropout_offset) += 4))();
+    bool philox = op == "normal" || op == "exponential" || op == "multinomial_with_replacement";
     uint64_t& saved = *on_host(cuda.curand_states);
     if (!philox) saved = std::mt19937_64(saved)();
     return std::mt19937_64(philox ? ~cuda.current_seed() * 1000003 + (cuda.philox_offset += 4) : saved)();
@@ -42,6 +43,9 @@ struct RandomState : op::OpKernelState {  // the layout of every random op's sta
 
 inline const StandIn init_curand_states(
     "_ZN7oneflow3one6detail16InitCurandStatesEmiiP17curandStateXORWOWPNS0_18CUDAGeneratorStateE",
-    +[](uint64_t seed, int, int, uint64_t* states) { *on_host(states) = seed; });
+    +[](uint64_t seed, int, int, uint64_t* states, uint64_t* dropout_offset) {
+      count("launch");
+      *on_host(states) = seed, *on_host(dropout_offset) = 0;
+    });
 
 }  // namespace simulator

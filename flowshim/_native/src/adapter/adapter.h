@@ -17,6 +17,15 @@ void forget_dependence(const void* dependence);
 
 // Makes the calls that OneFlow's libraries make to this exported function arrive at `replacement`.
 void intercept(const char* symbol, void* replacement);
+// Where those calls arrive now.
+void* called_as(const char* symbol);
+// For a function of another library. Gives the one that was replaced.
+template <class Result, class... Parameters>
+auto intercept(const char* symbol, Result (*replacement)(Parameters...)) {
+  auto stock = reinterpret_cast<decltype(replacement)>(called_as(symbol));
+  intercept(symbol, reinterpret_cast<void*>(replacement));
+  return stock;
+}
 void replace_word(void** place, void* value);  // in memory that may be read-only
 
 }  // namespace flowshim

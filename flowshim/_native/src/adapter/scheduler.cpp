@@ -12,6 +12,8 @@
 #include "../kernels/runtime.h"
 #include "adapter.h"
 #include "convert.h"
+#include "gpu.h"
+#include "gpu_memory.h"
 #include "oneflow/core/vm/vm_sync.h"
 #include "oneflow/core/vm_layout.h"
 #include "tensor.h"
@@ -20,7 +22,6 @@
   "_ZN7oneflow14VirtualMachine7ReceiveEPNS_9intrusive4ListINS1_14PtrStructFieldINS_2vm11InstructionENS1_8ListHookEXa" \
   "dL_ZNS5_22main_instruction_hook_EEEEEEE"
 #define IS_FORKED "_ZN7oneflow12pthread_fork18IsForkedSubProcessEv"
-#define ALLOCATE_BLOB "_ZN7oneflow2vm15EagerBlobObject25TryAllocateBlobBodyMemoryEPNS0_9AllocatorE"
 #define CALL                                                                                                          \
   "_ZN7oneflow19InstructionsBuilder4CallERKSt10shared_ptrINS_3one16StatefulOpKernelEEONS_12small_vectorIS1_INS_2vm15" \
   "EagerBlobObjectEELm4EEESC_RKS1_IKNS2_23GlobalTensorInferResultEERKNS2_19OpExprInterpContextENS_6SymbolINS_6StreamEEE"
@@ -30,7 +31,6 @@ namespace flowshim {
 using of::Maybe;
 Maybe<void> stock_receive(of::VirtualMachine*, of::vm::Link*) asm(RECEIVE);
 bool is_forked() asm(IS_FORKED);
-Maybe<bool> stock_allocate_blob(of::vm::EagerBlobObject*, of::vm::Allocator*) asm(ALLOCATE_BLOB);
 using Blobs = llvm::SmallVector<std::shared_ptr<of::vm::EagerBlobObject>, 4>;
 Maybe<void> stock_call(void* builder, const void* kernel, Blobs* inputs, Blobs* outputs, const void* global_result,
                        const void* context, of::Symbol<of::Stream>) asm(CALL);
@@ -61,21 +61,27 @@ class InFlight {
     tickets_.erase(dependence);
     count_ = tickets_.size();
   }
+  // A GPU reads page-locked memory long after the scheduler has launched the copy.
+  void note_late_reader(int gpu) { late_readers_ |= uint64_t(1) << gpu; }
   // Other threads may add more during the wait.
   void drain() {
-    uint64_t covered = last_ticket_;
+    uint64_t covered = last_ticket_, readers = late_readers_;
     of::vm::CurrentRankSync().GetOrThrow();
+    for (int gpu = 0; gpu < 64 && readers >> gpu; ++gpu) {
+      if (readers >> gpu & 1) gpu::synchronize(gpu);
+    }
     std::lock_guard<std::mutex> lock(mutex);
     for (auto entry = tickets_.begin(); entry != tickets_.end();)
       entry = entry->second <= covered ? tickets_.erase(entry) : std::next(entry);
     count_ = tickets_.size();
+    if (tickets_.empty()) late_readers_ = 0;
   }
 
   std::mutex mutex;
 
  private:
   std::unordered_map<const void*, uint64_t> tickets_;
-  std::atomic<uint64_t> last_ticket_{0};
+  std::atomic<uint64_t> last_ticket_{0}, late_readers_{0};
   std::atomic<size_t> count_{0};
 };
 
@@ -84,7 +90,8 @@ auto& host_turn = *new std::recursive_mutex;  // OneFlow's CPU stream expects on
 of::Symbol<of::Stream> default_host_stream;
 const of::vm::Stream* host_stream;
 of::vm::Allocator* stock_host_allocator;
-bool runs_inline;
+bool runs_inline, has_gpus;
+thread_local List<const void*> read_by_gpu;  // host memory, by the op that is being issued
 thread_local bool asks_for_inline = false;
 thread_local std::optional<LongWork>* inline_work = nullptr;
 
@@ -103,8 +110,22 @@ bool is_release(const Instruction& instruction) {
   return std::strstr(typeid(*instruction.policy).name(), "ReleaseTensor");
 }
 
+Maybe<void> account_for_gpu_memory(Link* list) {
+  for (Link* link = list->next; link != list; link = link->next) {
+    auto& instruction = *static_cast<Instruction*>(link);
+    if (instruction.stream->device->enum_type() != of::kCUDA) continue;
+    if (is_release(instruction)) {
+      gpu::note_release(*static_cast<const of::vm::ReleasePolicy&>(*instruction.policy).blob);
+    } else if (std::strstr(typeid(*instruction.policy).name(), "OpCall")) {
+      JUST(gpu::reserve_scratch(instruction));
+    }
+  }
+  return Maybe<void>::Ok();
+}
+
 Maybe<void> hand_over(of::VirtualMachine* vm, Link* list) {
-  List<const void*> touched;
+  if (has_gpus) JUST(account_for_gpu_memory(list));
+  List<const void*> touched = std::exchange(read_by_gpu, {});
   for_instructions(list, [&](const Instruction& instruction) {
     const of::vm::Stream& stream = *instruction.stream;
     if (is_release(instruction)) {
@@ -197,14 +218,29 @@ Maybe<bool> allocate_blob(of::vm::EagerBlobObject* blob, of::vm::Allocator* allo
   return stock_allocate_blob(blob, allocator == stock_host_allocator ? ours : allocator);
 }
 
-// The scheduler aborts when an allocation fails, so large results get their memory here, where that can raise.
+// The scheduler aborts when an allocation fails, so large results, and all on a GPU, get their memory here, where that
+// can raise.
 Maybe<void> allocate_and_call(void* builder, const void* kernel, Blobs* inputs, Blobs* outputs,
                               const void* global_result, const void* context, of::Symbol<of::Stream> stream) {
+  Blobs new_on_gpu;
   for (const auto& blob : *outputs) {
-    if (stream != default_host_stream || !is_large(*blob) || blob->storage->producer.has_value()) continue;
-    JUST(allocate_blob(blob.get(), stock_host_allocator));
+    if (blob->storage->producer.has_value()) continue;
+    if (stream == default_host_stream) {
+      if (!runs_inline && is_large(*blob)) JUST(allocate_blob(blob.get(), stock_host_allocator));
+    } else if (blob->meta->device()->enum_type() == of::kCUDA && !is_forked()) {
+      new_on_gpu.push_back(blob);
+    }
   }
-  return stock_call(builder, kernel, inputs, outputs, global_result, context, stream);
+  for (const auto& blob : *inputs) {
+    if (stream == default_host_stream || stream->device()->enum_type() != of::kCUDA) break;
+    if (blob->meta->device()->enum_type() != of::kCPU) continue;
+    read_by_gpu.push_back(blob->dependence.pointer_);
+    if (blob->storage->producer.value_or(default_host_stream) != default_host_stream)
+      in_flight.note_late_reader(stream->device()->device_id());
+  }
+  JUST(stock_call(builder, kernel, inputs, outputs, global_result, context, stream));
+  for (const auto& blob : new_on_gpu) JUST(gpu::allocate_result(*blob));
+  return Maybe<void>::Ok();
 }
 
 }  // namespace
@@ -227,6 +263,11 @@ void take_over_host_stream(bool inline_wanted) {
   intercept(ALLOCATE_BLOB, reinterpret_cast<void*>(allocate_blob));
   intercept(RECEIVE, reinterpret_cast<void*>(receive));
   if (!runs_inline) intercept(CALL, reinterpret_cast<void*>(allocate_and_call));
+}
+
+void gpu::watch_ops() {
+  has_gpus = true;
+  intercept(CALL, reinterpret_cast<void*>(allocate_and_call));
 }
 
 }  // namespace flowshim

@@ -6,6 +6,7 @@
 #include "../adapter/adapter.h"
 #include "call.h"
 #include "core.h"
+#include "gpu.h"
 #include "pass.h"
 
 namespace flowshim {
@@ -70,6 +71,11 @@ PyMethodDef methods[] = {
     method<run_pass>("run_pass"),
     method<run_foreign_node>("run_foreign_node"),
     method<add_python_node>("add_python_node"),
+    method<watch_gpus>("watch_gpus"),
+    method<gpu_usage>("gpu_usage"),
+    method<reset_gpu_peaks>("reset_gpu_peaks"),
+    method<limit_gpu_memory>("limit_gpu_memory"),
+    method<set_gpu_math>("set_gpu_math"),
     {},
 };
 
