@@ -4,7 +4,6 @@ import pytest
 
 # (where the test's id starts, a part of the skip's reason, why that is allowed)
 ALLOWED = [
-    ("compat_tests/embedding/test_on_gpu.py", "needs --device cuda", "there may be no GPU"),
     ("compat_tests/embedding/test_table.py", "there is a GPU", "it tests the refusal on a machine without one"),
     ("compat_tests/models/", "../shared/data/umls is not here", "the data is no part of the repository"),
     ("compat_tests/native/test_loading.py", "this CPU lacks", "an instruction set runs only where the CPU has it"),

@@ -17,7 +17,7 @@ from flowshim.embedding import plan
             [("lru", "device"), ("full", "host")],
         ),
         (
-            {"memory_budget": "512 MiB", "host_memory_budget": 2e9},
+            {"memory_budget": "600 MiB", "host_memory_budget": 2e9},
             "cached_ssd",
             3,
             [("lru", "device"), ("lru", "host")],
@@ -25,6 +25,7 @@ from flowshim.embedding import plan
         ({"memory_budget": "1GB", "host_memory_budget": 0}, "cached_ssd", 3, [("lru", "device")]),
     ],
 )
+@pytest.mark.filterwarnings("ignore:host_memory_budget is 0")
 def test_oneflows_own_builders_accept_the_plan(options, store, size_factor, caches, tmp_path):
     chosen = plan(4_200_000, 100, **{"host_memory_budget": "16GB", **options})
     _, tables, settings = flow.one_embedding._init(
@@ -36,14 +37,39 @@ def test_oneflows_own_builders_accept_the_plan(options, store, size_factor, cach
     assert store in str(chosen) and f"size_factor {size_factor}" in str(chosen)
 
 
-@pytest.mark.parametrize("rows", [10**n for n in range(3, 11)])
-@pytest.mark.parametrize("budget", [2 << 20, 10**8, 10**10])
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("rows", [10**n for n in range(3, 9)])
+@pytest.mark.parametrize("budget", [2 * 10**9, 16 * 10**9, 10**11])
 def test_a_plan_keeps_within_its_budgets(rows, budget):
+    """test_on_gpu.py holds these figures against what OneFlow allocates."""
     chosen = plan(rows, 64, memory_budget=budget, host_memory_budget=4 * budget)
-    values, index = rows * 64 * 4 * 3, rows * 17 / 0.75
-    on_device = {"device_mem": values + index, "cached_host_mem": index, "cached_ssd": 0}[chosen.store]
-    assert on_device + chosen.cache_budget_mb * 2**20 <= budget
-    assert values * (chosen.store == "cached_host_mem") + chosen.host_cache_budget_mb * 2**20 <= 4 * budget
+    assert chosen.device_bytes <= budget and chosen.host_bytes <= 4 * budget
+
+
+def test_a_table_that_fits_only_without_its_spare_rows_and_buffers_is_cached():
+    chosen = plan(13_000_000, 100, memory_budget="16GB", host_memory_budget="32GB")  # the rows are 15.6 GB
+    assert chosen.store == "cached_host_mem" and chosen.host_bytes > 1.05 * 15.6e9
+
+
+def test_a_budget_below_the_buffers_is_exceeded_with_a_warning():
+    with pytest.warns(UserWarning, match="memory_budget is 8.00 MB, too little"):
+        chosen = plan(100_000, 8, memory_budget="8MB", host_memory_budget="1GB")
+    assert chosen.store == "cached_host_mem" and chosen.device_bytes > 8e6
+
+
+@pytest.mark.parametrize("budgets", [("80GB", "8GB"), ("8GB", "200GB")])
+def test_no_plan_has_a_full_cache_that_would_read_other_rows(budgets):
+    """Its offsets wrap at 2^32 values. 14,400,000 rows of 300 are just past that."""
+    below, past = (
+        plan(n, 100, memory_budget=budgets[0], host_memory_budget=budgets[1]) for n in (13 * 10**6, 14_400_000)
+    )
+    assert below.store != "cached_ssd" and past.store == "cached_ssd" and "2^32" in str(past)
+    assert max(past.cache_budget_mb, past.host_cache_budget_mb) * 2**20 >= 14_400_000 * 1200
+
+
+def test_rows_too_long_for_oneflows_buffers_are_refused():
+    with pytest.raises(ValueError, match="embedding_dim 4096"):
+        plan(10, 4096, memory_budget="80GB")
 
 
 def test_an_optimizers_settings_decide_the_size_factor():

@@ -1,5 +1,6 @@
 import copy
 import warnings
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -104,8 +105,8 @@ def test_autograd_grad_leaves_the_tables_gradient_alone(make_table):
 
 
 @pytest.mark.parametrize("p", [None, 1, 2])
-def test_topk_in_chunks(make_table, monkeypatch, device, p):
-    monkeypatch.setattr(flowshim.embedding._module, "_SCORES_AT_ONCE", 21)
+@mock.patch("flowshim.embedding._module._SCORES_AT_ONCE", 21)
+def test_topk_in_chunks(make_table, device, p):
     table, queries = make_table(100, 4, normalize=2, seed=0), randn(3, 4)
     table(flowshim.arange(0, 100, 3))
     rows = torch.tensor(table.to_dense().numpy())

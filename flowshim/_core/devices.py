@@ -78,6 +78,8 @@ class _DeviceMeta(type):
 
 class device(metaclass=_DeviceMeta):
     __module__ = "flowshim"
+    type: str
+    index: int
 
     def __new__(cls, type: Any, index: int | None = None) -> Any:
         if isinstance(type, (flow.device, AbsentDevice)):

@@ -18,7 +18,6 @@ from .random import rand, randint, randn, randperm
 from .without_gradient import (
     arange, argwhere, atan2, ceil, clamp, cumsum, empty, equal, exact_quotient, floor, fmod, gather, isfinite, isinf,
     isnan, less, less_equal, local_all_reduce, logical_and, logical_not, logical_or, logical_xor, not_equal,
-    one_embedding_embedding_put, one_embedding_lookup, one_embedding_unique_key_value_pair, recv, reduce_all,
-    reduce_any, reduce_max, reduce_min, rint, searchsorted, send, slice_update, trunc, truncated_quotient,
-    unsorted_segment_sum,
+    recv, reduce_all, reduce_any, reduce_max, reduce_min, rint, searchsorted, send, slice_update, trunc,
+    truncated_quotient, unsorted_segment_sum,
 )  # fmt: skip

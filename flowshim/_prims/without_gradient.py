@@ -73,8 +73,5 @@ unsorted_segment_sum = outside_autograd(C.unsorted_segment_sum)
 # These take no tensor that could require a gradient.
 arange = C.arange
 empty = C.empty
-one_embedding_embedding_put = C.one_embedding_embedding_put
-one_embedding_lookup = C.one_embedding_lookup
-one_embedding_unique_key_value_pair = C.one_embedding_unique_key_value_pair
 recv = C.recv
 send = C.send

@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import math
 import os
 import tempfile
 import weakref
@@ -22,12 +21,12 @@ from flowshim._core.tensor import Tensor
 from flowshim.distributed._group import ProcessGroup, all_ranks
 from flowshim.distributed._link import own_link
 from flowshim.embedding import _persistent, _snapshots
-from flowshim.embedding._disk import DiskStore
+from flowshim.embedding._choice import StoreChoice
 from flowshim.embedding._initializer import Initializer
 from flowshim.embedding._one_embedding import OneEmbeddingStore
-from flowshim.embedding._planning import Plan, plan, positive
+from flowshim.embedding._planning import Plan, positive
 from flowshim.embedding._shard import Shard
-from flowshim.embedding._store import WEIGHT, Store, chunk_rows
+from flowshim.embedding._store import WEIGHT, chunk_rows
 from flowshim.embedding._weight import TableWeight, row_numbers
 from flowshim.nn._memory import check_table_fits
 from flowshim.nn.modules.module import Module
@@ -85,7 +84,6 @@ class LargeEmbedding(Module):
         self.max_norm, self.norm_type, self.normalize, self.sparse = max_norm, norm_type, normalize, sparse
         self.path = Path(path).expanduser().resolve()
         self.read_only = read_only
-        self.plan: Plan | None = None
         self._keep = None if keep_snapshots is None else positive("keep_snapshots", keep_snapshots)
         self._initializer = initializer
         self._last_snapshot: str | None = None
@@ -94,9 +92,10 @@ class LargeEmbedding(Module):
         self._resources = contextlib.ExitStack()
         weakref.finalize(self, self._resources.close)
         try:
-            budgets = {"optimizer": optimizer, "memory_budget": memory_budget, "host_memory_budget": host_memory_budget}
-            self._open(snapshot, seed, store, budgets)
-            self.to(device)
+            if device is None and fs.get_default_device().type == "cuda":
+                device = fs.get_default_device()
+            place = self._checked(fs.zeros(1, dtype=fs.float32, device="cpu").to(device))
+            self._open(snapshot, seed, place, store, (optimizer, memory_budget, host_memory_budget))
         except BaseException:
             self._resources.close()
             raise
@@ -110,22 +109,7 @@ class LargeEmbedding(Module):
             if self._group.rank() == 0:
                 self._resources.callback(_snapshots.lock(self.path))
 
-    def _new_store(self, kind: str, budgets: dict[str, Any]) -> Store:
-        rows = math.ceil(self.num_embeddings / self._group.size())
-        folder = self.path if os.access(self.path, os.W_OK) else Path(tempfile.gettempdir())
-        obstacle = "there is no usable GPU" if not fs.cuda.is_available() else None
-        if OneEmbeddingStore.taken:
-            obstacle = "OneFlow's eager ops serve one OneEmbedding table in a process, and another has been made"
-        if kind == "one_embedding" and obstacle:
-            raise RuntimeError(f"store='one_embedding' cannot be used: {obstacle}. store='disk' works anywhere.")
-        if kind == "disk" or obstacle:
-            return DiskStore(folder, rows, self.embedding_dim)
-        self.plan = plan(self.num_embeddings, self.embedding_dim, world_size=self._group.size(), **budgets)
-        return OneEmbeddingStore(
-            folder, rows, self.embedding_dim, self.plan, fs.device("cuda", fs.cuda.current_device())
-        )
-
-    def _open(self, snapshot: str | None, seed: int | None, kind: str, budgets: dict[str, Any]) -> None:
+    def _open(self, snapshot: str | None, seed: int | None, device: fs.device, kind: str, budgets: tuple) -> None:
         shape = self.num_embeddings, self.embedding_dim
 
         def prepare() -> None:
@@ -134,14 +118,16 @@ class LargeEmbedding(Module):
                 _snapshots.Snapshot(self.path, names[-1] if snapshot in ("auto", None) else str(snapshot)).check_shape(
                     shape
                 )
-            store = self._new_store(kind, budgets)
-            self._resources.callback(store.close)
+            folder = self.path if os.access(self.path, os.W_OK) else Path(tempfile.gettempdir())
+            self._choice = StoreChoice(kind, folder, shape, self._group.size(), *budgets)
+            store = self._choice.store_for(device)
             shard = Shard(store, shape, self._group.rank(), self._group.size(), Initializer("constant", 0, 0, 0))
+            self._resources.callback(lambda: shard.store.close())
             shard.max_norm, shard.norm_type, shard.normalize = self.max_norm, self.norm_type, self.normalize
             self._parameters[WEIGHT] = TableWeight(shard, self._group, seed)
 
         self._together("opening a LargeEmbedding", prepare)
-        self.weight.device = fs.device("cpu")
+        self.weight.device = device
         self.reset_parameters()
         if snapshot == "auto":
             snapshot = "latest" if self.read_only or _snapshots.listed(self.path) else None
@@ -153,13 +139,28 @@ class LargeEmbedding(Module):
         if self.padding_idx is not None:
             self.weight[self.padding_idx] = 0.0
 
-    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> "LargeEmbedding":
-        sample = fn(fs.zeros(1, dtype=fs.float32, device=self.weight.device))
+    @property
+    def plan(self) -> Plan | None:
+        """OneEmbedding's, while the rows are there."""
+        shard = self.weight._open
+        return shard.store.plan if shard and isinstance(shard.store, OneEmbeddingStore) else None
+
+    @staticmethod
+    def _checked(sample: Tensor) -> fs.device:
         if sample.dtype != fs.float32 or sample.is_meta:
             refuse(
                 f"a LargeEmbedding of {sample.dtype} on {sample.device}", "rows are float32; cast what a lookup returns"
             )
-        self.weight.device = sample.device
+        return sample.device
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> "LargeEmbedding":
+        weight = self.weight
+        device = self._checked(fn(fs.zeros(1, dtype=fs.float32, device=weight.device)))
+        if device != weight.device and weight._open:
+            present = weight._open.store
+            if (store := self._choice.store_for(device, present)) is not present:
+                weight._move_to(store)
+        weight.device = device
         return self
 
     def forward(self, input: Tensor) -> Tensor:
@@ -348,7 +349,7 @@ class LargeEmbedding(Module):
             self.weight._shard.assign(ids, lines[:, : self.embedding_dim])
 
     def close(self) -> None:
-        """Lets another writer open the path. What is in no snapshot is lost."""
+        """Frees the rows' memory, and lets another writer open the path. What is in no snapshot is lost."""
         self.weight._open = None
         self._resources.close()
 

@@ -13,7 +13,7 @@ from flowshim._core.errors import refuse
 from flowshim._core.tensor import Tensor
 from flowshim.embedding._initializer import Initializer
 from flowshim.embedding._snapshots import Chunk, Snapshot
-from flowshim.embedding._store import WEIGHT, Store, chunk_rows
+from flowshim.embedding._store import WEIGHT, Store, chunk_rows, copy_rows, known_ids
 
 
 def _norms(rows: Tensor, order: float) -> Tensor:
@@ -157,13 +157,16 @@ class Shard:
     def stored(self) -> Iterator[Chunk]:
         names = [WEIGHT, *self.store.fills]
         count, step = len(range(self.rank, self.shape[0], self.size)), chunk_rows(self.shape[1] * len(names))
-        for start in range(0, count, step):
-            local = np.arange(start, min(count, start + step))
-            if len(local := local[self.store.known(local)]):
-                yield (
-                    local * self.size + self.rank,
-                    [np.array(to_array(column)) for column in self.store.read(local, names)],
-                )
+        for local in known_ids(self.store, count, step):
+            yield local * self.size + self.rank, [np.array(to_array(part)) for part in self.store.read(local, names)]
+
+    def move_to(self, store: Store) -> None:
+        """Closes the old store, or after a failure the new one."""
+        try:
+            copy_rows(self.store, store, len(range(self.rank, self.shape[0], self.size)), self.shape[1])
+            self.store, store = store, self.store
+        finally:
+            store.close()
 
     def restore(self, snapshot: Snapshot) -> None:
         self.reset(Initializer(**snapshot.manifest["initializer"]))

@@ -6,7 +6,7 @@ import mmap
 import os
 import resource
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -44,6 +44,22 @@ class Store(Protocol):
     def clear(self) -> None: ...
 
     def close(self) -> None: ...
+
+
+def known_ids(store: Store, rows: int, step: int) -> Iterator[np.ndarray]:
+    """Those below `rows`, in parts of at most `step`."""
+    for start in range(0, rows, step):
+        ids = np.arange(start, min(rows, start + step))
+        if len(ids := ids[store.known(ids)]):
+            yield ids
+
+
+def copy_rows(source: Store, target: Store, rows: int, width: int) -> None:
+    """Into an empty store, with their optimizer state."""
+    names = [WEIGHT, *source.fills]
+    target.reset_state(source.fills)
+    for ids in known_ids(source, rows, chunk_rows(width * len(names))):
+        target.write(ids, dict(zip(names, source.read(ids, names))))
 
 
 class MappedArray:

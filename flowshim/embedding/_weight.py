@@ -16,7 +16,7 @@ from flowshim._core.tensor import Tensor
 from flowshim.distributed._group import ProcessGroup
 from flowshim.embedding._initializer import Initializer
 from flowshim.embedding._shard import Shard
-from flowshim.embedding._store import chunk_rows
+from flowshim.embedding._store import Store, chunk_rows
 from flowshim.nn._rows import RowParameter
 from flowshim.optim._rule import RuleOptimizer
 
@@ -115,6 +115,12 @@ class TableWeight(RowParameter):
         for part, values in zip(positions, self._group._exchange(label, answers)):
             rows[part] = values
         return from_array(rows, fs.float32, {"device": self.device})
+
+    def _move_to(self, store: Store) -> None:
+        self._shard.move_to(store)
+        self._arrived = [(ids, grad.to(store.device)) for ids, grad in self._arrived]
+        if self._gradient is not None:
+            self._gradient = RowGradient(self._gradient.ids, self._gradient.values.to(store.device), self._group)
 
     def _receive(self, ids: np.ndarray, grad: Tensor) -> None:
         device = self._shard.store.device
