@@ -25,7 +25,7 @@ from ._ops import conversions as _conversions, legacy_types as _legacy_types
 from ._ops.conversions import layout, memory_format
 from ._ops.pickling import _rebuild_tensor
 from ._ops.storages import ByteStorage, TypedStorage, UntypedStorage
-from . import _standins
+from . import _cuda, _standins
 from ._settings import (
     _assert, _check, are_deterministic_algorithms_enabled, get_default_device, get_default_dtype,
     get_float32_matmul_precision, get_num_interop_threads, get_num_threads,

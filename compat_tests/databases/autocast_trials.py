@@ -1,13 +1,11 @@
 """The dtypes of an operator's results under CUDA's autocast. PyTorch gives them without a GPU, on fake tensors."""
 
 import contextlib
-import functools
 
 import torch
 from torch._subclasses import FakeTensorMode
 
 import flowshim
-from compat_tests.databases.samples import calls
 from compat_tests.oracle import tensors_in
 
 

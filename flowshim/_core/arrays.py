@@ -10,6 +10,8 @@ from .._backend.objects import StockTensor
 from . import dtypes
 from .devices import CPU, place_of
 from .dtypes import DType
+from .known import note_values
+from .pending import raise_pending
 from .primitives import bare, cast, check_fits
 from .raw import in_reach
 from .tensor import Tensor, state_of
@@ -24,7 +26,10 @@ def to_array(tensor: Tensor) -> Array:
         raise RuntimeError("this op needs a tensor's values, which do not exist yet inside nn.Graph's build()")
     if not tensor.numel():
         return np.zeros(tuple(tensor.shape), dtypes.to_numpy(tensor.dtype))
-    plain = in_reach(bare(tensor)) if tensor.is_cuda else bare(tensor)
+    plain = bare(tensor)
+    if tensor.is_cuda:
+        raise_pending()
+        plain = in_reach(plain)
     if plain.dtype is dtypes.bfloat16:
         plain = cast(plain, dtypes.float32)
     return plain.to_numpy() if plain.is_local and not plain.is_cuda else _stock_numpy(plain)
@@ -47,6 +52,7 @@ def from_array(array: Any, dtype: DType, place: dict[str, Any]) -> Tensor:
             result = result.to_global(**place)
         elif place["device"].type != "cpu":
             result = flow._C.to(result, place["device"])
+            note_values(result, array)
     if engine.is_tracing():
         state_of(result).graph_role = "constant"
     return result

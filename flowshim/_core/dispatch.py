@@ -171,6 +171,14 @@ def update(target: Tensor, compute: Body, *args: Any, **kwargs: Any) -> Tensor:
     check_writable(target)
     if windows_overlap(target):
         refuse("an in-place op on a view whose elements overlap", "the result depends on their order. Clone it first")
+    declaration: Declaration | None = getattr(compute, "_declaration", None)
+    if (
+        target.is_cuda
+        and declaration
+        and declaration.cuda_in_place
+        and declaration.cuda_in_place(target, *args, **kwargs)
+    ):
+        return target
     outer = context.saves
     saves = context.saves = [] if outer is None else outer
     try:
@@ -184,7 +192,6 @@ def update(target: Tensor, compute: Body, *args: Any, **kwargs: Any) -> Tensor:
     finally:
         context.saves = outer
     if outer is None and saves:
-        declaration: Declaration | None = getattr(compute, "_declaration", None)
         declared = declaration and declaration.saved((target, *args), kwargs, [result])
         # The op may read the old value of its own target.
         memory = target._state and target._state.memory

@@ -10,6 +10,7 @@ from .arguments import Shape
 from .autograd.derivatives import derived, with_gradient
 from .autograd.notes import ensure_node
 from .dtypes import DType
+from .known import note_copy
 from .raw import (
     MOST_DIMS,
     MOST_REDUCED_DIMS,
@@ -54,13 +55,14 @@ def cast(tensor: Tensor, dtype: DType) -> Tensor:
         return derived("to_copy", untracked(C.cast, tensor, dtype), (tensor, unchanged))
     if dtype is dtypes.uint8 and tensor.is_cuda and dtypes.is_float(tensor.dtype):
         tensor = untracked(C.cast, tensor, dtypes.int64)  # as in PyTorch, so that -1 wraps around. A GPU would give 0
-    return untracked(C.cast, tensor, dtype)
+    value = untracked(C.cast, tensor, dtype)
+    return note_copy(value, tensor) if tensor.is_cuda else value
 
 
 def copy(tensor: Tensor) -> Tensor:
     """Contiguous."""
     if not needs_grad(tensor):
-        return duplicate(tensor)
+        return note_copy(duplicate(tensor), tensor) if tensor.is_cuda else duplicate(tensor)
     return C.identity(tensor) if oneflow_records(tensor) else derived("clone", duplicate(tensor), (tensor, unchanged))
 
 

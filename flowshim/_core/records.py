@@ -34,6 +34,10 @@ class Declaration:
     takes_tensor: bool
     returns: type | None
     public_names: list[str] = field(default_factory=list)
+    # Set in _cuda. `run` then tries the kernel first, and `composed` is what it was before.
+    cuda: Body | None = None
+    composed: Body | None = None
+    cuda_in_place: Callable[..., bool] | None = None  # says whether it has written
 
     @property
     def signature(self) -> inspect.Signature:

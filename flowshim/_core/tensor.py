@@ -12,7 +12,7 @@ class Memory:
 
     __slots__ = (
         "version", "earlier", "readers", "shared", "exported", "in_graph", "extent", "size", "read_only",
-        "exact_layout", "cast_of",
+        "exact_layout", "cast_of", "known",
     )  # fmt: skip
 
     version: int | None  # how often it was written to
@@ -26,6 +26,7 @@ class Memory:
     read_only: bool | None  # it is a copy that stands in for a view
     exact_layout: bool | None  # PyTorch's strides are known to be the same
     cast_of: "weakref.ref[Tensor] | None"  # the input of an op, which has widened it
+    known: object  # see known.py
 
 
 class TensorState:

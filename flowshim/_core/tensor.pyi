@@ -10,6 +10,7 @@ class Memory:
     exported: Any
     extent: Any
     in_graph: Any
+    known: Any
     read_only: Any
     readers: Any
     shared: Any

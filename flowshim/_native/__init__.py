@@ -58,6 +58,8 @@ def _load(level: str) -> Any:
 def install() -> None:
     """Called once, before any op is declared."""
     global plugin, _status
+    if plugin is not None:  # an import that was interrupted is being tried again
+        return
     if _setting() in _OFF:
         _status = "stock OneFlow kernels, because FLOWSHIM_NATIVE=0"
         return

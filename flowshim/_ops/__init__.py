@@ -4,6 +4,7 @@ from . import (  # noqa: F401
     activations,
     arithmetic,
     attention,
+    cells,
     comparisons,
     conversions,
     convolutions,
@@ -18,6 +19,7 @@ from . import (  # noqa: F401
     indexing,
     joining,
     legacy_types,
+    lists,
     losses,
     masked,
     matrices,
@@ -43,6 +45,7 @@ from . import (  # noqa: F401
     storages,
     strided,
     subscripts,
+    updates,
     views,
     windows,
 )

@@ -20,7 +20,8 @@ from .._core.primitives import bare, carried, cast, constant, copy, flat_result,
 from .._core.promotion import BINARY, BINARY_FLOAT, UNARY_KERNEL, Promote
 from .._core.state import state
 from .._core.tensor import Tensor
-from .common import INF, NAN, gated, holds_anywhere, on_host, with_slopes
+from .checks import require_nowhere
+from .common import INF, NAN, gated, on_host, with_slopes
 
 WITH_NUMBERS = Promote(2, keep_numbers=True, on_gpu=dtypes.HALVES)
 _CHOICE = Promote(2, on_gpu=(dtypes.float16,))  # `where` has no kernel for bfloat16
@@ -90,9 +91,9 @@ def mul(input: Operand, other: Operand) -> Tensor:
 
 
 def _nonzero_divisor(other: Tensor) -> Tensor:
-    """The processor would trap."""
-    require(not holds_anywhere(other == 0), "ZeroDivisionError")
-    return other
+    """The CPU would trap."""
+    require_nowhere(is_zero := other == 0, "ZeroDivisionError")
+    return other.masked_fill(is_zero, 1) if other.is_cuda else other
 
 
 def _whole_quotient(input: Tensor, other: Tensor) -> Tensor:

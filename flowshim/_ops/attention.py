@@ -44,14 +44,22 @@ def scaled_dot_product_attention(
         min(len(x.shape) for x in (query, key, value)) >= 2,
         "Expected query, key, and value to all be at least 2 dimensional",
     )
-    result = _attended(query, key, value, attn_mask, dropout_p, is_causal, scale, enable_gqa)
+    result = attended(query, key, value, attn_mask, dropout_p, is_causal, scale, enable_gqa)
     if is_dense(query) or dropout_p or not _has_fused_kernel(query, key, value, attn_mask, enable_gqa):
         return result
     return arranged_by(layouts.like_input, [query], result)
 
 
-@op(hidden=True, cast=widen_halves, saves=(*_SAVES, "result"))
-def _attended(
+def for_each_head(query: Tensor, *shared: Tensor) -> list[Tensor]:
+    require(
+        all(query.shape[-3] % x.shape[-3] == 0 for x in shared),
+        "Number of heads in key and value must divide the number of heads in query",
+    )
+    return [x.repeat_interleave(query.shape[-3] // x.shape[-3], -3) for x in shared]
+
+
+@op("_attended", hidden=True, cast=widen_halves, saves=(*_SAVES, "result"))
+def attended(
     query: Tensor,
     key: Tensor,
     value: Tensor,
@@ -62,11 +70,7 @@ def _attended(
     enable_gqa: bool,
 ) -> Tensor:
     if enable_gqa:
-        require(
-            all(query.shape[-3] % x.shape[-3] == 0 for x in (key, value)),
-            "Number of heads in key and value must divide the number of heads in query",
-        )
-        key, value = (x.repeat_interleave(query.shape[-3] // x.shape[-3], -3) for x in (key, value))
+        key, value = for_each_head(query, key, value)
     scores = query * (1 / math.sqrt(query.shape[-1] or 1) if scale is None else scale) @ key.mT
     if is_causal:
         future = counting(scores.shape[-1], scores) > counting(scores.shape[-2], scores).unsqueeze(1)

@@ -10,9 +10,11 @@ from .._core import devices, dtypes, layouts, primitives
 from .._core.arrays import array_beside, to_array
 from .._core.declare import method, op
 from .._core.errors import reject_real_torch, require
+from .._core.known import could_be_index, note_copy, note_values
 from .._core.limits import is_out_of_reach
 from .._core.memory import alias, settle, stand_in_for_view
 from .._core.modes import ModesOff
+from .._core.pending import raise_pending
 from .._core.primitives import cast, is_dense
 from .._core.raw import bare, views_are_copies
 from .._core.results import laid_out
@@ -112,6 +114,15 @@ def parse_to(*args: Any, device: Any = None, dtype: Any = None, non_blocking: An
     return device, dtype and dtypes.checked(dtype), non_blocking, options.get("memory_format")
 
 
+def _moved(input: Tensor, device: devices.device) -> Tensor:
+    result = prims.to(input, device)
+    if input.is_cuda:
+        return note_copy(result, input)
+    if could_be_index(result):
+        note_values(result, to_array(input))
+    return result
+
+
 @op(function=False, method=True, view=True)
 def to(input: Tensor, *args: Any, copy: bool = False, **options: Any) -> Tensor:
     device, dtype, _, wanted = parse_to(*args, **options)
@@ -122,10 +133,12 @@ def to(input: Tensor, *args: Any, copy: bool = False, **options: Any) -> Tensor:
     result = result if dtype is None else cast(result, dtype)
     if device is not None and (device.type != "cpu" or input.is_cuda):
         device = devices.usable(device)
+        if input.is_cuda and device.type == "cpu":
+            raise_pending()
         if not input.is_local:
             result = prims.to(result, device.type)
         elif device != input.device:
-            result = prims.to(result, device)
+            result = _moved(result, device)
     if result is input:
         is_in_format = wanted in (None, FORMATS["preserve_format"]) or (
             layouts.is_channels_last(input) and len(input.shape) == _CHANNELS_LAST_RANKS[wanted]

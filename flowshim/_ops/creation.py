@@ -13,6 +13,7 @@ from .._core.arguments import Number, integer, integers, number, sizes
 from .._core.arrays import Array, from_array
 from .._core.declare import op, ops
 from .._core.errors import refuse, reject_real_torch, require
+from .._core.known import note_range
 from .._core.memory import alias, mark_exported, memory_of
 from .._core.primitives import cast, check_fits, filled
 from .._core.raw import check_rank
@@ -264,7 +265,8 @@ def arange(start: Any = None, end: Any = None, step: Any = 1, *, dtype: Any = No
         values = prims.arange(0, count, 1, dtype=dtypes.int64, **place)
         values = values if whole or not dtypes.is_float(dtype) else cast(values, dtypes.float64)
         values = values if step == 1 else values * step
-        return made(cast(values + start if start else values, dtype), options)
+        values = cast(values + start if start else values, dtype)
+        return made(note_range(values, *sorted((start, start + (count - 1) * step))), options)
     return made(from_array(start + np.arange(count) * step, dtype, place), options)
 
 

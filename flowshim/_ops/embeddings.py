@@ -7,8 +7,10 @@ from .._core.autograd.derivatives import derived
 from .._core.declare import FUNCTIONAL, op, ops
 from .._core.errors import require
 from .._core.grad_mode import no_grad
+from .._core.pending import Rule
 from .._core.primitives import bare, constant, counting, needs_grad, with_gradient
 from .._core.tensor import Tensor
+from .checks import inside
 from .common import value_range
 from .indexing import checked_index, sum_rows, take_rows
 from .sparse import SparseTensor
@@ -17,6 +19,9 @@ from .sparse import SparseTensor
 @op(module=FUNCTIONAL, saves=())
 def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
     require(tensor.dtype is dtypes.int64, "one_hot is only applicable to index tensor of type LongTensor.")
+    if num_classes > 0 and tensor.is_cuda:
+        inside(tensor, Rule(0, num_classes - 1, f"one_hot: class {{}} is not among {num_classes}"), RuntimeError)
+        return (tensor.unsqueeze(-1) == counting(num_classes, tensor)).long()
     low, high = value_range(tensor) or (0, -1)
     require(low >= 0, "Class values must be non-negative.")
     num_classes = high + 1 if num_classes == -1 else int(num_classes)

@@ -13,7 +13,9 @@ from .._core.arrays import array_beside, to_array
 from .._core.autograd.flats import depend_in_name
 from .._core.declare import method, op, ops, update
 from .._core.errors import require
+from .._core.known import note_selection
 from .._core.memory import settle
+from .._core.pending import Rule
 from .._core.primitives import (
     bare,
     carrier,
@@ -27,7 +29,8 @@ from .._core.primitives import (
 from .._core.raw import views_are_copies
 from .._core.tensor import Tensor
 from .._core.writes import before_write, check_writable, note_write
-from .common import along, on_host, value_range
+from .checks import inside
+from .common import along, on_host
 
 
 def checked_index(
@@ -36,11 +39,9 @@ def checked_index(
     """int64 positions inside [0, size). OneFlow would abort on others, or read zeros."""
     if tensor_argument(index, "index").dtype not in (dtypes.int64, dtypes.int32) and index.numel():
         raise RuntimeError(f"Expected dtype int32 or int64 for index, but got {index.dtype}")
-    index = cast(index, dtypes.int64)
-    low, high = value_range(index) or (-1 if wraps and index.numel() else 0, -1)
-    if high >= size or low < (-size if wraps else 0):
-        raise error(f"index {high if high >= size else low} is out of bounds for dimension {dim} with size {size}")
-    return ops.where(index < 0, index + size, index) if low < 0 else index
+    rule = Rule(-size if wraps else 0, size - 1, f"index {{}} is out of bounds for dimension {dim} with size {size}")
+    index, may_be_negative = inside(cast(index, dtypes.int64), rule, error)
+    return ops.where(index < 0, index + size, index) if may_be_negative else index
 
 
 @op(hidden=True, saves=("index",))
@@ -49,7 +50,8 @@ def take_rows(input: Tensor, index: Tensor, dim: int = 0) -> Tensor:
     if not input.numel() or not index.numel():
         return hollow(replaced(input.shape, dim, index.numel()), input)
     size = input.shape[dim]
-    value = prims.take_rows(bare(input), index, dim)
+    index = index.contiguous() if index.is_cuda else index  # once, rather than for each of the two kernels
+    value = note_selection(prims.take_rows(bare(input), index, dim), input)
     return with_gradient("take_rows", value, [input], lambda g, at: sum_rows(g, at, dim, size), [index])
 
 

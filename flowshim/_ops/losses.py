@@ -9,10 +9,12 @@ from .._core import dtypes, layouts
 from .._core.arguments import tensor_argument
 from .._core.declare import FUNCTIONAL, F, op, ops
 from .._core.errors import require
+from .._core.pending import Rule
 from .._core.primitives import bare, counting
 from .._core.promotion import widen_halves
 from .._core.tensor import Tensor
-from .common import along, holds_anywhere, reduce_loss, reduction_name, value_range, with_slopes
+from .checks import inside, require_chances
+from .common import along, holds_anywhere, reduce_loss, reduction_name, with_slopes
 
 loss = partial(op, module=FUNCTIONAL, cast=widen_halves, autocast="float32")
 composite_loss = partial(loss, cast=None)  # rounds at each step in half precision, as PyTorch does
@@ -95,8 +97,8 @@ def _class_dim(input: Tensor) -> int:
     return int(len(input.shape) > 1)
 
 
-def _labelled(log_probs: Tensor, target: Tensor, weight: Any, ignore_index: int) -> tuple[Tensor, Tensor, Tensor]:
-    """The weighted loss of each sample, its weight, and whether it is ignored."""
+def _labels_for(log_probs: Tensor, target: Tensor, weight: Tensor | None) -> Tensor:
+    """In int64, one for each sample."""
     dim = _class_dim(log_probs)
     classes, shape = log_probs.shape[dim], [*log_probs.shape[:dim], *log_probs.shape[dim + 1 :]]
     if tensor_argument(target, "nll_loss").dtype not in (dtypes.int64, dtypes.uint8):
@@ -111,18 +113,27 @@ def _labelled(log_probs: Tensor, target: Tensor, weight: Any, ignore_index: int)
         weight is None or weight.numel() == classes,
         f"weight tensor should be defined either for all {classes} classes or no classes",
     )
-    target = target.long().reshape(shape)
-    ignored = target == ignore_index
-    labels = target.masked_fill(ignored, 0)
-    low, high = value_range(labels) or (0, -1)
-    if low < 0 or high >= classes:
-        raise IndexError(f"Target {low if low < 0 else high} is out of bounds.")
-    losses = -log_probs.gather(dim, labels.unsqueeze(dim)).reshape(shape).masked_fill(ignored, 0)
+    if weight is not None and weight.dtype is not log_probs.dtype:
+        raise RuntimeError(f"expected scalar type {log_probs.dtype} but found {weight.dtype}")
+    return target.long().reshape(shape)
+
+
+def rule_for_labels(classes: int) -> Rule:
+    return Rule(0, classes - 1, "Target {} is out of bounds.")
+
+
+@op(hidden=True, view=True)
+def labelled_losses(
+    log_probs: Tensor, target: Tensor, weight: Tensor | None, ignore_index: int
+) -> tuple[Tensor, Tensor]:
+    """The weighted loss of each sample, and its weight."""
+    dim, ignored = _class_dim(log_probs), target == ignore_index
+    labels, _ = inside(target.masked_fill(ignored, 0), rule_for_labels(log_probs.shape[dim]), IndexError)
+    losses = -log_probs.gather(dim, labels.unsqueeze(dim)).reshape(target.shape).masked_fill(ignored, 0)
     if weight is None:
-        return losses, (~ignored).to(losses.dtype), ignored
-    require(weight.dtype is losses.dtype, f"expected scalar type {losses.dtype} but found {weight.dtype}")
+        return losses, (~ignored).to(losses.dtype)
     weights = weight.detach().take(labels).masked_fill(ignored, 0)
-    return losses * weights, weights, ignored
+    return losses * weights, weights
 
 
 def _averaged(losses: Tensor, weights: Tensor, reduction: str) -> Tensor:
@@ -146,9 +157,8 @@ def nll_loss(
     reduce: Any = None,
     reduction: str = "mean",
 ) -> Tensor:
-    return _averaged(
-        *_labelled(input, target, weight, ignore_index)[:2], reduction_name(reduction, size_average, reduce)
-    )
+    losses, weights = labelled_losses(input, _labels_for(input, target, weight), weight, ignore_index)
+    return _averaged(losses, weights, reduction_name(reduction, size_average, reduce))
 
 
 @op(module=FUNCTIONAL, cast=widen_halves, autocast="float32", saves=("target", "weight"))
@@ -177,9 +187,10 @@ def cross_entropy(
         if label_smoothing:
             target = target * (1 - label_smoothing) + label_smoothing / input.shape[dim]
         return reduce_loss(-(weighted() * target).sum(dim), reduction)
-    losses, weights, ignored = _labelled(log_probs, target, weight, ignore_index)
+    labels = _labels_for(log_probs, target, weight)
+    losses, weights = labelled_losses(log_probs, labels, weight, ignore_index)
     if label_smoothing:
-        spread = -weighted().sum(dim).masked_fill(ignored, 0)
+        spread = -weighted().sum(dim).masked_fill(labels == ignore_index, 0)
         losses = losses * (1 - label_smoothing) + spread * (label_smoothing / input.shape[dim])
     return _averaged(losses, weights, reduction)
 
@@ -222,8 +233,7 @@ def binary_cross_entropy(
     _require_same_size(input, target)
     require(target.dtype is input.dtype, f"Found dtype {target.dtype} but expected {input.dtype}")
     for name, values in (("input", input), ("target", target)):
-        low, high = value_range(values) or (0, 1)
-        require(0 <= low and high <= 1, f"all elements of {name} should be between 0 and 1")
+        require_chances(values, f"all elements of {name} should be between 0 and 1")
     p, y = bare(input), bare(target)
     value = (y - 1) * (-p).log1p().clamp(min=-100) - y * p.log().clamp(min=-100)
     errors = with_slopes(

@@ -17,10 +17,12 @@ from .._core.devices import place_of
 from .._core.dtypes import float32, float64, int64, is_float
 from .._core.errors import require
 from .._core.generator import for_host
+from .._core.known import note_range
 from .._core.memory import leave_base
 from .._core.primitives import bare, carried, cast, check_fits, filled, flat_result, is_dense
 from .._core.tensor import Tensor
-from .common import holds_anywhere, require_float, value_range
+from .checks import require_chances, require_nowhere
+from .common import require_float
 from .conversions import format_strides
 from .creation import made, pinned_if_asked, place_for, size_of
 from .mutation import overwrite
@@ -168,9 +170,8 @@ def randint(*args: Any, generator: Any = None, dtype: Any = None, **options: Any
     given = [*args]
     size, high = (options.pop(name) if name in options else given.pop() for name in ("size", "high"))
     low = given.pop() if given else options.pop("low", 0)
-    return made(
-        _whole_values(sizes(size), dtypes.or_default(dtype, int64), place_for(options), generator, low, high), options
-    )
+    values = _whole_values(sizes(size), dtypes.or_default(dtype, int64), place_for(options), generator, low, high)
+    return made(note_range(values, int(low), int(high) - 1), options)
 
 
 @op(view=True)
@@ -189,7 +190,9 @@ def randperm(n: int, *, generator: Any = None, dtype: Any = None, **options: Any
     n, dtype, place = integer(n, "n"), dtypes.or_default(dtype, int64), place_for(options)
     require(n >= 0, f"n must be non-negative, got {n}")
     if _by_oneflow(place):
-        return made(cast(_from_oneflow(prims.randperm, [n], int64, place, generator), dtype), options)
+        return made(
+            cast(note_range(_from_oneflow(prims.randperm, [n], int64, place, generator), 0, n - 1), dtype), options
+        )
     check_fits([n], int64, place)
     order = for_host(generator, place)._permutation(n)
     taken = 0
@@ -280,8 +283,7 @@ def log_normal_(self: Tensor, mean: float = 1.0, std: float = 2.0, *, generator:
 
 
 def _flips_by(chances: Tensor, like: Tensor, generator: Any) -> Tensor:
-    low, high = value_range(carried(chances)) or (0, 1)
-    require(0 <= low and high <= 1, "Expected p_in >= 0 && p_in <= 1 to be true, but got false.")
+    require_chances(carried(chances), "Expected p_in >= 0 && p_in <= 1 to be true, but got false.")
     dtype = float64 if chances.dtype is float64 else float32
     return in_memory_order(like, lambda shape: uniform_values(shape, dtype, place_of(chances), generator)) < chances
 
@@ -311,7 +313,7 @@ def normal(
             ),
             options,
         )
-    require(not holds_anywhere(ops.as_tensor(std) < 0), "normal expects all elements of std >= 0.0")
+    require_nowhere(ops.as_tensor(std) < 0, "normal expects all elements of std >= 0.0")
     noise = normal_values(
         ops.broadcast_shapes(*(x.shape for x in tensors)), tensors[0].dtype, place_of(tensors[0]), generator
     )
@@ -328,11 +330,11 @@ def multinomial(input: Tensor, num_samples: int, replacement: bool = False, *, g
         "cannot sample n_sample > prob_dist.size(-1) samples without replacement",
     )
     weights = bare(input)
-    require(
-        not holds_anywhere(~weights.isfinite() | (weights < 0)),
+    require_nowhere(
+        ~weights.isfinite() | (weights < 0),
         "probability tensor contains either `inf`, `nan` or element < 0",
     )
-    require(not holds_anywhere(weights.sum(-1) <= 0), "invalid multinomial distribution (sum of probabilities <= 0)")
+    require_nowhere(weights.sum(-1) <= 0, "invalid multinomial distribution (sum of probabilities <= 0)")
     if not replacement or num_samples == 1:
         race = weights / in_memory_order(
             weights, lambda shape: exponential_(weights.new_empty(shape), generator=generator)

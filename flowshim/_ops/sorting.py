@@ -23,7 +23,7 @@ _Sort, _TopK, _Kth, _Median, _NanMedian, _Mode = map(named, ("sort", "topk", "kt
 _RADIX_LENGTH = 1 << 15  # from here on, PyTorch sorts a vector of integers by radix, which is stable
 
 
-def _as_integers(keys: Tensor) -> Tensor:
+def as_integers(keys: Tensor) -> Tensor:
     """Integers in the order of these floats, with both zeros equal, and every NaN last."""
     keys = carried(keys).contiguous()
     whole = dtypes.int32 if keys.dtype is dtypes.float32 else int64
@@ -38,7 +38,7 @@ def _stable_order(input: Tensor, dim: int, descending: bool) -> Tensor:
         return constant(0, input, input.shape, int64)
     keys = bare(input).movedim(dim, -1)
     if is_float(keys.dtype) and keys.is_cuda and not views_are_copies(keys):
-        keys = _as_integers(keys)
+        keys = as_integers(keys)
     if not is_float(keys.dtype) or not (keys.is_lazy or keys.is_cuda or holds_anywhere(keys.isnan())):
         return prims.arg_sort(keys, descending).movedim(-1, dim)
     order = prims.arg_sort(keys.masked_fill(keys.isnan(), INF), descending)

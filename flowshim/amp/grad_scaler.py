@@ -7,6 +7,8 @@ from .._core import devices
 from .._core.errors import require
 from .._core.grad_mode import no_grad
 from .._core.promotion import map_tensors
+from .._core.tensor import Tensor
+from .._ops.lists import are_all_finite
 
 
 class GradScaler:
@@ -35,7 +37,9 @@ class GradScaler:
             "growth_interval": growth_interval,
             "_growth_tracker": 0,
         }
-        self._overflowed: dict[int, bool] = {}  # by optimizer, since the last update
+        self._finite: dict[
+            int, Tensor | bool
+        ] = {}  # by optimizer, since the last update. Reading one waits for the GPU
         self._stepped: set[int] = set()
 
     def scale(self, outputs: Any) -> Any:
@@ -49,24 +53,25 @@ class GradScaler:
         if not self._enabled:
             return
         require(
-            id(optimizer) not in self._overflowed,
+            id(optimizer) not in self._finite,
             "unscale_() has already been called on this optimizer since the last update().",
         )
         gradients = [p.grad for group in optimizer.param_groups for p in group["params"] if p.grad is not None]
         with no_grad():
-            finite = [(g._values() if g.is_sparse else g).isfinite().all() for g in gradients]
+            finite = not gradients or are_all_finite([g._values() if g.is_sparse else g for g in gradients])
             for gradient in gradients:
                 gradient.mul_(1 / self.get_scale())
-        self._overflowed[id(optimizer)] = not all(finite)
+        self._finite[id(optimizer)] = finite
 
     def step(self, optimizer: Any, *args: Any, **kwargs: Any) -> Any:
         if self._enabled:
             require("closure" not in kwargs, "Closure use is not currently supported if GradScaler is enabled.")
             require(id(optimizer) not in self._stepped, "step() has already been called since the last update().")
-            if id(optimizer) not in self._overflowed:
+            if id(optimizer) not in self._finite:
                 self.unscale_(optimizer)
             self._stepped.add(id(optimizer))
-            if self._overflowed[id(optimizer)]:
+            self._finite[id(optimizer)] = is_finite = bool(self._finite[id(optimizer)])
+            if not is_finite:
                 return None
         return optimizer.step(*args, **kwargs)
 
@@ -74,19 +79,17 @@ class GradScaler:
         if not self._enabled:
             return
         settings = self._settings
-        require(
-            self._overflowed or new_scale is not None, "No inf checks were recorded prior to update.", AssertionError
-        )
+        require(self._finite or new_scale is not None, "No inf checks were recorded prior to update.", AssertionError)
         if new_scale is not None:
             settings["scale"] = float(new_scale)
-        elif any(self._overflowed.values()):
+        elif not all(self._finite.values()):
             settings.update(scale=settings["scale"] * settings["backoff_factor"], _growth_tracker=0)
         elif settings["_growth_tracker"] + 1 < settings["growth_interval"]:
             settings["_growth_tracker"] += 1
         else:
             grown = settings["scale"] * settings["growth_factor"]
             settings.update(scale=grown if grown < 2.0**128 else settings["scale"], _growth_tracker=0)
-        self._overflowed, self._stepped = {}, set()
+        self._finite, self._stepped = {}, set()
 
     def get_scale(self) -> float:
         return float(self._settings["scale"]) if self._enabled else 1.0

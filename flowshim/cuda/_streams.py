@@ -7,6 +7,7 @@ import time
 from .._backend import gpus
 from .._core import devices
 from .._core.errors import require
+from .._core.pending import raise_pending
 from .._core.state import context
 
 
@@ -21,6 +22,7 @@ _current, _numbers = _Current(), itertools.count(1)
 def _wait_for(index: int) -> None:
     if index in devices.started_gpus:
         gpus.synchronize(index)
+        raise_pending()
 
 
 class Stream:

@@ -1,12 +1,15 @@
 """The arithmetic of recurrent layers: one step of each kind, and one layer in one direction."""
 
+import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import flowshim as fs
 from flowshim._core.declare import op
+from flowshim._core.promotion import Body
 from flowshim._core.tensor import Tensor
 from flowshim._core.transforms import indivisible
+from flowshim._ops.cells import gru_gates, lstm_gates
 from flowshim.nn import functional as F
 
 State = tuple[Tensor, ...]
@@ -29,19 +32,19 @@ def _relu_step(projected: Tensor, state: State, weights: Weights) -> State:
     return (fs.relu(projected + F.linear(state[0], weights.hh, weights.bias_hh)),)
 
 
+def _where_fused(gates: Body, projected: Tensor) -> Body:
+    """On the CPU PyTorch composes a step of single ops, and what it saves are theirs."""
+    return gates if projected.is_cuda else inspect.unwrap(gates)
+
+
 def _gru_step(projected: Tensor, state: State, weights: Weights) -> State:
-    width = state[0].shape[-1]
-    gates, candidate = projected.split([2 * width, width], -1)
-    hidden_gates, hidden_candidate = F.linear(state[0], weights.hh, weights.bias_hh).split([2 * width, width], -1)
-    reset, update = fs.sigmoid(gates + hidden_gates).chunk(2, -1)
-    candidate = fs.tanh(candidate + reset * hidden_candidate)
-    return (candidate + update * (state[0] - candidate),)
+    gates = _where_fused(gru_gates, projected)
+    return (gates(projected, F.linear(state[0], weights.hh, weights.bias_hh), state[0]),)
 
 
 def _lstm_step(projected: Tensor, state: State, weights: Weights) -> State:
-    admit, forget, candidate, emit = (projected + F.linear(state[0], weights.hh, weights.bias_hh)).chunk(4, -1)
-    cell = fs.sigmoid(forget) * state[1] + fs.sigmoid(admit) * fs.tanh(candidate)
-    hidden = fs.sigmoid(emit) * fs.tanh(cell)
+    gates = _where_fused(lstm_gates, projected)
+    hidden, cell = gates(projected, F.linear(state[0], weights.hh, weights.bias_hh), state[1])
     return hidden if weights.projection is None else F.linear(hidden, weights.projection), cell
 
 

@@ -12,6 +12,7 @@ from flowshim.optim.optimizer import Optimizer, ParamsT
 
 Group = dict[str, Any]
 State = dict[str, Any]
+Pending = list[tuple[Tensor, Tensor, State]]  # parameters, each with its gradient and its state
 
 _NOT_NEGATIVE = (
     "lr",
@@ -90,6 +91,11 @@ class RuleOptimizer(Optimizer):
     def _apply_rule(self, parameter: Tensor, grad: Tensor, state: State, group: Group) -> None:
         raise NotImplementedError
 
+    def _apply_rule_to_all(self, pending: Pending, group: Group) -> None:
+        """For those on GPUs, where one launch may serve many."""
+        for each in pending:
+            self._apply_rule(*each, group)
+
     def _apply_sparse_rule(self, parameter: Tensor, grad: Tensor, state: State, group: Group) -> None:
         raise RuntimeError(
             f"{type(self).__name__} does not support sparse gradients, please consider SparseAdam instead"
@@ -110,6 +116,7 @@ class RuleOptimizer(Optimizer):
                 loss = closure()
         with fs.no_grad():
             for group in self.param_groups:
+                on_gpus: Pending = []
                 for parameter in group["params"]:
                     if isinstance(parameter, RowParameter):
                         parameter._step(self, group)
@@ -117,5 +124,12 @@ class RuleOptimizer(Optimizer):
                         state = self.state.get(parameter, {})
                         if not state and (state := self._rule_state(parameter, group)):
                             self.state[parameter] = state
-                        (self._apply_sparse_rule if grad.is_sparse else self._apply_rule)(parameter, grad, state, group)
+                        if grad.is_sparse:
+                            self._apply_sparse_rule(parameter, grad, state, group)
+                        elif grad.is_cuda:
+                            on_gpus.append((parameter, grad, state))
+                        else:
+                            self._apply_rule(parameter, grad, state, group)
+                if on_gpus:
+                    self._apply_rule_to_all(on_gpus, group)
         return loss

@@ -2,8 +2,8 @@
 
 import flowshim as fs
 from flowshim._core.tensor import Tensor
+from flowshim._ops.updates import adagrad_update
 from flowshim.optim._rule import Group, RuleOptimizer, State, advance, scalar, sparse_rows
-from flowshim.optim._updates import adagrad_update
 from flowshim.optim.optimizer import ParamsT
 
 

@@ -3,8 +3,8 @@
 from typing import Any
 
 from flowshim._core.tensor import Tensor
-from flowshim.optim._rule import Group, RuleOptimizer, State, advance, fresh_state
-from flowshim.optim._updates import adam_update
+from flowshim._ops.updates import Call, adam_update, adam_updates
+from flowshim.optim._rule import Group, Pending, RuleOptimizer, State, advance, fresh_state
 from flowshim.optim.optimizer import ParamsT
 
 
@@ -44,8 +44,14 @@ class Adam(RuleOptimizer):
         return fresh_state(parameter, "exp_avg", "exp_avg_sq", *["max_exp_avg_sq"] * bool(group["amsgrad"]))
 
     def _apply_rule(self, parameter: Tensor, grad: Tensor, state: State, group: Group) -> None:
+        adam_update(*self._call(parameter, grad, state, group))
+
+    def _apply_rule_to_all(self, pending: Pending, group: Group) -> None:
+        adam_updates([self._call(*each, group) for each in pending])
+
+    def _call(self, parameter: Tensor, grad: Tensor, state: State, group: Group) -> Call:
         beta1, beta2 = group["betas"]
-        adam_update(
+        return (
             parameter,
             grad,
             state["exp_avg"],

@@ -2,8 +2,8 @@
 
 import flowshim as fs
 from flowshim._core.tensor import Tensor
-from flowshim.optim._rule import Group, RuleOptimizer, State, sparse_rows
-from flowshim.optim._updates import sgd_update
+from flowshim._ops.updates import Call, sgd_update, sgd_updates
+from flowshim.optim._rule import Group, Pending, RuleOptimizer, State, sparse_rows
 from flowshim.optim.optimizer import ParamsT
 
 
@@ -41,6 +41,12 @@ class SGD(RuleOptimizer):
         return {"momentum_buffer": None} if group["momentum"] else {}
 
     def _apply_rule(self, parameter: Tensor, grad: Tensor, state: State, group: Group) -> None:
+        sgd_update(*self._call(parameter, grad, state, group))
+
+    def _apply_rule_to_all(self, pending: Pending, group: Group) -> None:
+        sgd_updates([self._call(*each, group) for each in pending])
+
+    def _call(self, parameter: Tensor, grad: Tensor, state: State, group: Group) -> Call:
         buffer, dampening = None, group["dampening"]
         if group["momentum"]:
             buffer = state.get("momentum_buffer")
@@ -49,7 +55,7 @@ class SGD(RuleOptimizer):
                 dampening = 0
             elif buffer.is_sparse:  # earlier gradients were sparse
                 buffer = state["momentum_buffer"] = buffer.to_dense()
-        sgd_update(
+        return (
             parameter,
             grad,
             buffer,

@@ -4,8 +4,8 @@ import math
 from typing import Any
 
 from flowshim._core.tensor import Tensor
+from flowshim._ops.updates import adam_update
 from flowshim.optim._rule import Group, RuleOptimizer, State, fresh_state, sparse_rows
-from flowshim.optim._updates import adam_update
 from flowshim.optim.optimizer import ParamsT
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import flowshim as fs
 from flowshim._core.tensor import Tensor
+from flowshim._ops.lists import norm_of_all
 from flowshim.nn._rows import RowParameter
 
 __all__ = ["clip_grad_norm", "clip_grad_norm_", "clip_grad_value_", "clip_grads_with_norm_", "get_total_norm"]
@@ -22,20 +23,21 @@ def _gradients(parameters: Tensors) -> list[Any]:
     return [grad for parameter in _listed(parameters) if (grad := parameter.grad) is not None]
 
 
-def _norm(tensor: Any, order: float) -> Tensor:
+def _dense(tensor: Any, order: float) -> Tensor:
+    """A tensor with the same norm."""
     if not isinstance(tensor, Tensor):  # a LargeEmbedding's gradient
         return tensor.norm(order)
-    return fs.linalg.vector_norm(tensor.coalesce().values() if tensor.is_sparse else tensor, order)
+    return tensor.coalesce().values() if tensor.is_sparse else tensor
 
 
 def get_total_norm(
     tensors: Tensors, norm_type: float = 2.0, error_if_nonfinite: bool = False, foreach: bool | None = None
 ) -> Tensor:
     with fs.no_grad():
-        norms = [_norm(tensor, float(norm_type)) for tensor in _listed(tensors)]
-        if not norms:
+        parts = [_dense(tensor, float(norm_type)) for tensor in _listed(tensors)]
+        if not parts:
             return fs.tensor(0.0)
-        total = fs.linalg.vector_norm(fs.stack([norm.to(norms[0].device) for norm in norms]), float(norm_type))
+        total = norm_of_all(parts, float(norm_type))
     if error_if_nonfinite and not math.isfinite(total.item()):
         raise RuntimeError(
             f"The total norm of order {norm_type} for the gradients is non-finite, so it cannot be clipped."

@@ -209,16 +209,30 @@ int64_t Tensor::end_in_storage() const {
   return end;
 }
 
-bool Tensor::is_disposable() const {
-  if (dtype == DType::kOther || requires_grad || handle.use_count() != 1 || python_object_of(handle)) return false;
+static bool is_unshared(const Handle& handle) {
   const of::one::Tensor& tensor = *handle;
-  if (typeid(tensor) != typeid(of::one::LocalTensor)) return false;
-  const of::vm::EagerBlobObject& blob = *impl_->eager_blob_object_;
+  const Impl* impl = eager_impl(handle);
+  if (!impl || handle.use_count() != 1 || python_object_of(handle) || impl->requires_grad()) return false;
+  if (typeid(tensor) != typeid(of::one::LocalTensor) || !impl->eager_blob_object_) return false;
+  const of::vm::EagerBlobObject& blob = *impl->eager_blob_object_;
   // Memory that came from NumPy has a storage of another class.
-  static const void* own_memory = Tensor::empty({}).impl_->eager_blob_object_->storage->virtual_table;
+  static const void* own_memory = eager_impl(Tensor::empty({}).handle)->eager_blob_object_->storage->virtual_table;
   return static_cast<const of::one::LocalTensor&>(tensor).impl_.use_count() == 1 &&
-         impl_->tensor_storage_.use_count() == 1 && blob.storage->virtual_table == own_memory && blob.offset == 0 &&
-         blob.storage->bytes <= size_t(numel()) * item_size(dtype) + 512 && strides == contiguous_strides(shape);
+         impl->tensor_storage_.use_count() == 1 && blob.storage->virtual_table == own_memory && blob.offset == 0;
+}
+
+bool Tensor::is_disposable() const {
+  return dtype != DType::kOther && is_unshared(handle) && strides == contiguous_strides(shape) &&
+         impl_->eager_blob_object_->storage->bytes <= size_t(numel()) * item_size(dtype) + 512;
+}
+
+bool Tensor::is_disposable_on_gpu() const {
+  const of::vm::EagerBlobObject* blob = impl_ ? impl_->eager_blob_object_.get() : nullptr;
+  if (!blob || blob->meta->device() == cpu() || blob->changing_meta || !is_unshared(handle)) return false;
+  const of::Shape& sizes = *blob->meta->shape_;
+  const of::Stride& steps = *blob->meta->stride_;
+  if (sizes.size() > kMaxDims - 2 || steps.size() != sizes.size()) return false;
+  return Dims(steps.data(), steps.size()) == contiguous_strides(Dims(sizes.data(), sizes.size()));
 }
 
 bool layouts_match() {

@@ -58,6 +58,7 @@ class Tensor : public Array {
   int64_t end_in_storage() const;  // in elements
   // Whether this is dense memory that nobody else can see, and so may be overwritten.
   bool is_disposable() const;
+  bool is_disposable_on_gpu() const;
   bool is_tracked() const { return requires_grad && grad_enabled(); }
 
   Handle handle;

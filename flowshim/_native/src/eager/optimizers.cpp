@@ -1,4 +1,4 @@
-// The update rules of flowshim/optim/_updates.py.
+// The update rules of flowshim/_ops/updates.py.
 #include "core.h"
 #include "ops.h"
 

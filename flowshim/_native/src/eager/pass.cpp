@@ -197,7 +197,7 @@ class Pass : Turn {
     bool is_owned = count == 1 && given->dense;
     if (is_owned) {
       Tensor only(std::move(given->dense));
-      is_owned = only.is_disposable();
+      is_owned = only.is_disposable() || only.is_disposable_on_gpu();
       given->dense = only.handle;
     }
     Object incoming(PyList_New(count)), wanted(PyList_New(needed.size()));

@@ -1,10 +1,12 @@
 """The commonest update rules as ops, so that fused kernels can stand in. Each changes its tensors in place."""
 
 import math
+from collections.abc import Sequence
 
-import flowshim as fs
-from flowshim._core.declare import op
-from flowshim._core.tensor import Tensor
+from .._core.declare import op, ops
+from .._core.tensor import Tensor
+
+Call = tuple[Tensor | float | bool | None, ...]  # the arguments of an update
 
 
 def _direction(param: Tensor, grad: Tensor, weight_decay: float, maximize: bool) -> Tensor:
@@ -55,8 +57,20 @@ def adam_update(
     exp_avg.lerp_(grad, 1 - beta1)
     second = exp_avg_sq.mul_(beta2).addcmul_(grad, grad, value=1 - beta2)
     if max_exp_avg_sq is not None:
-        second = max_exp_avg_sq.copy_(fs.maximum(max_exp_avg_sq, second))
+        second = max_exp_avg_sq.copy_(ops.maximum(max_exp_avg_sq, second))
     param.addcdiv_(exp_avg, second.sqrt() / math.sqrt(1 - beta2**step) + eps, value=-lr / (1 - beta1**step))
+
+
+@op(hidden=True, view=True)
+def sgd_updates(calls: Sequence[Call]) -> None:
+    for call in calls:
+        sgd_update(*call)
+
+
+@op(hidden=True, view=True)
+def adam_updates(calls: Sequence[Call]) -> None:
+    for call in calls:
+        adam_update(*call)
 
 
 @op(hidden=True, view=True)
