@@ -11,6 +11,8 @@ from pathlib import Path
 
 import pytest
 
+from compat_tests.simulated_cuda import SIMULATE
+
 PROGRAMS = Path(__file__).parent / "programs"
 LAUNCHERS = {
     "flowshim": ["-m", "flowshim.distributed.run", "--nproc-per-node"],
@@ -40,12 +42,13 @@ class Outcome:
     ended: float
 
 
-def python(*arguments, cwd):
+def python(*arguments, cwd, gpus=0):
     if not _can_isolate():
         pytest.skip("`unshare -rn` is not allowed here, and without it the ranks would listen on every interface")
     environment = {**os.environ, "OMP_NUM_THREADS": "1", "PYTHONPATH": str(Path(__file__).parents[2])}
+    environment["SIMULATED_CUDA_DEVICES"] = str(gpus)
     process = subprocess.Popen(
-        [*_ISOLATED, *map(str, arguments)],
+        [*[SIMULATE] * bool(gpus), *_ISOLATED, *map(str, arguments)],
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
@@ -61,8 +64,8 @@ def python(*arguments, cwd):
     return Outcome(process.returncode, output, time.time())
 
 
-def launch(count, program, *arguments, cwd, launcher="flowshim"):
-    return python(*LAUNCHERS[launcher], count, PROGRAMS / program, *arguments, cwd=cwd)
+def launch(count, program, *arguments, cwd, launcher="flowshim", gpus=0):
+    return python(*LAUNCHERS[launcher], count, PROGRAMS / program, *arguments, cwd=cwd, gpus=gpus)
 
 
 def assert_all_passed(outcome, count):

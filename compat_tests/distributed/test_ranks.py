@@ -17,6 +17,11 @@ def test_collectives_in_processes_that_the_program_starts(start_method, tmp_path
     assert_all_passed(python(PROGRAMS / "collectives.py", start_method, 2, cwd=tmp_path), 2)
 
 
+@pytest.mark.parametrize(("count", "visible"), [(3, "all"), (2, "one")])
+def test_ranks_on_gpus(count, visible, tmp_path):
+    assert_all_passed(launch(count, "on_gpus.py", visible, cwd=tmp_path, gpus=count if visible == "all" else 1), count)
+
+
 @pytest.mark.parametrize("count", [1, 2])
 def test_ops_on_global_tensors(count, tmp_path):
     assert_all_passed(launch(count, "global_tensors.py", cwd=tmp_path), count)
@@ -47,11 +52,16 @@ def test_two_ranks_train_as_one_and_their_snapshot_opens_under_others(tmp_path):
         ("barrier", "reduce", "launcher", "out of step"),
         ("raise", "reduce", "spawn", "Process 1 terminated(.|\n)*the first error"),
         ("kill", "sleep", "fork", "rank 1 was killed"),
+        ("sleep", "hurry", "launcher", "rank 0 timed out after 1 seconds in barrier"),
+        ("sleep", "hurry", "fork", "rank 0 timed out after 1 seconds in barrier"),
+        ("sleep", "hurry_on_gpu", "gpus", "rank 0 timed out after 1 seconds in all_reduce"),
+        ("more_on_gpu", "on_gpu", "gpus", r"out of step.*float32\[3\]"),
+        ("leave", "on_gpu", "gpus", "rank 1 exited early"),
     ],
 )
 def test_all_ranks_end_and_show_the_first_error(fault, other, start, message, tmp_path):
-    if start == "launcher":
-        outcome = launch(2, "failures.py", fault, other, cwd=tmp_path)
+    if start in ("launcher", "gpus"):
+        outcome = launch(2, "failures.py", fault, other, cwd=tmp_path, gpus=2 * (start == "gpus"))
     else:
         outcome = python(PROGRAMS / "failures.py", fault, other, start, cwd=tmp_path)
     assert re.search(message, outcome.output), outcome.output[-4000:]

@@ -6,11 +6,11 @@ import socket
 import sys
 import time
 
+from . import ports
+
 VARIABLES = ("MASTER_ADDR", "MASTER_PORT", "WORLD_SIZE", "RANK")
 JOIN = "FLOWSHIM_JOIN"  # the four values above, from a parent that wants them hidden from the program itself
 TAKEN = "FLOWSHIM_RANK_TAKEN"  # tells a rank's own children that the variables they inherit are not for them
-
-_PATIENCE_SECONDS = 600
 
 master_address = "127.0.0.1"
 
@@ -28,18 +28,27 @@ def _place() -> list[str] | None:
     address, port, size, rank = values
     if not (port.isdigit() and 0 < int(port) < 65535 and rank.isdigit() and int(rank) < int(size)):
         raise ImportError(f"flowshim cannot join other ranks with MASTER_PORT={port}, WORLD_SIZE={size}, RANK={rank}")
-    under_torchrun = "TORCHELASTIC_RUN_ID" in os.environ  # whose own store holds the port
-    return [address, str(int(port) + under_torchrun), size, rank]
+    return values
 
 
 def _wait_for_rank_zero(address: str, port: int) -> None:
     """OneFlow would sleep ten seconds after each failed try, and abort in the end."""
-    deadline = time.monotonic() + _PATIENCE_SECONDS
+    deadline = time.monotonic() + ports.PATIENCE_SECONDS
     while time.monotonic() < deadline:
         with contextlib.suppress(OSError), socket.create_connection((address, port), timeout=5):
             return
         time.sleep(0.05)
-    raise TimeoutError(f"rank 0 did not appear at {address}:{port} within {_PATIENCE_SECONDS} seconds")
+    raise TimeoutError(f"rank 0 did not appear at {address}:{port} within {ports.PATIENCE_SECONDS} seconds")
+
+
+def _require_free(port: int) -> None:
+    """OneFlow would abort."""
+    with socket.socket() as probe:
+        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        try:
+            probe.bind(("", port))
+        except OSError as error:
+            raise RuntimeError(f"rank 0 cannot listen on port {port}: {error.strerror}. Choose another") from None
 
 
 def before_import() -> bool:
@@ -60,9 +69,13 @@ def before_import() -> bool:
             "If this is a single process, unset WORLD_SIZE, RANK, MASTER_ADDR and MASTER_PORT.\n"
         )
         sys.stderr.flush()
+        if ports.is_held_by_torchrun():
+            port = str(ports.agree_on_another(master_address, int(port), int(size), int(rank)))
     if int(rank):
         _wait_for_rank_zero(master_address, int(port))
-    os.environ.update(zip(VARIABLES, place))
+    else:
+        _require_free(int(port))
+    os.environ.update(zip(VARIABLES, (master_address, port, size, rank)))
     return True
 
 

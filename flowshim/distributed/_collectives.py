@@ -3,6 +3,7 @@
 import enum
 import functools
 import inspect
+import math
 import pickle
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ import flowshim as fs
 from flowshim._core.arrays import array_beside, to_array
 from flowshim._core.errors import refuse
 from flowshim._core.tensor import Tensor
+from flowshim.distributed import _nccl
 from flowshim.distributed._group import GroupMember, ProcessGroup, Work, flush, get_group_rank, opened, post, resolve
 
 
@@ -31,6 +33,7 @@ class ReduceOp(enum.Enum):
 _COMBINE: dict[ReduceOp, Any] = dict(
     zip(ReduceOp, (np.add, np.add, np.multiply, np.minimum, np.maximum, np.bitwise_and, np.bitwise_or, np.bitwise_xor))
 )
+_COMBINE_ON_GPU = {ReduceOp.PRODUCT: "mul", ReduceOp.MIN: "minimum", ReduceOp.MAX: "maximum"}
 _WORTH_A_RING = 1024  # elements; fewer travel with the message that checks the ranks are in step
 
 
@@ -61,10 +64,11 @@ def _values(tensor: Tensor) -> np.ndarray:
     return np.array(to_array(tensor))
 
 
-def _fill(tensor: Tensor, values: np.ndarray) -> None:
-    if values.size != tensor.numel():
-        raise RuntimeError(f"{values.size} elements arrived for a tensor of size {list(tensor.shape)}")
-    tensor.data.copy_(array_beside(values.reshape(tuple(tensor.shape)), tensor))
+def _fill(tensor: Tensor, values: np.ndarray | Tensor) -> None:
+    if (count := math.prod(values.shape)) != tensor.numel():
+        raise RuntimeError(f"{count} elements arrived for a tensor of size {list(tensor.shape)}")
+    shaped = values.reshape(tuple(tensor.shape))
+    tensor.data.copy_(shaped if isinstance(shaped, Tensor) else array_beside(shaped, tensor))
 
 
 def _root(group: ProcessGroup, among_all: int | None, in_group: int | None) -> int:
@@ -75,6 +79,16 @@ def _reduced(parts: list[np.ndarray], op: ReduceOp) -> np.ndarray:
     with np.errstate(all="ignore"):
         total = functools.reduce(_COMBINE[op], parts)
         return np.asarray(total / len(parts) if op is ReduceOp.AVG else total)
+
+
+def _reduced_on_gpu(group: ProcessGroup, label: str, tensor: Tensor, op: ReduceOp) -> Tensor | None:
+    """None if it must go through the host."""
+    adds = op is ReduceOp.SUM and tensor.dtype is not fs.bool or op is ReduceOp.AVG and tensor.is_floating_point()
+    if not (adds or op in _COMBINE_ON_GPU) or not _nccl.takes(group, label, tensor):
+        return None
+    if not adds:
+        return functools.reduce(getattr(fs, _COMBINE_ON_GPU[op]), _nccl.from_each(tensor))
+    return _nccl.total(tensor / group.size() if op is ReduceOp.AVG else tensor)  # a sum of halves could overflow
 
 
 def _only_to(group: ProcessGroup, root: int, item: Any) -> list[Any]:
@@ -96,6 +110,8 @@ def all_reduce(tensor: Tensor, op: ReduceOp = ReduceOp.SUM, group: Any = None, a
         joined = np.concatenate(values) / (group.size() if op is ReduceOp.AVG else 1)
         where = fs.tensor(np.concatenate(indices, 1), device=tensor.device)
         tensor._become(fs.sparse_coo_tensor(where, array_beside(joined, tensor._values()), tensor.shape).coalesce())
+    elif (on_gpu := _reduced_on_gpu(group, label, tensor, op)) is not None:
+        _fill(tensor, on_gpu)
     elif summing and 1 < group.size() == group._link.size and tensor.numel() >= _WORTH_A_RING:
         group._gather(label, None)
         total = group._link.total(tensor)
@@ -114,9 +130,11 @@ def reduce(
     group_dst: int | None = None,
 ) -> None:
     root = _root(group, dst, group_dst)
-    parts = group._exchange(_label("reduce", tensor, op, root), _only_to(group, root, _values(tensor)))
+    label = _label("reduce", tensor, op, root)
+    on_gpu = _reduced_on_gpu(group, label, tensor, op)
+    parts = group._exchange(label, _only_to(group, root, _values(tensor))) if on_gpu is None else []
     if group.rank() == root:
-        _fill(tensor, _reduced(parts, op))
+        _fill(tensor, _reduced(parts, op) if on_gpu is None else on_gpu)
 
 
 @_collective
@@ -124,12 +142,16 @@ def broadcast(
     tensor: Tensor, src: int | None = None, group: Any = None, async_op: bool = False, group_src: int | None = None
 ) -> None:
     root = _root(group, src, group_src)
-    values = _from_root(group, _label("broadcast", tensor), root, lambda: [_values(tensor)] * group.size())
+    label = _label("broadcast", tensor)
+    if _nccl.takes(group, f"{label} from {root}", tensor):
+        values = _nccl.from_rank(root, tensor)
+    else:
+        values = _from_root(group, label, root, lambda: [_values(tensor)] * group.size())
     if group.rank() != root:
         _fill(tensor, values)
 
 
-def _fill_each(tensors: Sequence[Tensor] | None, parts: list[np.ndarray]) -> None:
+def _fill_each(tensors: Sequence[Tensor] | None, parts: Sequence[np.ndarray | Tensor]) -> None:
     if len(tensors or ()) != len(parts):
         raise ValueError(f"expected a list of {len(parts)} tensors, one for each rank")
     for tensor, values in zip(tensors or (), parts):
@@ -138,14 +160,26 @@ def _fill_each(tensors: Sequence[Tensor] | None, parts: list[np.ndarray]) -> Non
 
 @_collective
 def all_gather(tensor_list: list[Tensor], tensor: Tensor, group: Any = None, async_op: bool = False) -> None:
-    _fill_each(tensor_list, group._gather("all_gather", _values(tensor)))
+    sizes = [part.numel() for part in tensor_list]
+    if len(sizes) != group.size() or sizes[group.rank()] != tensor.numel():
+        raise ValueError(f"expected a list of {group.size()} tensors, one for each rank and of the size that it gives")
+    if all(part.dtype is tensor.dtype for part in tensor_list) and _nccl.takes(
+        group, f"all_gather({tensor.dtype}{sizes})", tensor
+    ):
+        _fill_each(tensor_list, _nccl.from_each(tensor, tensor_list))
+    else:
+        _fill_each(tensor_list, group._gather("all_gather", _values(tensor)))
 
 
 @_collective
 def all_gather_into_tensor(
     output_tensor: Tensor, input_tensor: Tensor, group: Any = None, async_op: bool = False
 ) -> None:
-    _fill(output_tensor, np.stack(group._gather(_label("all_gather", input_tensor), _values(input_tensor))))
+    label = _label("all_gather", input_tensor)
+    if _nccl.takes(group, label, input_tensor):
+        _fill(output_tensor, fs.stack(_nccl.from_each(input_tensor)))
+    else:
+        _fill(output_tensor, np.stack(group._gather(label, _values(input_tensor))))
 
 
 @_collective
@@ -179,6 +213,10 @@ def scatter(
 def reduce_scatter(
     output: Tensor, input_list: list[Tensor], op: ReduceOp = ReduceOp.SUM, group: Any = None, async_op: bool = False
 ) -> None:
+    if output.is_cuda and len(input_list) == group.size():
+        joined = fs.cat([part.reshape(-1) for part in input_list])
+        if (on_gpu := _reduced_on_gpu(group, _label("reduce_scatter", joined, op), joined, op)) is not None:
+            return _fill(output, on_gpu.split([part.numel() for part in input_list])[group.rank()])
     _fill(output, _reduced(group._exchange(f"reduce_scatter({op})", list(map(_values, input_list))), op))
 
 
@@ -211,11 +249,11 @@ def all_to_all_single(
 
 @_collective
 def barrier(group: Any = None, async_op: bool = False, device_ids: Any = None, timeout: Any = None) -> None:
-    group._gather("barrier", None)
+    group._exchange("barrier", [None] * group.size(), timeout)
 
 
 def monitored_barrier(group: Any = None, timeout: Any = None, wait_all_ranks: bool = False) -> None:
-    barrier(group)
+    barrier(group, timeout=timeout)
 
 
 # Objects are pickled here, so that each rank gets a copy, and a helper process need not know their classes.
@@ -277,7 +315,7 @@ def _peer(group: ProcessGroup, among_all: int | None, in_group: int | None) -> i
 def isend(
     tensor: Tensor, dst: int | None = None, group: Any = None, tag: int = 0, group_dst: int | None = None
 ) -> Work:
-    post(group._link, (group._link.rank, _peer(group, dst, group_dst), (f"send/recv with tag {tag}", _values(tensor))))
+    post(group, (group._link.rank, _peer(group, dst, group_dst), (f"send/recv with tag {tag}", _values(tensor))))
     return Work()
 
 
@@ -287,7 +325,7 @@ def irecv(
 ) -> Work:
     sender, me = _peer(group, src, group_src), group._link.rank
     post(
-        group._link,
+        group,
         (sender, me, None),
         lambda message: _fill(tensor, opened(message, f"send/recv with tag {tag}", sender, me)),
     )

@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl, urlparse
 
+from flowshim._backend import ports
 from flowshim._backend.ranks import mark_taken
 from flowshim._core.errors import refuse
-from flowshim.distributed._link import Link, Transfer, free_port, own_link
+from flowshim.distributed._link import Link, Transfer, out_of_step, own_link, timed_out
 
 
 class Work:
@@ -20,8 +21,8 @@ class Work:
     def __init__(self, result: Any = None) -> None:
         self._result = result
 
-    def wait(self, timeout: Any = None) -> bool:
-        flush()
+    def wait(self, timeout: timedelta | None = None) -> bool:
+        flush(timeout)
         return True
 
     is_completed = wait
@@ -31,32 +32,40 @@ class Work:
         return self._result
 
 
-_posted: list[tuple[Link, Transfer, Callable[[Any], None]]] = []
+_posted: list[tuple["ProcessGroup", Transfer, Callable[[Any], None]]] = []
 
 
-def post(link: Link, transfer: Transfer, on_arrival: Callable[[Any], None] = lambda message: None) -> None:
-    _posted.append((link, transfer, on_arrival))
+def seconds(timeout: timedelta | None, otherwise: float | None) -> float | None:
+    if timeout is not None and not isinstance(timeout, timedelta):
+        raise TypeError(f"Expected timeout argument to be of type datetime.timedelta, got {timeout!r}")
+    return timeout.total_seconds() if timeout else otherwise
 
 
-def flush() -> None:
+def post(group: "ProcessGroup", transfer: Transfer, on_arrival: Callable[[Any], None] = lambda message: None) -> None:
+    _posted.append((group, transfer, on_arrival))
+
+
+def flush(timeout: timedelta | None = None) -> None:
     batch, _posted[:] = list(_posted), []
     if batch:
-        for (_, _, on_arrival), message in zip(batch, batch[0][0].transfer([transfer for _, transfer, _ in batch])):
+        first, transfers = batch[0][0], [transfer for _, transfer, _ in batch]
+        arrived = first._link.transfer(transfers, "send or recv", seconds(timeout, first._timeout))
+        for (_, _, on_arrival), message in zip(batch, arrived):
             on_arrival(message)
 
 
 def opened(message: tuple[str, Any], label: str, sender: int, receiver: int) -> Any:
     if message[0] != label:
-        raise RuntimeError(
-            f"The ranks are out of step: rank {receiver} is in {label}, and rank {sender} in {message[0]}. All ranks "
-            "must make the same calls in the same order."
-        )
+        raise RuntimeError(f"The ranks are {out_of_step(receiver, label, sender, message[0])}")
     return message[1]
 
 
 class ProcessGroup:
-    def __init__(self, link: Link, members: Sequence[int], backend: str = "gloo") -> None:
-        self._link, self._members, self._backend = link, list(members), backend
+    def __init__(
+        self, link: Link, members: Sequence[int], backend: str | None = None, timeout: float | None = None
+    ) -> None:
+        self._link, self._members, self._backend, self._timeout = link, list(members), backend, timeout
+        self._wants_nccl = backend is None or "nccl" in backend
 
     def rank(self) -> int:
         return self._members.index(self._link.rank)
@@ -68,7 +77,7 @@ class ProcessGroup:
         if self._link.process != os.getpid() and self.size() > 1:
             raise RuntimeError("a forked child cannot talk to the other ranks in its parent's place")
 
-    def _exchange(self, label: str, outgoing: Sequence[Any]) -> list[Any]:
+    def _exchange(self, label: str, outgoing: Sequence[Any], timeout: timedelta | None = None) -> list[Any]:
         """Sends outgoing[i] to the i-th member, and returns what each member sent here."""
         self._check_process()
         flush()
@@ -77,9 +86,8 @@ class ProcessGroup:
         if not others:
             return list(outgoing)
         transfers = [(peer, me, None) for peer, _ in others] + [(me, peer, (label, item)) for peer, item in others]
-        arrived = [
-            opened(message, label, peer, me) for (peer, _), message in zip(others, self._link.transfer(transfers))
-        ]
+        messages = self._link.transfer(transfers, label, seconds(timeout, self._timeout))
+        arrived = [opened(message, label, peer, me) for (peer, _), message in zip(others, messages)]
         arrived.insert(self.rank(), outgoing[self.rank()])
         return arrived
 
@@ -107,19 +115,23 @@ def all_ranks() -> ProcessGroup:
     return _World.WORLD or ProcessGroup(own_link, range(own_link.size))
 
 
-def _meeting_point(url: Any, rank: int) -> tuple[str, int]:
+def _meeting_point(url: Any, rank: int, size: int, timeout: float) -> tuple[str, int]:
     if url.scheme == "tcp":
         return url.hostname, url.port
     if url.scheme == "file":
         note = Path(url.path)
         if rank == 0:
-            note.write_text(f"{os.environ.get('MASTER_ADDR', '127.0.0.1')} {free_port()}\n")
+            note.write_text(f"{os.environ.get('MASTER_ADDR', '127.0.0.1')} {ports.free_port()}\n")
             multiprocessing.util.Finalize(None, note.unlink, (True,), exitpriority=0)
+        deadline = time.monotonic() + timeout
         while not (note.exists() and note.read_text().endswith("\n")):
+            if time.monotonic() > deadline:
+                raise RuntimeError(timed_out(rank, "init_process_group", timeout))
             time.sleep(0.1)
         address, port = note.read_text().split()
         return address, int(port)
-    return _variable("MASTER_ADDR"), int(_variable("MASTER_PORT")) + ("TORCHELASTIC_RUN_ID" in os.environ)
+    address, given = _variable("MASTER_ADDR"), int(_variable("MASTER_PORT"))
+    return address, ports.agree_on_another(address, given, size, rank) if ports.is_held_by_torchrun() else given
 
 
 def _variable(name: str) -> str:
@@ -131,7 +143,7 @@ def _variable(name: str) -> str:
     return os.environ[name]
 
 
-def _link_for(url: Any, rank: int, size: int) -> Link:
+def _link_for(url: Any, rank: int, size: int, timeout: float) -> Link:
     global _late_link
     for link in (own_link, _late_link):
         if link is not None and (link.rank, link.size) == (rank, size) and (size == 1 or link.process == os.getpid()):
@@ -142,7 +154,7 @@ def _link_for(url: Any, rank: int, size: int) -> Link:
     else:
         from flowshim.distributed._relay import Relay
 
-        _late_link = Relay(*_meeting_point(url, rank), size, rank)
+        _late_link = Relay(*_meeting_point(url, rank, size, timeout), size, rank, timeout)
     return _late_link
 
 
@@ -157,7 +169,7 @@ def init_process_group(
     pg_options: Any = None,
     device_id: Any = None,
 ) -> None:
-    """`backend` is a hint: OneFlow uses its own transport on the CPU, and NCCL on GPUs."""
+    """`backend` says only whether tensors on GPUs may go through NCCL. All else uses OneFlow's own transport."""
     if _World.WORLD is not None:
         raise ValueError("trying to initialize the default process group twice!")
     if store is not None:
@@ -171,7 +183,9 @@ def init_process_group(
     if rank >= size:
         raise ValueError(f"rank {rank} is not below world_size {size}")
     mark_taken()  # the program may have set the variables itself
-    _World.WORLD = ProcessGroup(_link_for(url, rank, size), range(size), str(backend or "gloo").lower())
+    name = str(backend).lower() if backend else None
+    limit = seconds(timeout, None) or (600 if name == "nccl" else 1800)  # PyTorch's defaults
+    _World.WORLD = ProcessGroup(_link_for(url, rank, size, limit), range(size), name, limit)
 
 
 def destroy_process_group(group: Any = None) -> None:
@@ -189,7 +203,7 @@ def new_group(
         raise ValueError(f"a group's ranks must be distinct and below {world.size()}, but are {members}")
     if world.rank() not in members:
         return _World.NON_GROUP_MEMBER
-    return ProcessGroup(world._link, members, backend or world._backend)
+    return ProcessGroup(world._link, members, backend or world._backend, seconds(timeout, world._timeout))
 
 
 def is_initialized() -> bool:
@@ -205,7 +219,7 @@ def get_world_size(group: Any = None) -> int:
 
 
 def get_backend(group: Any = None) -> str:
-    return resolve(group)._backend
+    return resolve(group)._backend or "gloo"
 
 
 def get_process_group_ranks(group: Any) -> list[int]:

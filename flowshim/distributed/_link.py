@@ -2,7 +2,8 @@
 
 import os
 import pickle
-import socket
+import time
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -19,18 +20,23 @@ _INLINE = _PACKET - 8
 Transfer = tuple[int, int, Any]  # sender, receiver, and on the sender's side the message
 
 
-def free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
-
-
 def _send_bytes(data: bytes | memoryview, peer: int) -> None:
     prims.send(fs.tensor(np.frombuffer(data, np.uint8), device="cpu"), peer, send_meta=False)
 
 
 def _receive_bytes(count: int, peer: int) -> bytes:
     return to_array(prims.recv(peer, shape=flow.Size([count]), dtype=flow.uint8, device=flow.device("cpu"))).tobytes()
+
+
+def out_of_step(rank: int, label: str, other: int, others_label: str) -> str:
+    return (
+        f"out of step: rank {rank} is in {label}, and rank {other} in {others_label}. All ranks must make the same "
+        "calls in the same order."
+    )
+
+
+def timed_out(rank: int, label: str, timeout: float) -> str:
+    return f"rank {rank} timed out after {timeout:g} seconds in {label}"
 
 
 class Link:
@@ -40,11 +46,16 @@ class Link:
         self.rank, self.size = max(0, flow.env.get_rank()), flow.env.get_world_size()
         self.process = os.getpid()
         self.peers: set[int] = set()  # with whom a transfer is under way
+        self.limit: tuple[float, str] | None = None  # when that has taken too long, and what to say then
+        self.has_nccl: bool | None = None  # None until the ranks have agreed
+        self.announce: Callable[[str, float | None, list[int] | None], list[list[int]]]  # set by the watch
 
-    def transfer(self, transfers: list[Transfer]) -> list[Any]:
+    def transfer(self, transfers: list[Transfer], label: str = "", timeout: float | None = None) -> list[Any]:
         """What arrived, for each transfer. A send waits for its receiver, so all ranks go in one order."""
         results: list[Any] = [None] * len(transfers)
         self.peers = {rank for transfer in transfers for rank in transfer[:2]} - {self.rank}
+        if timeout is not None:
+            self.limit = time.monotonic() + timeout, timed_out(self.rank, label, timeout)
         for i in sorted(range(len(transfers)), key=lambda i: transfers[i][:2]):
             sender, receiver, message = transfers[i]
             if sender == self.rank:
@@ -56,12 +67,12 @@ class Link:
                 packet = _receive_bytes(_PACKET, sender)
                 rest = int.from_bytes(packet[:8], "little") - _INLINE
                 results[i] = pickle.loads(packet[8:] + (_receive_bytes(rest, sender) if rest > 0 else b""))
-        self.peers = set()
+        self.peers, self.limit = set(), None
         return results
 
     def total(self, tensor: Tensor) -> Tensor:
-        """The sum over all ranks: a ring on the CPU, and NCCL on GPUs."""
-        return prims.local_all_reduce(tensor.detach().contiguous())
+        """The sum over all ranks, by a ring on the CPU."""
+        return prims.local_all_reduce(tensor.detach().cpu().contiguous()).to(tensor.device)
 
 
 own_link = Link()

@@ -15,11 +15,11 @@ import flowshim as fs
 from flowshim._backend import ranks
 from flowshim._core.arrays import array_beside, to_array
 from flowshim._core.tensor import Tensor
-from flowshim.distributed._link import Link, Transfer, own_link
+from flowshim.distributed._link import Link, Transfer, own_link, timed_out
 
 
 class Relay(Link):
-    def __init__(self, address: str, port: int, size: int, rank: int) -> None:
+    def __init__(self, address: str, port: int, size: int, rank: int, timeout: float) -> None:
         self.rank, self.size, self.process = rank, size, os.getpid()
         self._pipe, far_end = Pipe()
         environment = {
@@ -34,7 +34,7 @@ class Relay(Link):
         self._follower.start()
         # Unlike atexit, this also runs in a process that multiprocessing forked.
         multiprocessing.util.Finalize(None, self._finish, exitpriority=0)
-        self.transfer([])
+        self.transfer([], "init_process_group", timeout)
 
     def _follow_helper(self) -> None:
         if self._helper.wait():  # it has said why
@@ -46,9 +46,12 @@ class Relay(Link):
         with contextlib.suppress(OSError):
             self._pipe.send(None)
 
-    def transfer(self, transfers: list[Transfer]) -> list[Any]:
+    def transfer(self, transfers: list[Transfer], label: str = "", timeout: float | None = None) -> list[Any]:
         try:
             self._pipe.send_bytes(pickle.dumps(transfers))  # send() would move the tensors in them to shared memory
+            if not self._pipe.poll(timeout):
+                self._helper.kill()
+                raise RuntimeError(timed_out(self.rank, label, timeout or 0))
             return self._pipe.recv()
         except (EOFError, OSError):
             raise RuntimeError("the connection to the other ranks has ended; the cause is printed above") from None

@@ -3,8 +3,10 @@
 import atexit
 import contextlib
 import functools
+import itertools
 import json
 import os
+import queue
 import secrets
 import socket
 import sys
@@ -12,10 +14,11 @@ import threading
 import time
 import traceback
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
-from flowshim._backend import internal
-from flowshim.distributed._link import own_link
+from flowshim._backend import internal, ports
+from flowshim.distributed._link import out_of_step, own_link, timed_out
 from flowshim.distributed._stacks import waits_for_a_rank
 
 _LATE_SECONDS = 3  # for what a rank sent just before it left
@@ -29,6 +32,17 @@ def _flush() -> None:
             stream.flush()
 
 
+@dataclass
+class _Pending:
+    """A collective on the GPUs that not all ranks have reached. NCCL itself checks nothing, and waits for ever."""
+
+    first_rank: int
+    label: str
+    timeout: float | None
+    since: float = field(default_factory=time.monotonic)
+    ranks: dict[int, list[int] | None] = field(default_factory=dict)  # and what each has to tell
+
+
 class _Watch:
     """Rank 0 has a connection to every other rank, and passes on what it hears."""
 
@@ -40,6 +54,10 @@ class _Watch:
         self.exit_code: Any = 0
         self.last_drained = time.monotonic()
         self.process = os.getpid()
+        self.numbers = itertools.count()
+        self.pending: dict[int, _Pending] = {}  # kept by rank 0
+        self.noting = threading.Lock()
+        self.gathered: queue.SimpleQueue[list[list[int]]] = queue.SimpleQueue()
 
     def _tell(self, **news: Any) -> None:
         with self.sending:
@@ -65,13 +83,50 @@ class _Watch:
         elif first and rank != own_link.rank:
             threading.Thread(target=self._notice_waiting, args=(rank,), daemon=True).start()
 
+    def announce(self, label: str, timeout: float | None, item: list[int] | None) -> list[list[int]]:
+        """With an item, it waits for those of all ranks."""
+        if own_link.rank:
+            self._tell(reached=[next(self.numbers), label, timeout, item])
+        else:
+            self._note_reached(0, next(self.numbers), label, timeout, item)
+        return [] if item is None else self.gathered.get()
+
+    def _note_reached(self, rank: int, number: int, label: str, timeout: float | None, item: list[int] | None) -> None:
+        with self.noting:
+            call = self.pending.setdefault(number, _Pending(rank, label, timeout))
+            if call.label != label:
+                self.fail(f"the ranks are {out_of_step(rank, label, call.first_rank, call.label)}")
+            call.ranks[rank] = item
+            if len(call.ranks) == own_link.size:
+                del self.pending[number]
+                if item is not None:
+                    items = [call.ranks[each] or [] for each in range(own_link.size)]
+                    self._tell(gathered=items)
+                    self.gathered.put(items)
+
+    def keep_time(self) -> None:
+        while not self.all_finished.wait(0.5):
+            if (limit := own_link.limit) and time.monotonic() > limit[0]:
+                self.fail(limit[1])
+            with self.noting:
+                call = next(iter(self.pending.values()), None)
+                if call and (gone := self.finished - call.ranks.keys()):
+                    self.fail(f"rank {min(gone)} exited early, and rank {call.first_rank} was still waiting for it")
+                if call and call.timeout and time.monotonic() > call.since + call.timeout:
+                    self.fail(timed_out(call.first_rank, call.label, call.timeout))
+
     def listen(self, peer: int) -> None:
         with contextlib.suppress(OSError, ValueError):
             for line in self.peers[peer].makefile("rb"):
                 news = json.loads(line)
                 if "cause" in news:
                     self.fail(news["cause"], heard=True)
-                self._note_finished(news["finished"])
+                if "reached" in news:
+                    self._note_reached(peer, *news["reached"])
+                elif "gathered" in news:
+                    self.gathered.put(news["gathered"])
+                else:
+                    self._note_finished(news["finished"])
         if not self.all_finished.is_set():
             self.fail(f"rank {peer} was killed, or its connection was lost", heard=True)
 
@@ -122,9 +177,7 @@ def _connect(address: str) -> dict[int, socket.socket]:
         return {0: connection}
     peers: dict[int, socket.socket] = {}
     secret = secrets.token_bytes(16)
-    with socket.create_server(
-        (address if address in ("localhost", "127.0.0.1") else "", 0), backlog=own_link.size
-    ) as server:
+    with ports.listen(address, 0) as server:
         own_link.transfer([(0, peer, (server.getsockname()[1], secret)) for peer in range(1, own_link.size)])
         while len(peers) < own_link.size - 1:
             connection, _ = server.accept()
@@ -140,11 +193,14 @@ def _connect(address: str) -> dict[int, socket.socket]:
 def start(address: str) -> None:
     watch = _Watch(_connect(address))
     for peer, connection in watch.peers.items():
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         # A machine that vanishes closes nothing, so it is probed.
         connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
         for option in (socket.TCP_KEEPIDLE, socket.TCP_KEEPINTVL, socket.TCP_KEEPCNT):
             connection.setsockopt(socket.IPPROTO_TCP, option, 4)
         threading.Thread(target=watch.listen, args=(peer,), daemon=True).start()
+    threading.Thread(target=watch.keep_time, daemon=True).start()
+    own_link.announce = watch.announce
     sys.excepthook = functools.partial(watch.on_exception, sys.excepthook)
     sys.exit = functools.partial(watch.on_exit_call, sys.exit)
     atexit.register(watch.at_exit)

@@ -1,6 +1,7 @@
 """Starts one process for each rank, as torchrun does: python -m flowshim.distributed.run --nproc-per-node 2 train.py"""
 
 import argparse
+import itertools
 import os
 import signal
 import subprocess
@@ -10,10 +11,31 @@ from collections.abc import Sequence
 from typing import Any
 
 import flowshim as fs
-from flowshim.distributed._link import free_port
+from flowshim._backend.ports import PATIENCE_SECONDS, free_port
+from flowshim.distributed._rendezvous import Place, Rendezvous
 
 _GRACE_SECONDS = 5  # for the ranks to end by themselves, and again after SIGTERM
 _ALONE_SECONDS = 20  # joined ranks exit together, so one that is gone this long never joined
+
+
+def _node_counts(text: str) -> tuple[int, int]:
+    counts = [int(part) if part.isdigit() else 0 for part in text.split(":")]
+    if len(counts) > 2 or not 1 <= counts[0] <= counts[-1]:
+        raise argparse.ArgumentTypeError(f"expected a number above 0, or MIN:MAX, but got {text!r}")
+    return counts[0], counts[-1]
+
+
+def _endpoint(text: str) -> tuple[str, int | None]:
+    host, _, port = text.partition(":")
+    if port and not (port.isdigit() and int(port) < 65536):
+        raise argparse.ArgumentTypeError(f"expected HOST or HOST:PORT, but got {text!r}")
+    return host, int(port) if port else None
+
+
+def _timeouts(text: str) -> dict[str, float]:
+    """Other settings are for torchrun's own store."""
+    given = [item.partition("=") for item in text.replace(";", ",").split(",")]
+    return {name.strip(): float(value) for name, _, value in given if name.strip().endswith("timeout")}
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -23,11 +45,18 @@ def _parser() -> argparse.ArgumentParser:
         parser.add_argument(*dict.fromkeys([f"--{name}", f"--{name.replace('-', '_')}"]), **settings)
 
     option("nproc-per-node", default="1", help="a number, or gpu, cpu or auto")
-    option("nnodes", type=int, default=1)
+    option("nnodes", type=_node_counts, default=(1, 1), help="a number, or MIN:MAX")
     option("node-rank", type=int, default=0)
     option("master-addr", default="127.0.0.1", help="the machine of rank 0")
     option("master-port", type=int, help="default: a free one on one machine, and 29500 on several")
-    option("standalone", action="store_true", help="accepted, since it is the default")
+    option("standalone", action="store_true", help="one machine and a free port, whatever --rdzv-* say")
+    option("rdzv-backend", default="static", help="static, or c10d, under which the machines number themselves")
+    option("rdzv-endpoint", type=_endpoint, default=("", None), help="HOST or HOST:PORT")
+    option("rdzv-id", default="none", help="the job's name")
+    option("rdzv-conf", type=_timeouts, default={}, help="join_timeout=SECONDS,last_call_timeout=SECONDS")
+    option("max-restarts", type=int, default=0, help="how often all ranks are started again after a failure")
+    for name in ("monitor-interval", "start-method", "role", "local-addr"):
+        option(name, help="accepted, without effect")
     option("use-env", action="store_true", help="torch.distributed.launch only: pass no --local-rank")
     option("no-python", action="store_true", help="the target is a program of its own")
     parser.add_argument("-m", "--module", action="store_true", help="the target is a module")
@@ -70,18 +99,32 @@ def _supervise(processes: list[subprocess.Popen], first_rank: int) -> int:
     return 0
 
 
-def main(args: Sequence[str] | None = None, pass_local_rank: bool = False) -> None:
-    parser = _parser()
-    options = parser.parse_args(args)
-    count = _process_count(options.nproc_per_node)
-    if count < 1 or not 0 <= options.node_rank < options.nnodes:
-        parser.error("--nproc-per-node must come to at least 1, and --node-rank must be below --nnodes")
+def _meet(options: argparse.Namespace) -> tuple[str, Place]:
+    """The address of the first machine, and this one's place."""
+    (least, most), (host, port) = options.nnodes, options.rdzv_endpoint
+    if options.standalone or (most == 1 and options.rdzv_backend != "static"):
+        return "127.0.0.1", Place(0, 1, free_port())
+    if options.rdzv_backend == "static":
+        port = port or options.master_port or (free_port() if most == 1 else 29500)
+        return host or options.master_addr, Place(options.node_rank, most, port)
+    timeouts = options.rdzv_conf.get("join_timeout", PATIENCE_SECONDS), options.rdzv_conf.get("last_call_timeout", 30)
+    host = host or "localhost"
+    return host, Rendezvous(host, port or 29400, options.rdzv_id, least, most, *timeouts).meet()
+
+
+def _run_once(options: argparse.Namespace, count: int, restarts: int, pass_local_rank: bool) -> int:
+    address, place = _meet(options)
     shared = {
-        "MASTER_ADDR": options.master_addr,
-        "MASTER_PORT": options.master_port or (free_port() if options.nnodes == 1 else 29500),
-        "WORLD_SIZE": count * options.nnodes,
+        "MASTER_ADDR": address,
+        "MASTER_PORT": place.port,
+        "WORLD_SIZE": count * place.nodes,
         "LOCAL_WORLD_SIZE": count,
-        "GROUP_RANK": options.node_rank,
+        "GROUP_RANK": place.node,
+        "GROUP_WORLD_SIZE": place.nodes,
+        "TORCHELASTIC_RUN_ID": options.rdzv_id,
+        "TORCHELASTIC_RESTART_COUNT": restarts,
+        "TORCHELASTIC_MAX_RESTARTS": options.max_restarts,
+        "TORCHELASTIC_USE_AGENT_STORE": False,
         **({"OMP_NUM_THREADS": os.environ.get("OMP_NUM_THREADS", 1)} if count > 1 else {}),
     }
     python = [] if options.no_python else [sys.executable, "-u", *["-m"] * options.module]
@@ -96,13 +139,32 @@ def main(args: Sequence[str] | None = None, pass_local_rank: bool = False) -> No
         signal.signal(number, pass_on)
     try:
         for local in range(count):
-            own = {**shared, "RANK": options.node_rank * count + local, "LOCAL_RANK": local}
+            own = {**shared, "RANK": place.node * count + local, "LOCAL_RANK": local}
             extra = [f"--local-rank={local}"] if pass_local_rank and not options.use_env else []
             environment = {**os.environ, **{name: str(value) for name, value in own.items()}}
             processes.append(subprocess.Popen([*python, options.target, *extra, *options.arguments], env=environment))
-        sys.exit(_supervise(processes, options.node_rank * count))
+        return _supervise(processes, place.node * count)
     finally:
         _stop(processes)
+
+
+def main(args: Sequence[str] | None = None, pass_local_rank: bool = False) -> None:
+    parser = _parser()
+    options = parser.parse_args(args)
+    count, (least, most) = _process_count(options.nproc_per_node), options.nnodes
+    if count < 1 or not 0 <= options.node_rank < most:
+        parser.error("--nproc-per-node must come to at least 1, and --node-rank must be below --nnodes")
+    if most > 1 and not options.standalone and options.rdzv_backend != "c10d":
+        if options.rdzv_backend != "static" or least < most:
+            parser.error("--rdzv-backend must be c10d, or static with one number for --nnodes")
+    for restarts in itertools.count():
+        try:
+            status = _run_once(options, count, restarts, pass_local_rank)
+        except TimeoutError as error:
+            sys.exit(f"flowshim: {error}")
+        if not status or restarts >= options.max_restarts:
+            sys.exit(status)
+        print(f"flowshim: starting the ranks again ({restarts + 1} of {options.max_restarts})", file=sys.stderr)
 
 
 if __name__ == "__main__":

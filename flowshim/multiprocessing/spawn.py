@@ -15,7 +15,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from flowshim._backend import ranks
-from flowshim.distributed._link import free_port
+from flowshim._backend.ports import free_port
 
 _GRACE_SECONDS = 5
 

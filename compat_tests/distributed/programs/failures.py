@@ -4,6 +4,7 @@ import os
 import signal
 import sys
 import time
+from datetime import timedelta
 
 import flowshim as torch
 import flowshim.distributed as dist
@@ -15,21 +16,34 @@ def global_op():
     print(torch.ones(2).to_global(oneflow.placement.all("cpu"), oneflow.sbp.split(0)).sum().item())
 
 
+def reduce_on_gpu(count, group=None):
+    total = torch.ones(count, device=dist.get_rank())
+    dist.all_reduce(total, group=group)
+    print(total.tolist())
+
+
 ACTIONS = {
     "raise": lambda: int("the first error"),
     "leave": lambda: None,
     "exit": lambda: sys.exit(3),
     "kill": lambda: os.kill(os.getpid(), signal.SIGKILL),
     "reduce": lambda: dist.all_reduce(torch.ones(2)),
+    "pass": lambda: print("rank 0 passed"),
+    "on_gpu": lambda: reduce_on_gpu(2),
+    "more_on_gpu": lambda: reduce_on_gpu(3),
     "barrier": lambda: dist.barrier(),
     "global": global_op,
+    "hurry": lambda: dist.barrier(dist.new_group(timeout=timedelta(seconds=1))),
+    "hurry_on_gpu": lambda: reduce_on_gpu(2, dist.new_group(timeout=timedelta(seconds=1))),
     "sleep": lambda: time.sleep(100),
     "work": lambda: (time.sleep(13), print("rank 0 passed")),
 }
 
 
 def main(rank=-1, size=-1):
-    dist.init_process_group("gloo", "tcp://127.0.0.1:12355", rank=rank, world_size=size)
+    dist.init_process_group(None, "tcp://127.0.0.1:12355", timedelta(seconds=60), size, rank)
+    if torch.cuda.is_available():
+        reduce_on_gpu(1)
     dist.barrier()
     print(f"started at {time.time()}", flush=True)
     ACTIONS[sys.argv[2 - dist.get_rank()]]()

@@ -195,8 +195,8 @@ class SyncBatchNorm(_BatchNorm):
         momentum = self._count_batch()
         others, per_channel = [0, *range(2, input.dim())], (-1,) + (1,) * (input.dim() - 2)
         x = input if input.dtype == fs.float64 else input.float()
-        totals = all_reduce(fs.cat([x.sum(others), x.new_tensor([x.numel() // x.shape[1]])]), group=self.process_group)
-        count = totals[-1].item()
+        totals = all_reduce(fs.cat([x.sum(others), x.new_full([1], x.numel() // x.shape[1])]), group=self.process_group)
+        count = totals[-1].detach()
         mean = totals[:-1] / count
         centred = x - mean.view(per_channel)
         var = all_reduce(centred.square().sum(others), group=self.process_group) / count

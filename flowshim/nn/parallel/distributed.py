@@ -10,6 +10,7 @@ import flowshim as fs
 from flowshim._core.errors import refuse
 from flowshim._core.state import context
 from flowshim._core.tensor import Tensor
+from flowshim.distributed._nccl import from_each_host
 from flowshim.nn.modules.module import Module
 from flowshim.nn.parallel.scatter_gather import _gpu, _moved
 
@@ -22,7 +23,7 @@ def _buckets(tensors: list[Tensor], limit: int) -> Iterator[list[Tensor]]:
     """Runs of one dtype and device, each of about `limit` bytes at most."""
     kinds: dict[Any, list[Tensor]] = {}
     for tensor in tensors:
-        kinds.setdefault((tensor.dtype, tensor.is_cuda), []).append(tensor)
+        kinds.setdefault((tensor.dtype, tensor.device if tensor.is_local else None), []).append(tensor)
     for alike in kinds.values():
         bucket, size = [], 0
         for tensor in alike:
@@ -97,21 +98,24 @@ class DistributedDataParallel(Module):
         """A LargeEmbedding's weight is no Tensor: it is sharded, and averages its own gradient."""
         return [item for name, item in named if isinstance(item, Tensor) and name not in self.parameters_to_ignore]
 
-    def _in_buckets(self, tensors: list[Tensor], collective: Any) -> None:
+    def _in_buckets(self, tensors: list[Tensor], collective: Any, is_source: bool = False) -> None:
         with fs.no_grad():
             for bucket in _buckets(tensors, self.bucket_bytes_cap):
                 flat = fs.cat([tensor.reshape(-1) for tensor in bucket])
                 collective(flat, group=self.process_group)
+                if is_source:
+                    continue
                 for tensor, part in zip(bucket, flat.split([tensor.numel() for tensor in bucket])):
                     tensor.data.copy_(part.reshape(tensor.shape))
 
     def _broadcast(self, tensors: list[Tensor]) -> None:
-        self._in_buckets(tensors, functools.partial(fs.distributed.broadcast, group_src=0))
+        from_first = functools.partial(fs.distributed.broadcast, group_src=0)
+        self._in_buckets(tensors, from_first, is_source=self.process_group.rank() == 0)
 
     def _average_gradients(self) -> None:
         self._expects_gradients = False
         own = [_NONE if p.grad is None else _SPARSE if p.grad.is_sparse else _DENSE for p in self._trained]
-        everywhere = self.process_group._gather("DistributedDataParallel's backward", own)
+        everywhere = from_each_host(self.process_group, "DistributedDataParallel's backward", own, self._trained[0])
         average, dense = functools.partial(fs.distributed.all_reduce, op=fs.distributed.ReduceOp.AVG), []
         for parameter, kinds in zip(self._trained, map(set, zip(*everywhere))):
             if _DENSE in kinds:

@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from typing import Any
 
 import flowshim as fs
+from flowshim._core.state import context
 from flowshim._core.tensor import Tensor
 
 
 def _gpu(device: Any) -> Any:
-    return fs.device("cuda", device) if isinstance(device, int) else fs.device(device)
+    found = fs.device(device)
+    return fs.device(context.current_gpu) if found.type == "cuda" and found.index is None else found
 
 
 def _moved(value: Any, device: Any) -> Any:

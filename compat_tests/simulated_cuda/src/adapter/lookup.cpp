@@ -31,6 +31,8 @@ bool has_host_code(const std::string& name, const Twin* twin) {
   static const bool wanted = setting("HOST_CODE", 1);
   if (twin && twin->host_code == HostCode::kAlone) return true;
   bool needs_cudnn = !fnmatch("@(conv|deconv|normalization|grid_sample|tf_)*", name.c_str(), FNM_EXTMATCH);
+  static const bool with_convolutions = setting("CONVOLUTIONS", 0);
+  if (with_convolutions && name.rfind("conv", 0) == 0) return true;
   return wanted && !needs_cudnn && !(twin && twin->host_code == HostCode::kSkip);
 }
 
@@ -43,7 +45,8 @@ size_t scratch_bytes(op::InferContext* context, const Entry* cuda, const Entry* 
 of::Maybe<const Entry*> lookup(op::UserOpRegistryMgr* registry, const std::string& name,
                                const op::KernelRegContext& query) {
   auto found = stock_lookup(registry, name, query);
-  if (!found.IsOk() || query.device_type() != of::kCUDA || name == "copy" || name == "copy_hd") return found;
+  bool only_moves = !fnmatch("@(copy|copy_hd|eager_ccl_*|send|recv)", name.c_str(), FNM_EXTMATCH);
+  if (!found.IsOk() || query.device_type() != of::kCUDA || only_moves) return found;
   const Entry *cuda = found.Data_YouAreNotAllowedToCallThisFuncOutsideThisFile(), *cpu = cpu_entry(name, query);
   const Twin* twin = Twin::find(name);
   if (!cpu && !twin && !blanks_allowed())

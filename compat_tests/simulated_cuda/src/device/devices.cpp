@@ -1,8 +1,9 @@
 // The CUDA runtime's devices, which look like A100s, and its streams and events. All work is done at once, so those
 // have nothing to do.
+#include <unistd.h>
+
 #include <climits>
 #include <cstring>
-#include <map>
 #include <utility>
 
 #include "../simulator.h"
@@ -33,6 +34,12 @@ constexpr Property kProperties[] = {
     {696, 97, 166912},  // shared memory for a block that asks for more
 };
 
+const pid_t loading_process = getpid();
+constexpr int kForked = 3;  // cudaErrorInitializationError
+
+// A context takes some hundred megabytes, so it matters on which GPUs a process has one.
+void needs_context() { count("context on " + std::to_string(this_thread().device)); }
+
 int describe(char* properties) {
   memset(properties, 0, kPropertiesSize);
   strcpy(properties, "Simulated GPU");
@@ -49,6 +56,7 @@ int get_attribute(int* value, int attribute) {
 }
 
 int set_device(int device) {
+  if (getpid() != loading_process) return kForked;
   if (device < 0 || device >= device_count()) return kBadDevice;
   this_thread().device = device;
   return kSuccess;
@@ -67,8 +75,8 @@ const StandIn stand_ins[] = {
     {"cudaRuntimeGetVersion", +[](int* version) { return *version = 11070, kSuccess; }},
     {"cudaGetLastError", +[] { return std::exchange(this_thread().last_error, kSuccess); }},
     {"cudaPeekAtLastError", +[] { return this_thread().last_error; }},
-    {"cudaDeviceSynchronize", succeed},
-    {"cudaStreamCreate", make_handle},
+    {"cudaDeviceSynchronize", +[] { return needs_context(), count("synchronize"), kSuccess; }},
+    {"cudaStreamCreate", +[](const void** stream) { return needs_context(), make_handle(stream); }},
     {"cudaStream@(Synchronize|WaitEvent|Destroy)", succeed},
     {"cudaEventCreateWithFlags", make_handle},
     {"cudaEvent@(Record|Query|Synchronize|Destroy)", succeed},

@@ -1,4 +1,4 @@
-// Kernel launches and calls to cuBLAS are counted and checked. They compute nothing, unless the kernel has a twin.
+// Kernel launches are counted and checked. They compute nothing, unless the kernel has a twin.
 #include <cstring>
 
 #include "../kernel_twin.h"
@@ -40,10 +40,6 @@ const StandIn stand_ins[] = {
     {"cudaFuncGetAttributes", describe_kernel},
     {"cudaFuncSetAttribute", succeed},
     {"cudaOccupancyMaxActiveBlocksPerMultiprocessor?(WithFlags)", +[](int* blocks) { return *blocks = 2, kSuccess; }},
-    {"cublasGetVersion_v2", +[](void*, int* version) { return *version = 111003, kSuccess; }},
-    {"cublas?(Lt)@(Create|Destroy|Set|Get)*", succeed},
-    {"cublas*", +[] { return count("library_call"), kSuccess; }},
-    {"cudnn@(Create|Destroy|SetStream)", succeed},
 };
 
 }  // namespace
