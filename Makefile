@@ -4,14 +4,24 @@ EXTRAS ?= dev
 PYTHON := $(VENV)/bin/python
 TOOLS := .tools
 UV := $(shell uv --version >/dev/null 2>&1 && echo uv || echo $(TOOLS)/bin/uv)
+IN_VENV := PATH="$(abspath $(VENV))/bin:$$PATH"
+PYTEST := $(PYTHON) -m pytest -n 2 --dist worksteal --strict-skips -rfEs
+SIMULATE := compat_tests/simulated_cuda/simulate
+# What `make test` has time for on the simulated GPUs. `make test-gpu` runs all.
+ON_GPU := $(addprefix compat_tests/,databases ops nn optim models) \
+    --variants float32,float16,bfloat16,int64,autocast,inplace,module,optimizer
 
-.PHONY: demo test score fuzz install clean wheel stubs
+.PHONY: demo test test-gpu score fuzz install clean wheel stubs
 
 demo: $(VENV)/.installed-verify
 	$(PYTHON) examples/demo.py
 
 test: install
-	PATH="$(abspath $(VENV))/bin:$$PATH" $(PYTHON) -m pytest -n 2 --dist worksteal --strict-skips -rfEs
+	$(IN_VENV) $(PYTEST)
+	$(IN_VENV) $(SIMULATE) $(PYTEST) --device cuda $(ON_GPU)
+
+test-gpu: install
+	$(IN_VENV) $(SIMULATE) $(PYTEST) --device cuda
 
 score: install
 	$(PYTHON) -m tools.score

@@ -77,14 +77,17 @@ def run(framework, function, inputs, device, grad):
         assert outputs, f"no output of {framework.__name__} requires grad"
         for i, output in enumerate(outputs):
             weights = np.asarray(np.random.default_rng(i).uniform(0.5, 1.5, tuple(output.shape)))
-            output.backward(framework.tensor(weights, dtype=output.dtype, device=device), retain_graph=True)
+            output.backward(framework.tensor(weights, dtype=output.dtype, device=output.device), retain_graph=True)
         leaves = [t for t in tensors_in(framework, arguments) if t.requires_grad]
         outcome["grad"] = plain(framework, [framework.zeros_like(t) if t.grad is None else t.grad for t in leaves])
     return outcome
 
 
-def compare(function, *inputs, device="cpu", grad=False, rtol=1e-4, atol=1e-5):
-    """Calls function(framework, *inputs) after manual_seed(0), with NumPy inputs turned into tensors."""
+def compare(function, *inputs, device=None, grad=False, rtol=1e-4, atol=1e-5):
+    """Calls function(framework, *inputs) after manual_seed(0), with NumPy inputs turned into tensors.
+
+    flowshim gets those on `device`, or else on its default device.
+    """
     want = run(importlib.import_module("torch"), function, inputs, "cpu", grad)
     got = run(importlib.import_module("flowshim"), function, inputs, device, grad)
     assert_same(want, got, rtol, atol)

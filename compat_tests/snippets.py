@@ -15,9 +15,13 @@ _ERRORS = (IndexError, ValueError, TypeError, AttributeError, AssertionError, Ru
 
 
 def cases(text):
-    """One program a line. `;;` stands for a line break, and a leading `!` says that PyTorch raises."""
+    """One program a line. `;;` stands for a line break, and a leading `!` says that PyTorch raises.
+
+    A closing `# cpu` marks one that means something else on a GPU, in PyTorch too.
+    """
     lines = [line for line in text.splitlines() if line and not line.startswith("#")]
-    return pytest.mark.parametrize("program", lines, ids=[line[:70] for line in lines])
+    programs = [pytest.param(x, id=x[:70], marks=[pytest.mark.cpu_only] * x.endswith("# cpu")) for x in lines]
+    return pytest.mark.parametrize("program", programs)
 
 
 def _evaluate(torch, program):

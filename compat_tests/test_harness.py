@@ -10,6 +10,8 @@ import pytest
 
 from compat_tests.workers import MODES, ROOT, Worker, WorkerDied
 
+PLUGINS = ["-p", "compat_tests.options", "-p", "compat_tests.conftest"]
+
 
 @pytest.fixture
 def worker():
@@ -57,7 +59,7 @@ def outcomes(tmp_path):
     def run(source, *options):
         (tmp_path / "test_inner.py").write_text(textwrap.dedent(source))
         done = subprocess.run(
-            [sys.executable, "-m", "pytest", "-v", "--tb=no", "-rN", "-p", "compat_tests.conftest", *options],
+            [sys.executable, "-m", "pytest", "-v", "--tb=no", "-rN", *PLUGINS, *options],
             cwd=tmp_path, env={**os.environ, "PYTHONPATH": f"{ROOT}{os.pathsep}{tmp_path}"},
             capture_output=True, text=True, timeout=300,
         )  # fmt: skip

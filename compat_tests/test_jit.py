@@ -125,7 +125,7 @@ def _step(module):
         _step,
         lambda m: m.weight.data.add_(1),
         lambda m: flowshim.nn.functional.batch_norm(flowshim.eye(2), m.scale, flowshim.ones(2), training=True),
-        lambda m: m.weight.detach().numpy().fill(3),
+        pytest.param(lambda m: m.weight.detach().numpy().fill(3), marks=pytest.mark.cpu_only),
         lambda m: setattr(m.scale, "data", m.scale * 2),
     ],
 )
@@ -214,7 +214,7 @@ t = torch.jit.trace(lambda d: d["a"] - d["b"], {"a": R(2), "b": R(2)}); t({"b": 
 t = torch.jit.trace(lambda x: (torch.zeros_like(x), x.new_ones(1), T([2]).to(x), x.cpu(), torch.as_tensor(x)), R(2)); t(A(2).double())
 def f(x):;;  y = x.clone(); y[0] = x.size(0); y[1:] += x[:1]; y.t_(); return y;;torch.jit.trace(f, R(2))(A(3))
 def f(x):;;  y = x * 2; y.data = y.data + 1; return y;;torch.jit.trace(f, R(2), check_trace=False)(A(2))
-def f(x):;;  with torch.autocast("cpu"): return x @ x;;torch.jit.trace(f, R(2, 2), check_trace=False)(A(2, 2))
+def f(x):;;  with torch.autocast("cpu"): return x @ x;;torch.jit.trace(f, R(2, 2), check_trace=False)(A(2, 2))  # cpu
 class S(Function):;;  forward = staticmethod(lambda c, x: x * x.sum().item()); backward = staticmethod(lambda c, g: g * 3);;t = torch.jit.trace(lambda x: S.apply(x), R(2)); x = G(3); y = t(x); y.sum().backward(); y, x.grad
 t = torch.jit.trace(lambda x: grad(x.sin().sum(), x, create_graph=True)[0], G(2), check_trace=False); t(G(2))
 !m = nn.Sequential(nn.Linear(2, 3), nn.Sequential(nn.Tanh(), nn.Linear(3, 1))); t = torch.jit.trace(m, R(1, 2)); getattr(t, "1")(R(4, 3))

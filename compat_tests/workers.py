@@ -17,6 +17,7 @@ from compat_tests.simulated_cuda import SIMULATE
 
 MODES = {"default": {}, "inline0": {"FLOWSHIM_INLINE": "0"}, "native0": {"FLOWSHIM_NATIVE": "0"}}
 CUDA = "cuda"  # one more mode, which `every_mode` leaves out: the default one, on simulated GPUs
+HERE = "here"  # pytest's own process and environment, for --pdb and -s
 ROOT = Path(__file__).parent.parent
 
 

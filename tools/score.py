@@ -13,6 +13,7 @@ from tqdm import tqdm
 
 from compat_tests.databases.entries import listed
 from compat_tests.databases.variants import portable_failures
+from compat_tests.devices import NO_GPU, has_gpu
 from compat_tests.workers import MODES, Worker, WorkerDied
 
 # title -> variants. An entry counts once in a row, in the first of them that PyTorch runs it in.
@@ -23,6 +24,7 @@ ROWS = {
     "In place": ["inplace"],
     "In int64": ["int64"],
     "In float16": ["float16"],
+    "In bfloat16": ["bfloat16"],
     "Second derivatives": ["second"],
     "With a write before `backward()`": ["overwritten"],
     "Modules": ["module"],
@@ -50,9 +52,9 @@ def worst(errors: Sequence[Exception]) -> tuple[Verdict, str]:
     return Verdict.PASSES, ""
 
 
-def judge(worker: Worker, variant: str, name: str, samples: int) -> tuple[Verdict, str]:
+def judge(worker: Worker, variant: str, name: str, samples: int, device: str) -> tuple[Verdict, str]:
     try:
-        return worst(worker.call(portable_failures, variant, name, samples))
+        return worst(worker.call(portable_failures, variant, name, samples, device))
     except WorkerDied as error:
         return Verdict.DIES, str(error)
 
@@ -79,18 +81,25 @@ def main() -> None:
     parser.add_argument("names", nargs="*", help="score these entries only, such as add or nn.Linear")
     parser.add_argument("--samples", type=int, default=8, help="at most this many of each entry (default: 8)")
     parser.add_argument("--mode", choices=MODES, default="default")
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu", help="where flowshim's tensors live")
+    parser.add_argument("--variants", type=lambda names: names.split(","), help="score only these: float16,int64")
     options = parser.parse_args()
+    if options.device == "cuda" and not has_gpu():
+        parser.error(f"--device cuda {NO_GPU}")
     if options.samples < 1:
         parser.error("--samples must be at least 1")
     work = [(title, name, variant) for title, row in ROWS.items() for name, variant in entries_of(row).items()]
     if unknown := set(options.names) - {name for _, name, _ in work}:
         parser.error(f"compat_tests/databases/entries.txt has nothing to compare for {', '.join(sorted(unknown))}")
+    if unknown := set(options.variants or ()) - {variant for _, _, variant in work}:
+        parser.error(f"--variants: the table has no {', '.join(sorted(unknown))}")
     work = [item for item in work if not options.names or item[1] in options.names]
+    work = [item for item in work if not options.variants or item[2] in options.variants]
     rows: dict[str, Counter[Verdict]] = {}
     worker = Worker(options.mode)
     try:
         for title, name, variant in tqdm(work, unit="entry", leave=False, disable=None):
-            verdict, why = judge(worker, variant, name, options.samples)
+            verdict, why = judge(worker, variant, name, options.samples, options.device)
             rows.setdefault(title, Counter())[verdict] += 1
             if why:
                 tqdm.write(f"{variant}-{name}: {' '.join(why.split())[:300]}", sys.stderr)

@@ -39,7 +39,7 @@ x = G(2);;with torch.no_grad():;; a = x * 2;; with torch.enable_grad(): b = x * 
 class E(Function):;; @staticmethod;; def forward(c, x): y = x.exp(); c.save_for_backward(y); return y;; @staticmethod;; def backward(c, g): return g * c.saved_tensors[0];;x = G(2); g, = grad(E.apply(x).sum(), x, create_graph=True); g.sum().backward(); g, x.grad
 class M(Function):;; @staticmethod;; def forward(c, x, k, w): i = x.argmax(); c.mark_non_differentiable(i); c.n = c.needs_input_grad; return x * k, i, x + w, "text";; @staticmethod;; def backward(c, a, i, b, t): return a + b + sum(c.n), None, None;;x, w = G(2), G(2); a, i, b, t = M.apply(x, 2, w); a.sum().backward(); x.grad, i, t
 class D(Function):;; @staticmethod;; def forward(c, x): c.mark_dirty(x); return x.mul_(2);; @staticmethod;; def backward(c, g): return g * 7;;x = G(2); y = x * 1; z = D.apply(y); y.sum().backward(); x.grad, y, z is y
-class S(Function):;; @staticmethod;; def forward(x): return torch.from_numpy(np.sin(x.detach().numpy()));; @staticmethod;; def setup_context(c, i, o): c.save_for_backward(*i);; @staticmethod;; def backward(c, g): return g * torch.from_numpy(np.cos(c.saved_tensors[0].detach().numpy()));;x = G(3).double(); torch.autograd.gradcheck(S.apply, x.detach().requires_grad_())
+class S(Function):;; @staticmethod;; def forward(x): return torch.from_numpy(np.sin(x.detach().numpy()));; @staticmethod;; def setup_context(c, i, o): c.save_for_backward(*i);; @staticmethod;; def backward(c, g): return g * torch.from_numpy(np.cos(c.saved_tensors[0].detach().numpy()));;x = G(3).double(); torch.autograd.gradcheck(S.apply, x.detach().requires_grad_())  # cpu
 !class B(Function):;; forward = staticmethod(lambda c, x: x * 2);; backward = staticmethod(lambda c, g: (g, g));;B.apply(G(2)).sum().backward()
 !class B(Function):;; forward = staticmethod(lambda c, x: x * 2);; backward = staticmethod(lambda c, g: torch.ones(3));;B.apply(G(2)).sum().backward()
 !class B(Function):;; forward = staticmethod(lambda c, x: c.save_for_backward(x) or x * 2);; backward = staticmethod(lambda c, g: c.saved_tensors[0]);;y = G(2) * 1; z = B.apply(y); y += 1; z.sum().backward()
@@ -54,7 +54,7 @@ x = T([[-inf, 0.0], [1.0, 2.0]], requires_grad=True); (x.logsumexp(1).sum() + x.
 e = nn.Embedding(5, 2, sparse=True, padding_idx=0); (e(T([1, 1, 0])).sum() + e(T([3])).sum()).backward(); e.weight.grad.is_sparse, e.weight.grad.coalesce().indices(), e.weight.grad
 v = G(3); s = torch.sparse_coo_tensor([[0, 1, 1], [1, 0, 0]], v, (2, 2)); d = G(2, 3); (torch.sparse.mm(s, d) + torch.spmm(s.t(), d) + s @ d).sum().backward(); d.grad, s.coalesce().values(), (s * 2 + s).to_dense(), torch.sparse.sum(s, 1)
 s = torch.sparse.FloatTensor(T([[0, 1], [1, 0]]), T([1.0, 2.0]), torch.Size([2, 2])); s.shape, s._nnz(), s.to("cpu").float().is_sparse, A(2, 2) + s, A(2, 2).to_sparse().indices(), copy.deepcopy(s), pickle.loads(pickle.dumps(s))
-m = nn.Linear(3, 3); x = R(2, 3);;with torch.autocast("cpu"): y = m(x); z = y + x; l = F.mse_loss(y, x);;l.backward(); str(y.dtype), str(z.dtype), str(l.dtype), str(m.weight.grad.dtype), torch.is_autocast_enabled("cpu")
+m = nn.Linear(3, 3); x = R(2, 3);;with torch.autocast("cpu"): y = m(x); z = y + x; l = F.mse_loss(y, x);;l.backward(); str(y.dtype), str(z.dtype), str(l.dtype), str(m.weight.grad.dtype), torch.is_autocast_enabled("cpu")  # cpu
 p = nn.Parameter(A(2)); o = torch.optim.SGD([p], 0.1); s = torch.amp.GradScaler("cpu", growth_interval=2);;for k in (1, inf, 1, 1): o.zero_grad(); s.scale((p * k).sum()).backward(); s.step(o); s.update();;p, s.state_dict()
 """
 

@@ -64,6 +64,7 @@ def test_a_checkpoint_keeps_a_side_loss(same_as_torch):
 
 
 @pytest.mark.every_mode
+@pytest.mark.cpu_only
 def test_autocast_belongs_to_its_thread(same_as_torch):
     def run(torch):
         x = torch.ones(2, 2)

@@ -12,14 +12,14 @@ x = A(3, 4); x[1].detach()[2], x[1:].data.view(-1)[1:3], nn.Parameter(x[2])[1:],
 x = A(3, 4); x[:, 1].zero_(); x.t()[2].fill_(7); x[::2, ::3].add_(100); x.diagonal(1).neg_(); x
 x = A(6); x.unfold(0, 2, 3).mul_(-1); x.as_strided((2,), (2,), 2).add_(10); x
 x = A(2, 3); ys = [x.repeat(1, 1), x.flip([]), x + 0, x * 1, x.sum(()) , x.roll(0, 0), x ** 1, x.clone(), F.pad(x, (0, 0)), x.floor().long().floor(), x[[0, 1]], x.clamp(-99)];;for y in ys: y += 1;;x
-x = A(2, 3); ys = [x.contiguous(), x.float(), x.to("cpu"), x.flatten(), x.reshape(3, 2), x.squeeze(), x[...], x[None], x.T, x.expand(2, 3), F.dropout(x, training=False), torch.as_tensor(x), +x];;for y in ys: y += 1;;x
+x = A(2, 3); ys = [x.contiguous(), x.float(), x.to("cpu"), x.flatten(), x.reshape(3, 2), x.squeeze(), x[...], x[None], x.T, x.expand(2, 3), F.dropout(x, training=False), torch.as_tensor(x), +x];;for y in ys: y += 1;;x  # cpu
 x = A(2, 3); y = x.t().reshape(-1); y += 1; x
 x = A(6); x[1:] = x[:-1].clone(); x[:3].copy_(x[3:]); x
 x = A(2, 3); a, b = x.chunk(2); c, d = x.split([1, 2], 1); a += 1; d *= 2; x.unbind(1)[0].zero_(); x, a, b, c
 x = A(2, 3);;for row in x: row -= 1;;x
 a = np.arange(6.0); t = torch.from_numpy(a[1::2]); t *= 2; a[1] = -1; a.tolist(), t
-x = A(4); a = x.numpy(); x += 1; a[0] = 9; x, a.tolist()
-a = np.ones(2, "float32"); x, y, z = T(a), torch.as_tensor(a), torch.Tensor(a); a[0] = 5; x, y, z
+x = A(4); a = x.numpy(); x += 1; a[0] = 9; x, a.tolist()  # cpu
+a = np.ones(2, "float32"); x, y, z = T(a), torch.as_tensor(a), torch.Tensor(a); a[0] = 5; x, y, z  # cpu
 x = torch.ones(3, 3, dtype=torch.bfloat16); x[:, 1] = 2; x[[0, 2], 0] = 3; x.t()[2].mul_(4); x
 x = torch.zeros(3, 2, dtype=torch.bool); x[:, 1] = True; x[T([0]), 0] = True; x[1].logical_not_(); x
 x = torch.zeros(4, dtype=torch.uint8); x[T([1, 3])] = 7; x[x == 0] = 200; x[1:3] += 100; x
@@ -35,14 +35,14 @@ y = (A(2, 3, 4).permute(2, 0, 1) + 1).permute(1, 2, 0).view(-1); y
 x = A(4); v = x._version; x.add_(1); x[0] = 2; x.data.add_(1); x._version - v
 x = A(2, 2); x.view(torch.int32)[0, 1] = 0; x, T([1.5]).bfloat16().view(torch.uint8), T([192, 63], dtype=torch.uint8).view(torch.bfloat16)
 x = A(2, 3); x[1].data_ptr() - x.data_ptr(), x[1].untyped_storage().data_ptr() == x.data_ptr(), x[1].detach().untyped_storage().nbytes(), x.t().stride(), x[1]._base is not None
-import ctypes; x = A(2, 3).bfloat16(); list(ctypes.string_at(x[1].data_ptr(), 6))
+import ctypes; x = A(2, 3).bfloat16(); list(ctypes.string_at(x[1].data_ptr(), 6))  # cpu
 # Gradients through writes
 x = G(4); y = x * 1; v = y[1:3]; y.mul_(3); v.exp_(); (y.sum() + 2 * v.sum()).backward(); x.grad, y, v
 x = G(3); out = torch.zeros(3, 3);;for i in range(3): out[i] = x * i + out[i - 1].clone();;out.square().sum().backward(); x.grad
 x = G(2, 3); out = torch.zeros(4, 3); out[1:3][:, 1:] = x[:, :2]; out[T([0, 3])] = x; out[out > 0.5] = 0; (out * A(4, 3)).sum().backward(); x.grad
 x, w = G(3), G(3); y = x * 1; y *= w; y += y.clone(); y.relu_(); y.sum().backward(); x.grad, w.grad
 w = G(3); a = R(3); seen = a.detach(); a.mul_(w); a.sum().backward(); w.grad, seen
-w = G(3); a = np.ones(3, "float32"); t = torch.from_numpy(a); t *= w; t += 1; t.sum().backward(); w.grad, a.tolist()
+w = G(3); a = np.ones(3, "float32"); t = torch.from_numpy(a); t *= w; t += 1; t.sum().backward(); w.grad, a.tolist()  # cpu
 x = G(3); y = x * 2; d = y.detach(); y += 1; y[0] = 5; y.sum().backward(); x.grad, d
 x = G(2, 2); y = x.clone(); y.t()[0].copy_(x[1] * 3); y.diagonal().mul_(2); y.sum().backward(); x.grad
 x = G(5); y = x * 1; y.index_add_(0, T([0, 0]), x[:2] ** 2); y.masked_fill_(T([0, 1, 0, 0, 0]).bool(), 2); y.scatter_(0, T([4]), x[:1]); y.sum().backward(); x.grad

@@ -8,7 +8,7 @@ import pytest
 import flowshim as torch
 from flowshim.nn import functional as F
 
-pytestmark = pytest.mark.every_mode
+pytestmark = [pytest.mark.every_mode, pytest.mark.cpu_only]
 RESIDENT, DATA = 1, 5  # in /proc/self/statm
 
 

@@ -60,6 +60,7 @@ def test_same_as_torch(program):
     check(program)
 
 
+@pytest.mark.cpu_only
 @cases(SENT)
 def test_what_is_sent_is_shared(program):
     sending = "from multiprocessing.reduction import ForkingPickler as P; send = lambda x: pickle.loads(P.dumps(x)); "

@@ -11,7 +11,7 @@ PROGRAMS = r"""
 T([]), T([[], []]), T(True), T([1, 2.5]), T([True, 2]), T(np.float64(1)), T([np.float32(1), 2]), T([np.ones(2), np.zeros(2)]), T(range(3)), T(np.arange(3, dtype="int32")), T([T(1.0), T(2)]), T(2**60 + 1)
 T(np.arange(3, dtype="int16"), dtype=torch.long), torch.LongTensor(np.arange(3, dtype="uint32")), torch.FloatTensor(np.arange(2)), torch.from_numpy(np.arange(2, dtype=np.longlong)), T(np.arange(4)[::-1].copy())
 torch.Tensor(2, 3).shape, torch.Tensor([1, 2]), torch.Tensor(), torch.LongTensor([[1]]), torch.LongTensor(3).shape, torch.FloatTensor(torch.Size([2])).shape, torch.ByteTensor([1]), torch.BoolTensor([0, 1]), A(2).new(3).shape, A(2).new([1]), A(2).long().new_ones(2), torch.LongTensor(range(2))
-isinstance(A(1), torch.FloatTensor), isinstance(A(1), torch.LongTensor), A(1).type(torch.IntTensor), A(1).type_as(T(1)), A(1).long().type(), torch.typename(A(1)), torch.is_tensor(1)
+isinstance(A(1), torch.FloatTensor), isinstance(A(1), torch.LongTensor), A(1).type(torch.IntTensor), A(1).type_as(T(1)), A(1).long().type(), torch.typename(A(1)), torch.is_tensor(1)  # cpu
 x = A(2); out = x.new(x._typed_storage()._new_shared(4)).resize_(2, 2); torch.stack([x, x], out=out), torch.ByteTensor(torch.ByteStorage.from_buffer(b"ab")), torch.functional.F.relu(x), torch.functional.norm(x)
 !T([[1], [1, 2]])
 !T("a")
@@ -37,19 +37,19 @@ x = T([0, 200], dtype=torch.uint8); x > 300, x == -56, x < -1, x.sum(), x * 2, x
 !A(2) + [1, 2]
 !A(2, 3) @ A(2, 3)
 !A(2) @ A(2).double()
-float(T([1.5])), int(T(2.7)), bool(T(0)), [0, 1, 2][T(1)], list(range(T(2))), f"{T(1.2345):.2f} {T(3)} {A(2)}", "%.1f %d" % (T(1.25), T(3)), len(A(2, 3)), 1 in A(3), T(1).item(), T(True).item(), A(1, 2).tolist(), round(T(2.6).item()), max(A(3)), sum(A(3))
+float(T([1.5])), int(T(2.7)), bool(T(0)), [0, 1, 2][T(1)], list(range(T(2))), f"{T(1.2345):.2f} {T(3)} {A(2)}", "%.1f %d" % (T(1.25), T(3)), len(A(2, 3)), 1 in A(3), T(1).item(), T(True).item(), A(1, 2).tolist(), round(T(2.6).item()), max(A(3)), sum(A(3))  # cpu
 !bool(A(2))
 !len(T(1))
 !A(2).item()
 !list(T(1))
 x = A(2, 3); s = x.shape; str(s), s.numel(), s[1:] + (1,), x.size(-1), x.size(dim=0), x.dim(), x.ndim, x.nelement(), x.element_size(), isinstance(s[:1], torch.Size), pickle.loads(pickle.dumps(s)) == s, copy.deepcopy(s) == (2, 3), str(torch.Size([]))
 !A(2).size(1)
-d = A(1).device; str(d), repr(d), d.type, d.index, d == torch.device("cpu"), isinstance(d, torch.device), str(torch.device("cuda", 1)), torch.device("cuda:0").index, repr(torch.device("cuda")), copy.deepcopy(d) == d, {d: 1}[torch.device("cpu")], d != torch.device("meta"), A(1).get_device(), A(1).is_cuda
+d = A(1).device; str(d), repr(d), d.type, d.index, d == torch.device("cpu"), isinstance(d, torch.device), str(torch.device("cuda", 1)), torch.device("cuda:0").index, repr(torch.device("cuda")), copy.deepcopy(d) == d, {d: 1}[torch.device("cpu")], d != torch.device("meta"), A(1).get_device(), A(1).is_cuda  # cpu
 !torch.device("gpu")
 str(torch.float), repr(torch.long), torch.half.is_floating_point, torch.int8.is_signed, torch.double.itemsize, pickle.loads(pickle.dumps(torch.bool)) is torch.bool, copy.deepcopy(torch.int) is torch.int32, isinstance(torch.float, torch.dtype), str(torch.promote_types(torch.uint8, torch.half)), str(torch.result_type(T([1]), 1.0))
 [(i.eps, i.max, i.min, i.tiny, i.bits) for i in map(torch.finfo, (torch.half, torch.bfloat16, torch.float, torch.double))], torch.iinfo(torch.long).max, torch.iinfo(torch.int16).min
 x = A(2); x.to(torch.int), x.to("cpu", torch.double), x.to(device="cpu", dtype=torch.half, non_blocking=True), x.to(T(1)), x.to(x.device) is x, x.to(x, copy=True) is x, x.to(memory_format=torch.contiguous_format)
-[repr(t) for t in (A(2, 3), R(2, 2, 2), T(1), T(1.5), T([True, False]), T([1e-6, 1.0]), T([nan, inf, 1.0]), A(2).double(), A(2).int(), torch.empty(0), torch.empty(0, 2).long(), G(2), G(2) * 2, G(2).sum(), nn.Parameter(A(2)), A(40), R(30), A(2000), A(50, 50), T([1e10, 1.0]), A(2).bfloat16(), T([-1, 100]), A(3).max(0), torch.zeros(2))]
+[repr(t) for t in (A(2, 3), R(2, 2, 2), T(1), T(1.5), T([True, False]), T([1e-6, 1.0]), T([nan, inf, 1.0]), A(2).double(), A(2).int(), torch.empty(0), torch.empty(0, 2).long(), G(2), G(2) * 2, G(2).sum(), nn.Parameter(A(2)), A(40), R(30), A(2000), A(50, 50), T([1e10, 1.0]), A(2).bfloat16(), T([-1, 100]), A(3).max(0), torch.zeros(2))]  # cpu
 x = G(2); x.tag = "a"; x.sum().backward(); c = copy.deepcopy(x); p = pickle.loads(pickle.dumps(x)); c, c.tag, c.grad, c.requires_grad, p, p.tag, copy.copy(x).requires_grad
 p = nn.Parameter(A(2)); a, b = copy.deepcopy([p, p]); a is b, type(a).__name__, type(p * 1).__name__, type(p.data).__name__, type(pickle.loads(pickle.dumps(p))).__name__, pickle.loads(pickle.dumps(A(2).bfloat16()))
 !copy.deepcopy(G(1) * 2)

@@ -2,26 +2,37 @@ import re
 
 import pytest
 
+from compat_tests.databases.entries import listed
 from compat_tests.databases.known_gaps import find
 
+# The thread that runs an op has no say in its layout or in what its graph keeps, and these ids take long.
 _ALIKE_ON_ANY_THREAD = ("layout", "module_layout", "mixed_twice", "module_mixed", "zeros")
 
 
-def pytest_collection_modifyitems(items):
-    """The thread that runs an op has no say in its layout or in what its graph keeps, and these ids take long."""
+def _is_spare(item, config):
+    params = item.callspec.params if hasattr(item, "callspec") else {}
+    variant = "layout" if item.path.name == "test_result_layouts.py" else params.get("variant")
+    if variant is None or "mode" not in params:
+        return False
+    if variant not in (config.getoption("--variants") or [variant]):
+        return True
+    if variant == "autocast":  # it is CUDA's
+        return config.getoption("--device") == "cpu"
+    if variant == "bfloat16":  # the CPU widens it, as it does float16
+        return params["mode"] in ("inline0", "native0")
+    return variant in _ALIKE_ON_ANY_THREAD and params["mode"] == "inline0"
 
-    def is_spare(item):
-        params = item.callspec.params if hasattr(item, "callspec") else {}
-        is_alike = params.get("variant") in _ALIKE_ON_ANY_THREAD or item.path.name == "test_result_layouts.py"
-        return is_alike and params.get("mode") == "inline0"
 
-    items[:] = [item for item in items if not is_spare(item)]
+def pytest_collection_modifyitems(config, items):
+    if unknown := [name for name in config.getoption("--variants") or () if not listed(name)]:
+        raise pytest.UsageError(f"--variants: docs/testing.md has no variant {', '.join(unknown)}")
+    items[:] = [item for item in items if not _is_spare(item, config)]
 
 
 @pytest.fixture
-def gap(request, mode, variant, name):
+def gap(request, mode, device, variant, name):
     """This id's known gap, if it has one. The test must then fail, and in the way that the gap says."""
-    found = find(variant, name, mode)
+    found = find(variant, name, mode if device == "cpu" else device)
     if found:
         raises = pytest.RaisesExc(found.error, match=re.escape(found.text))
         request.applymarker(pytest.mark.xfail(reason=found.reason, raises=raises, strict=True))

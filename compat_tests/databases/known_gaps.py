@@ -9,7 +9,7 @@ class Gap:
     error: type[Exception]  # what every failing sample must raise: a built-in class, or WorkerDied
     text: str  # with this in its message
     where: dict[str, str]  # variants -> entries, both separated by spaces
-    modes: str = ""  # all, unless some are named
+    modes: str = ""  # all, unless some are named. `cuda` counts as one
 
     def explains(self, error):
         return isinstance(error, self.error) and self.text in str(error)
@@ -20,7 +20,7 @@ class Gap:
 
 _FOURIER = "fft.fft fft.fft2 fft.fftn fft.ifft fft.ifft2 fft.ifftn fft.ihfft fft.ihfft2 fft.ihfftn"
 _FOURIER += " fft.rfft fft.rfft2 fft.rfftn"
-_CASTS = "float32 strided method int64 float16"
+_CASTS = "float32 strided method int64 float16 bfloat16 autocast"
 _TOLERANCE = "Not equal to tolerance"
 _GRID_SAMPLE = "nn.functional.grid_sample grid_sampler_2d grid_sampler_3d"
 _LINEAR_LOSS = "nn.functional.linear_cross_entropy"
@@ -28,7 +28,7 @@ GAPS = [
     Gap(
         "its result would be complex", NotImplementedError, "OneFlow has no complex numbers",
         {
-            "float32 second overwritten": f"{_FOURIER} complex linalg.eig linalg.eigvals polar stft view_as_complex",
+            "float32 autocast second overwritten": f"{_FOURIER} complex linalg.eig linalg.eigvals polar stft view_as_complex",
             "mixed mixed_twice zeros": f"{_FOURIER} complex linalg.eigvals polar stft view_as_complex",
             "strided layout": f"{_FOURIER} complex linalg.eig linalg.eigvals polar stft",
             "int64": _FOURIER,
@@ -48,11 +48,11 @@ GAPS = [
     Gap("refuses bin edges that do not rise", ValueError, "monotonically", {"float32 strided layout": "histogramdd"}),
     Gap(
         "refuses a gradient that PyTorch gets wrong", NotImplementedError, "the gradient of as_strided_scatter",
-        {"float32 method float16 second overwritten mixed mixed_twice zeros layout": "as_strided_scatter"},
+        {"float32 method float16 bfloat16 autocast second overwritten mixed mixed_twice zeros layout": "as_strided_scatter"},
     ),
     Gap(
         "refuses half precision, in which PyTorch returns NaN", RuntimeError, "Expected a float32 or float64 tensor",
-        {"float16": "matrix_exp"},
+        {"float16 bfloat16": "matrix_exp"},
     ),
     Gap(
         "over one element the gradient is zero, and PyTorch's is noise", AssertionError, _TOLERANCE,
@@ -60,7 +60,12 @@ GAPS = [
     ),
     Gap(
         "PyTorch rounds inside the kernel; flowshim computes it in float32", AssertionError, _TOLERANCE,
-        {"float16": f"native_batch_norm nn.functional.layer_norm {_GRID_SAMPLE}"},
+        {
+            "float16 bfloat16": f"native_batch_norm {_GRID_SAMPLE}",
+            "float16": "nn.functional.layer_norm",
+            "bfloat16": "fmod sinc nn.functional.fractional_max_pool2d nn.functional.nll_loss "
+            "nn.functional.multi_head_attention_forward",
+        },
     ),
     Gap(
         "PyTorch overflows inside the kernel; flowshim computes it in float32", AssertionError, "inf location mismatch",
@@ -76,7 +81,23 @@ GAPS = [
     ),
     Gap(
         "without the plugin, other tied values are picked", AssertionError, "Mismatched elements",
-        {"int64": "mode topk", "float16": "mode msort"}, modes="native0",
+        {"int64": "mode topk", "float16": "mode msort"}, modes="native0 cuda",
+    ),
+    Gap(
+        "a GPU picks other tied values", AssertionError, "Mismatched elements", {"bfloat16": "mode msort"}, modes="cuda",
+    ),
+    Gap(
+        "it works in bfloat16, in which a GPU rounds a product before it adds to it", AssertionError, _TOLERANCE,
+        {"optimizer": "Muon"}, modes="cuda",
+    ),
+    Gap("refuses bfloat16", NotImplementedError, "not implemented for", {"bfloat16 autocast": "nextafter"}),
+    Gap(
+        "gives float32 where PyTorch keeps the half type", AssertionError, "got ['torch.float32']",
+        {"autocast": "masked.logaddexp matrix_exp"},
+    ),
+    Gap(
+        "its statistics have the input's dtype, and on a GPU PyTorch's are float32", AssertionError, "want [",
+        {"autocast": "native_batch_norm"},
     ),
 ]  # fmt: skip
 

@@ -26,12 +26,18 @@ def _leaves(inputs):
     return [t for t in inputs if t.requires_grad and t.is_leaf]
 
 
+def _on_its_device(call, device, result, inputs):
+    if device != "cpu" and inputs and call.path not in ("Tensor.cpu", "Tensor.to"):
+        assert all(t.is_cuda for t in tensors_in(flowshim, result)), f"{call.path} gives a result on the CPU"
+    return result, inputs
+
+
 def forward(framework, call, device, strided=False):
-    return call.run(framework, device, strided)
+    return _on_its_device(call, device, *call.run(framework, device, strided))
 
 
 def first_order(framework, call, device, strided=False):
-    result, inputs = call.run(framework, device, strided)
+    result, inputs = forward(framework, call, device, strided)
     return result, inputs, slopes(framework, result, _leaves(inputs))
 
 

@@ -82,7 +82,9 @@ class Call:
 
     def run(self, framework, device="cpu", strided=False, arrange=None):
         """The result, and the tensors that went in."""
-        args, kwargs = rebuilt(framework, (self.args, self.kwargs), device, strided, arrange)
+        return self.run_on(framework, *rebuilt(framework, (self.args, self.kwargs), device, strided, arrange))
+
+    def run_on(self, framework, args, kwargs):
         inputs = tensors_in(framework, (args, kwargs))
         framework.manual_seed(0)
         if not self.path.startswith("Tensor."):

@@ -7,7 +7,9 @@ import pytest
 from compat_tests.databases.entries import listed
 from compat_tests.databases.known_gaps import GAPS, Gap, raise_worst
 from compat_tests.databases.variants import VARIANTS, failures, names, trials
-from compat_tests.workers import MODES
+from compat_tests.workers import CUDA, MODES
+
+pytestmark = pytest.mark.cpu_only
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
@@ -22,8 +24,8 @@ def test_comparing_nothing_is_no_pass():
 
 
 def test_each_gap_names_ids_that_exist_and_that_no_other_gap_names():
-    ids = {(mode, variant, name) for variant in VARIANTS for name in listed(variant) for mode in MODES}
-    named = [(mode, *pair) for gap in GAPS for pair in gap.pairs() for mode in gap.modes.split() or MODES]
+    ids = {(mode, variant, name) for variant in VARIANTS for name in listed(variant) for mode in (*MODES, CUDA)}
+    named = [(mode, *pair) for gap in GAPS for pair in gap.pairs() for mode in gap.modes.split() or (*MODES, CUDA)]
     assert set(named) - ids == set()
     assert [key for key, count in collections.Counter(named).items() if count > 1] == []
 

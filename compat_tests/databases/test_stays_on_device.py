@@ -60,6 +60,7 @@ def sweep_on_stock_kernels():
     flowshim._backend.C.bernoulli(flowshim.ones(1))  # known to have no CUDA kernel: the probe must notice
 
 
+@pytest.mark.cpu_only
 @pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
 def test_every_kernel_has_a_cuda_twin_and_no_op_visits_the_host(tmp_path):
     probe, log = tmp_path / "twins.so", tmp_path / "kernels"

@@ -5,7 +5,7 @@ from functools import partial
 
 import torch
 
-from compat_tests.databases import layout_trials, module_trials
+from compat_tests.databases import autocast_trials, layout_trials, module_trials
 from compat_tests.databases.operator_trials import (
     in_its_first_dtype,
     second_derivatives,
@@ -16,6 +16,7 @@ from compat_tests.databases.operator_trials import (
     zeros_or_none,
 )
 from compat_tests.databases.samples import operators
+from compat_tests.devices import drawing_as_the_cpu
 from compat_tests.workers import portable
 
 SAMPLES = 3  # of each entry, in the tests
@@ -27,6 +28,8 @@ VARIANTS = {
     "inplace": (operators, partial(in_its_first_dtype, form="inplace")),
     "int64": (operators, partial(values_and_gradients, dtype=torch.int64)),
     "float16": (operators, partial(values_and_gradients, dtype=torch.float16)),
+    "bfloat16": (operators, partial(values_and_gradients, dtype=torch.bfloat16)),
+    "autocast": (operators, autocast_trials.of_operator),
     "complex64": (operators, without_a_real_dtype),
     "second": (operators, second_derivatives),
     "overwritten": (operators, writes_before_backward),
@@ -58,7 +61,7 @@ def failures(variant, name, count=SAMPLES, device="cpu"):
     found, errors = trials(variant, name, count), []
     if not found:
         raise LookupError(f"PyTorch runs no {variant} sample of {name}, so nothing was compared")
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), drawing_as_the_cpu(device):
         warnings.simplefilter("ignore")
         for trial in found:
             try:
@@ -68,6 +71,6 @@ def failures(variant, name, count=SAMPLES, device="cpu"):
     return errors
 
 
-def portable_failures(variant, name, count):
+def portable_failures(variant, name, count, device):
     """For a caller in another process."""
-    return [portable(error) for error in failures(variant, name, count)]
+    return [portable(error) for error in failures(variant, name, count, device)]

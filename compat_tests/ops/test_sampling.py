@@ -9,7 +9,7 @@ torch.randn(3), torch.randn(2), torch.randn(16), torch.randn(37), torch.randn(20
 torch.rand(20, dtype=torch.half), torch.rand(20, dtype=torch.bfloat16), torch.rand(1)
 torch.randn(20, dtype=torch.half), torch.randn(3, dtype=torch.bfloat16), torch.rand(1)
 torch.randint(10, (5,)), torch.randint(-3, 2**27, (3,)), torch.randint(2**29, (3,)), torch.randint(2**40, (3,)), torch.randint(low=1, high=3, size=(2,), dtype=torch.float), torch.randint_like(A(3), 5), torch.rand(1)
-[torch.empty(2, dtype=d).random_() for d in (torch.long, torch.int, torch.uint8, torch.float, torch.bool)], torch.empty(3).random_(4), torch.empty(3).random_(2, 9), torch.rand(1)
+[torch.empty(2, dtype=d).random_() for d in (torch.long, torch.int, torch.uint8, torch.float, torch.bool)], torch.empty(3).random_(4), torch.empty(3).random_(2, 9), torch.rand(1)  # cpu
 torch.randperm(10), torch.randperm(1), torch.randperm(0), torch.randperm(1000), torch.rand(1)
 torch.bernoulli(torch.rand(20)), torch.empty(20).bernoulli_(0.3), torch.empty(9).bernoulli_(torch.rand(9)), torch.bernoulli(torch.rand(5).double()), torch.rand(1)
 torch.empty(9).exponential_(2), torch.empty(4).cauchy_(), torch.empty(4).log_normal_(), torch.empty(4).geometric_(0.3), torch.rand(1)

@@ -24,14 +24,15 @@ def tied(*shape):
 
 
 @pytest.fixture
-def with_plugin(device):
-    if _native.plugin is None or device != "cpu":
+def with_plugin():
+    if _native.plugin is None:
         pytest.skip("ties fall as PyTorch's only in the plugin")
 
 
 @pytest.mark.parametrize(
     ("name", "dtype"), [(n, d) for n in CALLS for d in DTYPES if d != "bool" or not n.startswith(NOT_FOR_BOOL)]
 )
+@pytest.mark.cpu_only
 def test_as_pytorch(with_plugin, same_as_torch, name, dtype):
     def call(torch, x):
         x = x.to(getattr(torch, dtype))
@@ -41,6 +42,7 @@ def test_as_pytorch(with_plugin, same_as_torch, name, dtype):
 
 
 @pytest.mark.parametrize("name", [name for name in CALLS if name != "mode"])
+@pytest.mark.cpu_only
 def test_as_pytorch_with_nan_and_signed_zeros(with_plugin, same_as_torch, name):
     values = np.array([np.nan, -0.0, 0.0, np.inf, -np.inf, 1.0, np.nan])
     same_as_torch(lambda torch, x: CALLS[name](x, 1), values[tied(5, 300)])
@@ -48,6 +50,7 @@ def test_as_pytorch_with_nan_and_signed_zeros(with_plugin, same_as_torch, name):
 
 @pytest.mark.parametrize("dtype", ["float64", "int64", "uint8", "bool"])
 @pytest.mark.parametrize("length", [32767, 32768])
+@pytest.mark.cpu_only
 def test_as_pytorch_in_a_long_vector(with_plugin, same_as_torch, length, dtype):
     same_as_torch(lambda torch, x: (x.argsort(), x.argsort(descending=True), x.mode()), tied(length).astype(dtype))
 

@@ -19,11 +19,15 @@ both_ways = pytest.mark.parametrize(("writer", "reader"), DIRECTIONS, ids=["to t
 both_formats = pytest.mark.parametrize("zipped", [True, False])
 
 
+def place_of(framework):
+    return None if flowshim.empty(0).is_cpu else str(framework.empty(0).device)
+
+
 def carried(value, writer, reader, zipped=True, **options):
     buffer = io.BytesIO()
     writer.save(value, buffer, _use_new_zipfile_serialization=zipped)
     buffer.seek(0)
-    return reader.load(buffer, **options)
+    return reader.load(buffer, **{"map_location": place_of(reader), **options})
 
 
 @both_ways
@@ -93,7 +97,7 @@ def test_training_resumes(writer, reader, tmp_path):
     list(steps(writer, *before))
     writer.save([[part.state_dict() for part in before], writer.get_rng_state()], tmp_path / "run.pt")
     expected = list(steps(writer, *before))
-    states, random_state = reader.load(tmp_path / "run.pt", mmap=True)
+    states, random_state = reader.load(tmp_path / "run.pt", mmap=True, map_location=place_of(reader) and "cpu")
     for part, state in zip(after, states):
         part.load_state_dict(state)
     reader.set_rng_state(random_state)

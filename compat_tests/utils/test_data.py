@@ -14,6 +14,8 @@ from flowshim.utils.data import DataLoader
 
 Pair = collections.namedtuple("Pair", "left right")
 
+pytestmark = pytest.mark.cpu_only  # a forked worker can have no GPU
+
 
 @pytest.mark.parametrize(
     "options",

@@ -52,7 +52,7 @@ def vector_norm(x: Tensor, ord: Any = 2, dim: Dims = None, keepdim: bool = False
     return with_gradient("norm", value, [x], backward, [x, value])
 
 
-@op(module=LINALG, cast=widen_halves, rereads=())
+@op(module=LINALG, cast=widen_halves, rereads=(), autocast="cuda float32")
 def matrix_norm(
     input: Tensor, ord: Any = "fro", dim: Dims = (-2, -1), keepdim: bool = False, *, dtype: Any = None
 ) -> Tensor:
@@ -72,7 +72,7 @@ def matrix_norm(
     return result.unsqueeze(min(rows, columns)).unsqueeze(max(rows, columns)) if keepdim else result
 
 
-@op("norm", module=LINALG, saves=("input", "result"))
+@op("norm", module=LINALG, saves=("input", "result"), autocast="cuda float32")
 def linalg_norm(
     input: Tensor, ord: Any = None, dim: Dims = None, keepdim: bool = False, *, dtype: Any = None
 ) -> Tensor:
@@ -92,26 +92,22 @@ def norm(input: Tensor, p: Any = "fro", dim: Dims = None, keepdim: bool = False,
     return vector_norm(input, 2 if p == "fro" else p, dim, keepdim, dtype=dtype)
 
 
-@op(method=True, cast=Promote(2, pointwise=False), saves=("input", "other", "result"))
+@op(method=True, cast=Promote(2, pointwise=False), saves=("input", "other", "result"), autocast="cuda float32")
 def dist(input: Any, other: Tensor, p: float = 2) -> Tensor:
     return vector_norm(input - other, p)
 
 
-@op(module=FUNCTIONAL, saves=("input",), layout=layouts.pointwise_in(0))
+@op(module=FUNCTIONAL, saves=("input",), layout=layouts.pointwise_in(0), autocast="cuda float32")
 def normalize(input: Tensor, p: float = 2.0, dim: Dims = 1, eps: float = 1e-12) -> Tensor:
     return input / norm(input, p, dim, True).clamp_min(eps)
 
 
-@op(module=FUNCTIONAL, also=["torch.pairwise_distance"], saves=("result",))
+@op(module=FUNCTIONAL, also=["torch.pairwise_distance"], saves=("result",), autocast="cuda float32")
 def pairwise_distance(x1: Tensor, x2: Tensor, p: float = 2.0, eps: float = 1e-6, keepdim: bool = False) -> Tensor:
     return vector_norm(x1 - x2 + eps, p, -1, keepdim)
 
 
-@op(
-    module=FUNCTIONAL,
-    also=["torch.cosine_similarity"],
-    saves=("x1", "x2"),
-)
+@op(module=FUNCTIONAL, also=["torch.cosine_similarity"], saves=("x1", "x2"), autocast="cuda float32")
 def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -> Tensor:
     def direction(x: Tensor) -> Tensor:
         length = vector_norm(x, 2, dim, True)
@@ -152,7 +148,7 @@ def _distances(differences: Tensor, p: float) -> Tensor:
     return peak.squeeze(-1) + (sizes - peak).masked_fill(sizes != peak, 0).sum(-1)
 
 
-@op(module=FUNCTIONAL, also=["torch.pdist"], cast=widen_halves, saves=("input", "result"))
+@op(module=FUNCTIONAL, also=["torch.pdist"], cast=widen_halves, saves=("input", "result"), autocast="cuda float32")
 def pdist(input: Tensor, p: float = 2) -> Tensor:
     require(len(input.shape) == 2, f"pdist only supports 2D tensors, got: {len(input.shape)}D")
     first, second = ops.triu_indices(input.shape[0], input.shape[0], 1, device=input.device)
@@ -160,7 +156,7 @@ def pdist(input: Tensor, p: float = 2) -> Tensor:
     return _distances(differences, p) if input.shape[1] else differences.sum(-1)
 
 
-@op(method=True, inplace=True, cast=widen_halves, saves=("input",))
+@op(method=True, inplace=True, cast=widen_halves, saves=("input",), autocast="cuda float32")
 def renorm(input: Tensor, p: float, dim: int, maxnorm: float) -> Tensor:
     require(len(input.shape) > 1, f"renorm: input needs at least 2 dimensions, got {len(input.shape)} dimensions")
     require(p > 0 and maxnorm >= 0, "renorm: needs a positive p, and a maxnorm that is not negative")

@@ -286,7 +286,7 @@ def sum_to_size(input: Tensor, *size: Any) -> Tensor:
     return input if shape and shape == list(input.shape) else _summed_to(input, shape)
 
 
-@op(hidden=True, saves=())
+@op(hidden=True, saves=(), autocast="cuda float32")
 def _summed_to(input: Tensor, shape: list[int]) -> Tensor:
     padded = [1] * (len(input.shape) - len(shape)) + shape
     if len(padded) != len(input.shape) or any(new not in (1, old) for new, old in zip(padded, input.shape)):

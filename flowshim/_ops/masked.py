@@ -25,7 +25,7 @@ def _filled(input: Tensor, mask: Tensor | None, neutral: Any, dtype: Any = None)
 
 
 def _declare_reduction(name: str, neutral: float, reduce: Any = None) -> None:
-    @op(name, rereads=(), module=_MASKED)
+    @op(name, rereads=(), module=_MASKED, autocast="cuda float32" if name == "prod" else None)
     def reduction(
         input: Tensor, dim: Dims = None, *, keepdim: bool = False, dtype: Any = None, mask: Any = None
     ) -> Tensor:

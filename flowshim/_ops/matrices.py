@@ -69,7 +69,7 @@ def matrix_power(input: Tensor, n: int) -> Tensor:
     return half @ input if n % 2 else half
 
 
-@op(module=LINALG, also=["torch.matrix_exp"], method=True, saves=("A",))
+@op(module=LINALG, also=["torch.matrix_exp"], method=True, saves=("A",), autocast="cuda float32")
 def matrix_exp(A: Tensor) -> Tensor:
     """A Taylor series of A / 2^k, squared k times."""
     check_matrix(A, "linalg.matrix_exp", square=True)

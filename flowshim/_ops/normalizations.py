@@ -96,7 +96,7 @@ def torch_layer_norm(
     return layer_norm(input, normalized_shape, weight, bias, eps)
 
 
-@op(cast=widen_halves, saves=(*SAVES, "result"), rereads=("weight",), one_node=True)
+@op(cast=widen_halves, saves=(*SAVES, "result"), rereads=("weight",), one_node=True, autocast="cuda float32")
 def native_layer_norm(input: Tensor, normalized_shape: Any, weight: Any, bias: Any, eps: float) -> Any:
     values, mean, variance = _standardised(input, _trailing(input, normalized_shape, weight, bias), eps)
     mean = mean if input.numel() else ops.zeros_like(mean)
@@ -110,6 +110,7 @@ def native_layer_norm(input: Tensor, normalized_shape: Any, weight: Any, bias: A
     saves=SAVES,
     rereads=("weight",),
     layout=layouts.format_of_input,
+    autocast="cuda float32",
 )
 def rms_norm(input: Tensor, normalized_shape: Any, weight: Any = None, eps: float | None = None) -> Tensor:
     dims = _trailing(input, normalized_shape, weight)
@@ -310,7 +311,7 @@ def instance_norm(
     return _normalised_channels(input, running_mean, running_var, weight, bias, dims, momentum, eps)[0]
 
 
-@op(module=FUNCTIONAL, cast=widen_halves, saves=("input",), layout=layouts.like_input)
+@op(module=FUNCTIONAL, cast=widen_halves, saves=("input",), layout=layouts.like_input, autocast="cuda float32")
 def local_response_norm(input: Tensor, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0) -> Tensor:
     require(
         len(input.shape) >= 3,

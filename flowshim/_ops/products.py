@@ -205,7 +205,7 @@ def _layout_of_inner(inputs: Sequence[Tensor], shape: Shape) -> layouts.Strides 
     return None if all(tensor.shape for tensor in inputs) else layouts.pointwise(inputs, shape)
 
 
-@op(method=True, saves=CROSSWISE, through_views=("input", "other"), layout=_layout_of_inner)
+@op(method=True, saves=CROSSWISE, through_views=("input", "other"), layout=_layout_of_inner, autocast="cuda widest")
 def inner(input: Tensor, other: Tensor) -> Tensor:
     if not input.shape or not other.shape:
         return input * other

@@ -123,14 +123,14 @@ def _trapezoids(y: Tensor, x: Tensor | None, dx: Any, dim: int) -> Tensor:
     return heights * diff(x, dim=dim) / 2
 
 
-@op(also=["trapz"], cast=widen_halves, saves=())
+@op(also=["trapz"], cast=widen_halves, saves=(), autocast="cuda float32")
 def trapezoid(y: Tensor, x: Tensor | None = None, *, dx: Any = None, dim: int = -1) -> Tensor:
     if not y.size(dim):
         return y.sum(dim)
     return _trapezoids(y, x, dx, dim).sum(dim)
 
 
-@op(cast=widen_halves, saves=())
+@op(cast=widen_halves, saves=(), autocast="cuda float32")
 def cumulative_trapezoid(y: Tensor, x: Tensor | None = None, *, dx: Any = None, dim: int = -1) -> Tensor:
     return _trapezoids(y, x, dx, dim).cumsum(dim)
 

@@ -315,6 +315,6 @@ def index_put_(input: Tensor, indices: Sequence[Tensor | None], values: Tensor, 
     return input
 
 
-@op(method=True, saves=(), layout=layouts.like_input)
+@op(method=True, saves=(), layout=layouts.like_input, autocast="cuda widest")
 def index_put(input: Tensor, indices: Sequence[Tensor | None], values: Tensor, accumulate: bool = False) -> Tensor:
     return index_put_(input.clone(), indices, values, accumulate)

@@ -173,6 +173,7 @@ def test_the_old_backward_hook_works_before_an_in_place_layer(same_as_torch):
     same_as_torch(run, randn(1, 3, 4))
 
 
+@pytest.mark.cpu_only
 def test_containers(same_as_torch):
     def run(torch):
         nn = torch.nn
