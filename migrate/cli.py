@@ -97,11 +97,13 @@ def run(ranks: int | None, is_module: bool, script: str, args: tuple[str, ...]) 
 @click.option(
     "--timeout", type=click.FloatRange(0, min_open=True), default=120, show_default=True, help="Seconds for each check."
 )
-def doctor(timeout: float) -> None:
+@click.option("--gpu", is_flag=True, help="Check each family of CUDA kernels against the CPU, for a bug report.")
+def doctor(timeout: float, gpu: bool) -> None:
     """Check that OneFlow can run here, and say how to mend what is wrong."""
     from .doctor import examine
+    from .gpu_doctor.report import examine_gpu
 
-    sys.exit(examine(timeout))
+    sys.exit((examine_gpu if gpu else examine)(timeout))
 
 
 _NEW_FILE = click.Path(dir_okay=False, writable=True, path_type=Path)

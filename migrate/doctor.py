@@ -9,7 +9,7 @@ import signal
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from importlib import metadata
 from typing import Any, Literal, NamedTuple
 
@@ -72,12 +72,16 @@ class ChildFailed(Exception):
     pass
 
 
+def show(check: Check) -> None:
+    print(f"{check.verdict:4}  {check.subject:20} {check.detail}", flush=True)
+    if check.fix:
+        print(f"{'':27}fix: {check.fix}", flush=True)
+
+
 def examine(timeout: float) -> int:
     failures = 0
     for check in _checks(timeout):
-        print(f"{check.verdict:4}  {check.subject:20} {check.detail}", flush=True)
-        if check.fix:
-            print(f"{'':27}fix: {check.fix}")
+        show(check)
         failures += check.verdict == "FAIL"
     print(f"{failures} to mend." if failures else "flowshim can run here.")
     return int(failures > 0)
@@ -92,7 +96,7 @@ def _checks(timeout: float) -> Iterator[Check]:
     yield check_ranks(os.environ)
     yield from check_device("cpu", timeout)
     try:
-        driver = ask_child(_DRIVER, timeout)
+        driver = ask_driver(timeout)
     except ChildFailed as error:
         yield Check(
             "FAIL", "driver", str(error), "see whether nvidia-smi works; if not, install the driver again and reboot"
@@ -137,6 +141,10 @@ def check_ranks(environment: Mapping[str, str]) -> Check:
     if environment.get("WORLD_SIZE", "1").strip() == "1":
         return Check("note", "ranks", f"{found}: scripts may take their distributed branch", fix)
     return Check("FAIL", "ranks", f"{found}: the import would wait for other ranks", fix)
+
+
+def ask_driver(timeout: float) -> dict[str, Any] | None:
+    return ask_child(_DRIVER, timeout)
 
 
 def check_driver(driver: dict[str, Any] | None) -> Check:
@@ -197,33 +205,50 @@ def fix_for(error: str) -> str:
 
 
 def ask_child(code: str, timeout: float, *args: str) -> Any:
-    """Runs `code` alone, away from the user's modules and ranks, and returns the JSON that it prints last."""
+    """Returns the JSON that `code` prints last."""
+    output, failure = run_alone([sys.executable, "-c", code, *args], timeout)
+    if failure or not output.strip():
+        raise ChildFailed(failure or "it printed nothing")
+    return json.loads(output.splitlines()[-1])
+
+
+def run_alone(command: Sequence[str], timeout: float) -> tuple[str, str | None]:
+    """Runs it away from the user's modules and ranks. Returns what it printed, and why it failed if it did."""
     environment = {name: value for name, value in os.environ.items() if name not in _RANK_VARIABLES}
     environment["PYTHONPATH"] = os.pathsep.join(
         map(os.path.abspath, filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep)))
     )
-    with tempfile.TemporaryDirectory() as folder:
+    # Files, not pipes: a process that is stuck in the driver outlives SIGKILL, and would hold a pipe open.
+    with (
+        tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder,
+        tempfile.TemporaryFile("a+", errors="replace") as output,
+        tempfile.TemporaryFile("a+", errors="replace") as errors,
+    ):
         child = subprocess.Popen(
-            [sys.executable, "-c", code, *args],
+            command,
             cwd=folder,
             env=environment,
-            text=True,
-            errors="replace",
             stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
+            stdout=output,
+            stderr=errors,
             start_new_session=True,
         )
         try:
-            output, errors = child.communicate(timeout=timeout)
+            status = child.wait(timeout)
         except subprocess.TimeoutExpired:
-            raise ChildFailed(f"no answer in {timeout:g} s") from None
+            status = None
         finally:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(child.pid, signal.SIGKILL)
-    if child.returncode or not output.strip():
-        lines = errors.strip().splitlines() or [f"exit status {child.returncode}"]
-        telling = [line for line in lines if re.search(r"cannot open shared|^F\d{4}", line)]
-        killed = f"{signal.Signals(-child.returncode).name}: " if child.returncode < 0 else ""
-        raise ChildFailed(killed + (telling or lines)[-1])
-    return json.loads(output.splitlines()[-1])
+        output.seek(0)
+        errors.seek(0)
+        if status is None:
+            return output.read(), f"no answer in {timeout:g} s"
+        return output.read(), _last_words(status, errors.read()) if status else None
+
+
+def _last_words(status: int, errors: str) -> str:
+    lines = errors.strip().splitlines() or [f"exit status {status}"]
+    telling = [line for line in lines if re.search(r"cannot open shared|^F\d{4}", line)]
+    killed = f"{signal.Signals(-status).name}: " if status < 0 else ""
+    return killed + (telling or lines)[-1]
