@@ -22,6 +22,26 @@ inline Tensor filled(const Dims& shape, float value) {
   return result;
 }
 
+inline Array without(Array a, int dim) {
+  a.shape = a.shape.slice(0, dim) + a.shape.slice(dim + 1, a.shape.size());
+  a.strides = a.strides.slice(0, dim) + a.strides.slice(dim + 1, a.strides.size());
+  return a;
+}
+
+inline Array with_unit(Array a, int dim) {
+  int64_t stride = dim < a.ndim() ? a.shape[dim] * a.strides[dim] : 1;
+  a.strides = a.strides.slice(0, dim) + Dims{stride} + a.strides.slice(dim, a.ndim());
+  a.shape = a.shape.slice(0, dim) + Dims{1} + a.shape.slice(dim, a.ndim());
+  return a;
+}
+
+// Argument 0 of an op that only moves values.
+inline Tensor moved_input(Call& call) {
+  Tensor x = call.tensor(0);
+  call.require(x.dtype == DType::kFloat32 || !call.is_tracked());
+  return x;
+}
+
 // An argument that is a tensor of the given dtype, or a number that has a value in it.
 struct Operand : Array {
   Operand(Call& call, int i, DType wanted) : Array(&storage_, wanted, {}) {
