@@ -103,7 +103,7 @@ def _checks(timeout: float) -> Iterator[Check]:
         )
         return
     yield (verdict := check_driver(driver))
-    for index, (name, major, minor) in enumerate(driver["gpus"] if verdict.verdict == "ok" else ()):
+    for index, (name, major, minor) in enumerate(driver["gpus"] if driver and verdict.verdict == "ok" else ()):
         yield (gpu := check_architecture(index, name, major, minor))
         if gpu.verdict == "ok":
             yield from check_device(f"cuda:{index}", timeout)

@@ -28,7 +28,8 @@ GAPS = [
     Gap(
         "its result would be complex", NotImplementedError, "OneFlow has no complex numbers",
         {
-            "float32 autocast second overwritten": f"{_FOURIER} complex linalg.eig linalg.eigvals polar stft view_as_complex",
+            "float32 autocast second overwritten": f"{_FOURIER} complex linalg.eig linalg.eigvals polar stft "
+            "view_as_complex",
             "mixed mixed_twice zeros": f"{_FOURIER} complex linalg.eigvals polar stft view_as_complex",
             "strided layout": f"{_FOURIER} complex linalg.eig linalg.eigvals polar stft",
             "int64": _FOURIER,
@@ -48,7 +49,10 @@ GAPS = [
     Gap("refuses bin edges that do not rise", ValueError, "monotonically", {"float32 strided layout": "histogramdd"}),
     Gap(
         "refuses a gradient that PyTorch gets wrong", NotImplementedError, "the gradient of as_strided_scatter",
-        {"float32 method float16 bfloat16 autocast second overwritten mixed mixed_twice zeros layout": "as_strided_scatter"},
+        {
+            "float32 method float16 bfloat16 autocast layout": "as_strided_scatter",
+            "second overwritten mixed mixed_twice zeros": "as_strided_scatter",
+        },
     ),
     Gap(
         "refuses half precision, in which PyTorch returns NaN", RuntimeError, "Expected a float32 or float64 tensor",
@@ -83,9 +87,7 @@ GAPS = [
         "without the plugin, other tied values are picked", AssertionError, "Mismatched elements",
         {"int64": "mode topk", "float16": "mode msort"}, modes="native0 cuda",
     ),
-    Gap(
-        "a GPU picks other tied values", AssertionError, "Mismatched elements", {"bfloat16": "mode msort"}, modes="cuda",
-    ),
+    Gap("a GPU picks other tied values", AssertionError, "Mismatched elements", {"bfloat16": "mode msort"}, "cuda"),
     Gap(
         "it works in bfloat16, in which a GPU rounds a product before it adds to it", AssertionError, _TOLERANCE,
         {"optimizer": "Muon"}, modes="cuda",

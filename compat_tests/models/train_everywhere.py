@@ -1,6 +1,6 @@
 """Trains the migrated example on the CPU, on a GPU, and on a GPU with OneEmbedding, and prints the metrics as JSON.
 
-    python train_everywhere.py MIGRATED_FOLDER [train.py's options]
+python train_everywhere.py MIGRATED_FOLDER [train.py's options]
 """
 
 import json

@@ -1,1 +1,1 @@
-"""`flowmigrate doctor --gpu`. `report` runs in the command itself, and the rest in its children, which import flowshim."""
+"""`flowmigrate doctor --gpu`. `report` runs in the command, and the rest in children that import flowshim."""

@@ -1,1 +1,1 @@
-"""One family of trials a file. Its `trials()` gives each with its name, and leaves the GPU alone until one is called."""
+"""One family a file. Its `trials()` gives each trial with its name, and leaves the GPU alone until one is called."""

@@ -15,7 +15,7 @@ from .fused import in_any_dtype
 
 def _casts(dtype: DType) -> float:
     values = fs.randn(9999) * 10.0 ** fs.randint(-6, 6, [9999])
-    return difference("the bits", values.cuda().to(dtype).cpu().view(fs.int16), values.to(dtype).view(fs.int16), 0)
+    return difference("the bytes", values.cuda().to(dtype).cpu().view(fs.uint8), values.to(dtype).view(fs.uint8), 0)
 
 
 def _under_autocast(dtype: DType) -> float:

@@ -52,7 +52,7 @@ def _scaler_skips() -> None:
 
 
 def trials() -> Trials:
-    optimizers = {
+    optimizers: dict[str, Callable[[list[Tensor]], optim.Optimizer]] = {
         "SGD": partial(optim.SGD, lr=0.1, weight_decay=0.1),
         "SGD with momentum": partial(optim.SGD, lr=0.1, momentum=0.9, dampening=0.5),
         "SGD with Nesterov's": partial(optim.SGD, lr=0.1, momentum=0.9, nesterov=True, maximize=True),
