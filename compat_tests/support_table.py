@@ -157,7 +157,7 @@ def page(support):
         "|---|---|",
         *(f"| {status} | {meaning} |" for status, meaning in MEANING.items()),
         "",
-        "`device` is checked against OneFlow's registry of CUDA kernels. Nothing has been run on a GPU.",
+        "`device` is checked against OneFlow's registry of CUDA kernels. See [GPUs](gpu.md) for what has been run.",
         "Matrix norms that need singular values, and negative matrix powers, use the host all the same.",
     ]
     for path in [*MAIN, *sorted(set(groups) - set(MAIN))]:

@@ -19,5 +19,5 @@ from .without_gradient import (
     arange, argwhere, atan2, ceil, clamp, cumsum, empty, equal, exact_quotient, floor, fmod, gather, isfinite, isinf,
     isnan, less, less_equal, local_all_reduce, logical_and, logical_not, logical_or, logical_xor, not_equal,
     recv, reduce_all, reduce_any, reduce_max, reduce_min, rint, searchsorted, send, slice_update, trunc,
-    truncated_quotient, unsorted_segment_sum,
+    truncated_quotient,
 )  # fmt: skip

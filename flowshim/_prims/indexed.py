@@ -11,7 +11,9 @@ from .._core import dtypes, layouts, limits
 from .._core.primitives import carried, cast
 from .._core.raw import constant, counting, store, strides_of, views_are_copies, window
 from .._core.tensor import Tensor
+from .define import Kernel
 from .elementwise import add_integers
+from .repeatable import back_beside, must_add_in_order, must_repeat, on_host
 from .without_gradient import outside_autograd
 
 _FEW = 1 << 13  # elements. Up to here, one launch with too few threads costs less than working out flat positions
@@ -27,6 +29,8 @@ def take_rows(input: Tensor, index: Tensor, dim: int) -> Tensor:
 @outside_autograd
 def sum_rows(rows: Tensor, index: Tensor, dim: int, size: int) -> Tensor:
     """Not for int64. The GPU's kernel adds half types in float32."""
+    if must_add_in_order(rows):
+        return back_beside(sum_rows(on_host(rows), on_host(index), dim, size), rows)
     return cast(C.unsorted_segment_sum(carried(rows, dtypes.HALVES), index, dim, size), rows.dtype)
 
 
@@ -68,9 +72,18 @@ def dim_gather(input: Tensor, dim: int, index: Tensor) -> Tensor:
     return cast(C.dim_gather(carried(input, _FLOAT16), dim, index), input.dtype)
 
 
+def _by_host(kernel: Kernel, input: Tensor, dim: int, index: Tensor, src: Tensor, inplace: bool) -> Tensor:
+    result = back_beside(kernel(on_host(input), dim, on_host(index), on_host(src)), input)
+    if inplace:
+        store(input, result)
+    return result
+
+
 @outside_autograd
 def scatter(input: Tensor, dim: int, index: Tensor, src: Tensor, inplace: bool = False) -> Tensor:
     """`src` has the shape of `index`. In place, `input` is contiguous and of its own carrier's dtype."""
+    if must_repeat(input):
+        return _by_host(scatter, input, dim, index, src, inplace)
     if input.is_cuda:
         limits.require_countable("scatter", index.numel())
     vector = _as_vector(index, dim, input) if dim == 0 and len(input.shape) <= 8 else None
@@ -87,6 +100,8 @@ def scatter(input: Tensor, dim: int, index: Tensor, src: Tensor, inplace: bool =
 @outside_autograd
 def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor, inplace: bool = False) -> Tensor:
     """As scatter. A GPU adds atomically only in float32, float64 and int32."""
+    if must_add_in_order(input):
+        return _by_host(scatter_add, input, dim, index, src, inplace)
     if input.is_cuda:
         limits.require_countable("scatter_add", index.numel())
     is_long = input.dtype is dtypes.int64 and input.is_cuda

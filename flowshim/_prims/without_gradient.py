@@ -68,7 +68,6 @@ rint = outside_autograd(C.rint)
 searchsorted = outside_autograd(counted("searchsorted", C.searchsorted))
 slice_update = outside_autograd(counted("assignment to a slice", C.slice_update))
 trunc = outside_autograd(C.trunc)
-unsorted_segment_sum = outside_autograd(C.unsorted_segment_sum)
 
 # These take no tensor that could require a gradient.
 arange = C.arange

@@ -148,9 +148,7 @@ class TableWeight(RowParameter):
         with fs.no_grad():
             values = fs.cat([grad for _, grad in parts])
             if len(ids):
-                values = prims.unsorted_segment_sum(
-                    values, from_array(inverse, fs.int64, place), axis=0, num_segments=len(ids)
-                )
+                values = prims.sum_rows(values, from_array(inverse, fs.int64, place), 0, len(ids))
         self._gradient = RowGradient(ids, values, self._group)
 
     @property
