@@ -154,3 +154,12 @@ def test_other_samplers_stay_on_the_device_and_in_their_ranges():
     )
     flowshim.manual_seed(0)
     assert flowshim.randperm(1000, device="cuda").equal(order)
+
+
+@pytest.mark.parametrize("eps", [-0.01, 0, NAN])
+def test_a_normalization_takes_any_eps(eps):
+    def program(torch, x):
+        F = torch.nn.functional
+        return F.layer_norm(x, [9], eps=eps), F.group_norm(x, 2, eps=eps), F.rms_norm(x, [9], eps=eps)
+
+    same(program, randn(2, 4, 9), grad=True)

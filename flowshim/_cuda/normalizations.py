@@ -35,6 +35,11 @@ def _as_rows(input: Tensor, shape: Sequence[int], *weights: Tensor | None) -> tu
     return input.numel() // math.prod(shape), math.prod(shape)
 
 
+def _is_taken(eps: float) -> bool:
+    """The kernels abort on a negative one, and on NaN."""
+    return is_plain_number(eps) and eps >= 0
+
+
 @cuda_kernel(normalizations.layer_norm)
 def layer_norm(
     input: Tensor,
@@ -44,7 +49,7 @@ def layer_norm(
     eps: float = 1e-5,
 ) -> Tensor:
     shape = tuple(integers(normalized_shape))
-    if (rows := _as_rows(input, shape, weight, bias)) is None or not is_plain_number(eps):
+    if (rows := _as_rows(input, shape, weight, bias)) is None or not _is_taken(eps):
         return NotImplemented
     to_input, to_weights = needs_grad(input), needs_grad(weight, bias)
 
@@ -117,7 +122,7 @@ def group_norm(
     eps: float = 1e-5,
     cudnn_enabled: bool = True,
 ) -> Tensor:
-    if not _are_per_channel(input, weight, bias) or not is_plain_number(eps) or type(num_groups) is not int:
+    if not _are_per_channel(input, weight, bias) or not _is_taken(eps) or type(num_groups) is not int:
         return NotImplemented
     if num_groups <= 0 or input.shape[1] % num_groups:
         return NotImplemented
@@ -192,7 +197,9 @@ def batch_norm(
     if input.dtype is dtypes.bfloat16 and all(x is None or x.dtype is dtypes.float32 for x in (*running, weight, bias)):
         wide = batch_norm(input.float(), running_mean, running_var, weight, bias, training, momentum, eps)
         return wide if wide is NotImplemented else wide.to(input.dtype)
-    if not _suits_cudnn(input, [*running, weight, bias], running) or not is_plain_number(momentum, eps) or eps < 1e-5:
+    if not _suits_cudnn(input, [*running, weight, bias], running) or not is_plain_number(momentum, eps):
+        return NotImplemented
+    if not eps >= 1e-5:
         return NotImplemented
     if training and (input.numel() == input.shape[1] or not is_complement_held(1 - momentum)):
         return NotImplemented
