@@ -60,7 +60,7 @@ def outcomes(tmp_path):
         (tmp_path / "test_inner.py").write_text(textwrap.dedent(source))
         done = subprocess.run(
             [sys.executable, "-m", "pytest", "-v", "--tb=no", "-rN", *PLUGINS, *options],
-            cwd=tmp_path, env={**os.environ, "PYTHONPATH": f"{ROOT}{os.pathsep}{tmp_path}"},
+            cwd=tmp_path, env={**os.environ, "PYTHONPATH": f"{ROOT}{os.pathsep}{tmp_path}", "PYTEST_ADDOPTS": ""},
             capture_output=True, text=True, timeout=300,
         )  # fmt: skip
         lines = [line.partition("::")[2].split() for line in done.stdout.splitlines() if "::" in line]

@@ -30,7 +30,7 @@ GAPS = [
         {
             "float32 autocast second overwritten": f"{_FOURIER} complex linalg.eig linalg.eigvals polar stft "
             "view_as_complex",
-            "mixed mixed_twice zeros": f"{_FOURIER} complex linalg.eigvals polar stft view_as_complex",
+            "mixed mixed_twice": f"{_FOURIER} complex linalg.eigvals polar stft view_as_complex",
             "strided layout": f"{_FOURIER} complex linalg.eig linalg.eigvals polar stft",
             "int64": _FOURIER,
             "float16": "complex polar view_as_complex",
@@ -40,7 +40,7 @@ GAPS = [
     Gap(
         "there are no complex dtypes", NotImplementedError, "does not support the dtype complex",
         {
-            f"{_CASTS} second overwritten mixed mixed_twice zeros layout": "cdouble cfloat chalf",
+            f"{_CASTS} second overwritten mixed mixed_twice layout": "cdouble cfloat chalf",
             "complex64": "imag istft nn.functional.silu@complex view_as_real",
         },
     ),
@@ -67,8 +67,7 @@ GAPS = [
         {
             "float16 bfloat16": f"native_batch_norm {_GRID_SAMPLE}",
             "float16": "nn.functional.layer_norm",
-            "bfloat16": "fmod sinc nn.functional.fractional_max_pool2d nn.functional.nll_loss "
-            "nn.functional.multi_head_attention_forward",
+            "bfloat16": "fmod sinc nn.functional.fractional_max_pool2d nn.functional.nll_loss",
         },
     ),
     Gap(

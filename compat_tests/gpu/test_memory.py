@@ -13,7 +13,8 @@ MIB = 2**20
 @pytest.mark.on_gpu
 def test_the_figures_follow_the_tensors():
     cuda = torch.cuda
-    torch.ones(1, device=1), gc.collect(), cuda.empty_cache(), cuda.reset_peak_memory_stats(1)
+    torch.ones(1, device=1)
+    gc.collect(), cuda.empty_cache(), cuda.reset_peak_memory_stats(1)
     start, reserved, other = cuda.memory_allocated(1), cuda.memory_reserved(1), cuda.memory_allocated(0)
     x = torch.empty(30 * MIB, dtype=torch.uint8, device=1)
     y, view = torch.ones(100).cuda(1), x[5:]

@@ -101,6 +101,40 @@ def test_threads_repeat_their_results_and_survive_a_fork(python):
     assert python(TRAINING + program)[0] == "0 True"
 
 
+@pytest.mark.parametrize("setting", [{}, {"FLOWSHIM_NATIVE": "0"}, {"FLOWSHIM_INLINE": "0"}], ids=str)
+def test_a_forked_child_ends_as_python_does(python, setting):
+    program = """
+    import atexit, os, signal, flowshim as torch
+
+    weights = torch.ones(3)
+    if os.fork():
+        print(os.wait()[1], weights.sum().item())
+    else:
+        signal.alarm(60)
+        atexit.register(print, (weights * 2).sum().item())
+    """
+    assert python(program, **setting)[0].split() == ["6.0", "0", "3.0"]
+
+
+def test_an_import_that_was_interrupted_can_be_tried_again(python):
+    program = """
+    import sys, pytest
+
+    class Interrupts:
+        def find_spec(self, name, *_):
+            if name == "flowshim._core":
+                raise KeyboardInterrupt
+
+    sys.meta_path.insert(0, Interrupts())
+    with pytest.raises(KeyboardInterrupt):
+        import flowshim
+    del sys.meta_path[0]
+    import flowshim
+    print(flowshim.tensor([3.0, 4.0]).norm().item(), flowshim._native.status()[:6])
+    """
+    assert python(program)[0] == "5.0 native"
+
+
 def test_memory_stays_flat_over_20000_steps(python):
     program = """
     torch.set_num_threads(1)

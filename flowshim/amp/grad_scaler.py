@@ -37,9 +37,8 @@ class GradScaler:
             "growth_interval": growth_interval,
             "_growth_tracker": 0,
         }
-        self._finite: dict[
-            int, Tensor | bool
-        ] = {}  # by optimizer, since the last update. Reading one waits for the GPU
+        # By optimizer, since the last update. Reading one waits for the GPU.
+        self._finite: dict[int, Tensor | bool] = {}
         self._stepped: set[int] = set()
 
     def scale(self, outputs: Any) -> Any:

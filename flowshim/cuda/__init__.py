@@ -7,7 +7,6 @@ from .._core import devices
 from .._core.errors import OutOfMemoryError as OutOfMemoryError
 from .._core.exports import missing
 from .._core.generator import gpu_generators
-from .._core.pending import raise_pending
 from .._core.state import context
 from .._core.tensor import Tensor
 from .._ops.legacy_types import CUDA_TYPES
@@ -82,9 +81,7 @@ class device_of(device):
 
 
 def synchronize(device: Any = None) -> None:
-    if (index := devices.gpu_index(device)) in devices.started_gpus:
-        gpus.synchronize(index)
-        raise_pending()
+    default_stream(device).synchronize()
 
 
 def get_device_properties(device: Any = None) -> Any:

@@ -19,12 +19,6 @@ class _Current(threading.local):
 _current, _numbers = _Current(), itertools.count(1)
 
 
-def _wait_for(index: int) -> None:
-    if index in devices.started_gpus:
-        gpus.synchronize(index)
-        raise_pending()
-
-
 class Stream:
     def __init__(self, device: devices.Named | None = None, priority: int = 0) -> None:
         self.device_index = devices.gpu_index(device)
@@ -43,7 +37,9 @@ class Stream:
         return event
 
     def synchronize(self) -> None:
-        _wait_for(self.device_index)
+        if self.device_index in devices.started_gpus:
+            gpus.synchronize(self.device_index)
+            raise_pending()
 
     def query(self) -> bool:
         self.synchronize()
