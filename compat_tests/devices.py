@@ -24,12 +24,22 @@ def default_of(test):
     return "cpu" if is_explicit else test.config.getoption("--device")
 
 
+@contextlib.contextmanager
 def drawing_as_the_cpu(device):
-    """A GPU's random values then come from the CPU's stream, as those of the oracle do."""
+    """A GPU's random values then come from the CPU's stream, as the oracle's do. Its own are tested in gpu/."""
     if device == "cpu":
-        return contextlib.nullcontext()
-    is_tracing = importlib.import_module("flowshim._backend").engine.is_tracing
-    return mock.patch("flowshim._ops.sampling._by_oneflow", lambda place: is_tracing())
+        yield
+        return
+    from flowshim import default_generator
+    from flowshim._backend import engine
+    from flowshim._ops.dropouts import dropped
+
+    with (
+        mock.patch("flowshim._ops.sampling._by_oneflow", lambda place: engine.is_tracing()),
+        mock.patch("flowshim._core.generator._chosen", lambda generator, place: generator or default_generator),
+        mock.patch.object(dropped._declaration, "run", dropped._declaration.composed),
+    ):
+        yield
 
 
 @contextlib.contextmanager

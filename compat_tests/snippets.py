@@ -14,6 +14,13 @@ from compat_tests.oracle import compare
 _ERRORS = (IndexError, ValueError, TypeError, AttributeError, AssertionError, RuntimeError)
 
 
+class _EitherKind:
+    """A check that fails on a GPU raises an error of both the kinds that the CPU has for such checks."""
+
+    def __eq__(self, other):
+        return other in ("IndexError", "RuntimeError")
+
+
 def cases(text):
     """One program a line. `;;` stands for a line break, and a leading `!` says that PyTorch raises.
 
@@ -37,9 +44,13 @@ def _evaluate(torch, program):
     try:
         exec(compile(ast.Module(body, []), "<program>", "exec"), names)
         result = eval(compile(ast.Expression(last.value), "<program>", "eval"), names)
+        if torch.get_default_device().type == "cuda":
+            torch.cuda.synchronize()
     except _ERRORS as error:
         if not program.startswith("!"):
             raise
+        if "device-side assert" in str(error):
+            return _EitherKind()
         return next(kind.__name__ for kind in _ERRORS if isinstance(error, kind))
     finally:
         torch.set_grad_enabled(True)

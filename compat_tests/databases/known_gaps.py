@@ -91,10 +91,14 @@ GAPS = [
         "it works in bfloat16, in which a GPU rounds a product before it adds to it", AssertionError, _TOLERANCE,
         {"optimizer": "Muon"}, modes="cuda",
     ),
+    Gap(
+        "a GPU rounds a product before it adds the bias, and the sample's softmax is saturated", AssertionError,
+        _TOLERANCE, {"bfloat16": "nn.functional.multi_head_attention_forward"}, modes="cuda",
+    ),
     Gap("refuses bfloat16", NotImplementedError, "not implemented for", {"bfloat16 autocast": "nextafter"}),
     Gap(
         "gives float32 where PyTorch keeps the half type", AssertionError, "got ['torch.float32']",
-        {"autocast": "masked.logaddexp matrix_exp"},
+        {"autocast": f"masked.logaddexp matrix_exp {_LINEAR_LOSS}@chunked"},
     ),
     Gap(
         "its statistics have the input's dtype, and on a GPU PyTorch's are float32", AssertionError, "want [",

@@ -21,7 +21,7 @@ torch.poisson(T([0.0, 0.5, 3.0, 25.0, 400.0] * 4)), torch.rand(1)
 torch._standard_gamma(T([0.3, 1.0, 7.0] * 4)), torch._sample_dirichlet(T([[0.5, 2.0]])), torch.rand(1)
 torch.randn(3); saved = torch.get_rng_state(); a = torch.randn(5); torch.set_rng_state(saved); saved, a, torch.randn(5)
 torch.get_rng_state()
-g = torch.Generator(); a = torch.rand(2, generator=g); g.manual_seed(2**40 + 5); a, torch.randperm(5, generator=g), g.initial_seed(), torch.initial_seed(), torch.rand(1)
+g = torch.Generator(); a = torch.rand(2, generator=g); g.manual_seed(2**40 + 5); a, torch.randperm(5, generator=g), g.initial_seed(), torch.initial_seed(), torch.rand(1)  # cpu
 with torch.random.fork_rng(): a = torch.rand(2);;a, torch.rand(2)
 torch.randn(9_000_001)[-40:], torch.rand(1)
 """

@@ -4,11 +4,11 @@ import numpy as np
 
 from .._core import dtypes
 from .._core.arguments import axis
-from .._core.known import note_range
 from .._core.primitives import carried
 from .._core.raw import bare
 from .._core.tensor import Tensor
 from .._ops import sorting
+from .._ops.reductions import picked
 from .entry import cuda_kernel, launch, packed, record_of
 
 _MOST_IN_HEAP = 128  # for more, OneFlow sorts
@@ -23,7 +23,4 @@ def topk(input: Tensor, k: int, dim: int | None = -1, largest: bool = True, sort
     keys = packed(bare(input).movedim(dim, -1))
     keys = sorting.as_integers(keys) if dtypes.is_float(keys.dtype) else carried(keys)
     (found,) = launch("top_k", {"in": keys if largest else -1 - keys}, ["out"], k=np.int32(k), sorted=True)
-    indices = note_range(packed(found.movedim(-1, dim)), 0, input.shape[dim] - 1)
-    pair = record_of(sorting.topk).returns
-    assert pair is not None
-    return pair(input.gather(dim, indices), indices)
+    return picked(record_of(sorting.topk).returns, input, dim, packed(found.movedim(-1, dim)))

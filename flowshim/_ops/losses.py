@@ -195,7 +195,7 @@ def cross_entropy(
     return _averaged(losses, weights, reduction)
 
 
-@op(module=FUNCTIONAL, cast=widen_halves, rereads=())
+@loss(rereads=())
 def linear_cross_entropy(
     input: Tensor,
     linear_weight: Tensor,

@@ -11,6 +11,7 @@ from .._core.autograd.flats import depend_in_name
 from .._core.declare import op, ops
 from .._core.dtypes import bool_, int64, is_float
 from .._core.errors import require
+from .._core.known import note_range
 from .._core.primitives import MOST_REDUCED_DIMS, bare, carried, cast, constant, counting, hollow, with_gradient
 from .._core.promotion import has_half_products, widen_halves
 from .._core.tensor import Tensor
@@ -195,9 +196,9 @@ def argmin(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tens
     return _position(input, dim, keepdim, "argmin")
 
 
-def picked(kind: Any, input: Tensor, dim: int, indices: Tensor, keepdim: bool) -> Any:
-    """The values at indices that have size 1 along dim, with those indices."""
-    values = input.gather(dim, indices)
+def picked(kind: Any, input: Tensor, dim: int, indices: Tensor, keepdim: bool = True) -> Any:
+    """The values at positions that the op has found itself, and so need no check on a GPU, with those positions."""
+    values = input.gather(dim, note_range(indices, 0, input.shape[dim] - 1 if input.shape else 0))
     return kind(values, indices) if keepdim else kind(values.squeeze(dim), indices.squeeze(dim))
 
 

@@ -14,7 +14,7 @@ from .._core.promotion import widen_halves
 from .._core.tensor import Tensor
 from .arithmetic import log_of_sum
 from .common import INF, along, named, require_float
-from .reductions import accumulator
+from .reductions import accumulator, picked
 from .views import slice_dim
 
 
@@ -81,7 +81,7 @@ def _declare_running_extreme(name: str, combine: str) -> None:
         is_record = (values == _scan(values, dim, getattr(ops, combine))) | values.isnan()
         places = along(counting(input.shape[dim], input), dim, len(input.shape))
         indices = _scan(ops.where(is_record, places, 0), dim, ops.maximum)
-        return kind(input.gather(dim, indices), indices)
+        return picked(kind, input, dim, indices)
 
 
 _declare_running_extreme("cummax", "maximum")

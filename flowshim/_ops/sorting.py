@@ -66,8 +66,7 @@ def argsort(input: Tensor, dim: int = -1, descending: bool = False, stable: bool
 
 @op(method=True, saves=("result",), returns=_Sort, layout=layouts.like_input)
 def sort(input: Tensor, dim: int = -1, descending: bool = False, stable: bool | None = None) -> Any:
-    indices = argsort(input, dim, descending, stable)
-    return _Sort(input.gather(dim, indices), indices)
+    return picked(_Sort, input, dim, argsort(input, dim, descending, stable))
 
 
 @op(method=True, saves=(), layout=layouts.like_input)
@@ -80,7 +79,7 @@ def topk(input: Tensor, k: int, dim: int | None = -1, largest: bool = True, sort
     dim, k = axis(-1 if dim is None else dim, len(input.shape)), integer(k, "k")
     require(0 <= k <= (input.shape[dim] if input.shape else 1), "selected index k out of range")
     indices = _ranked(input, dim, ranking.Method.TOP_IN_ORDER if sorted else ranking.Method.TOP, k, largest)
-    return _TopK(input.gather(dim, indices), indices)
+    return picked(_TopK, input, dim, indices)
 
 
 def _length(input: Tensor, dim: int, name: str) -> int:

@@ -24,6 +24,20 @@ void sum(Call& call) {
   for (int64_t i = 0; i < out.size; ++i) out.set(i, totals[i]);
 }
 
+// cum_forward_kernel.cu: along the last dimension, a block is summed as a tree and then joins the total so far. The
+// blocks of a lone line are CUB's, whose size depends on the GPU.
+void cumsum(Call& call) {
+  Array in = call.array("x"), out = call.array("y");
+  int64_t dim = call.integer("dim"), length = in.shape[dim], block = in.size == length ? 2048 : 32;
+  bool is_last = dim + 1 == int64_t(in.shape.size());
+  if (in.dtype != Dtype::kFloat || !(is_last || in.size == length)) return call.run_cpu_kernel();
+  double total = 0;
+  for (int64_t i = 0; i < in.size; ++i) {
+    if (i % length % block == 0) total = i % length ? float(total) : 0;
+    out.set(i, total += in.get(i));
+  }
+}
+
 // softmax.cuh: a row of even length is read in pairs, wherever it starts.
 void softmax(Call& call) {
   Array in = call.array("in");
@@ -31,7 +45,7 @@ void softmax(Call& call) {
   call.run_cpu_kernel();
 }
 
-const Twin twins[] = {{"reduce_sum", sum}, {"softmax", softmax}, {"log_softmax", softmax}};
+const Twin twins[] = {{"reduce_sum", sum}, {"cumsum", cumsum}, {"softmax", softmax}, {"log_softmax", softmax}};
 
 }  // namespace
 }  // namespace simulator
