@@ -7,8 +7,9 @@ UV := $(shell uv --version >/dev/null 2>&1 && echo uv || echo $(TOOLS)/bin/uv)
 IN_VENV := PATH="$(abspath $(VENV))/bin:$$PATH"
 PYTEST := $(PYTHON) -m pytest -n 2 --dist worksteal --strict-skips -rfEs
 SIMULATE := compat_tests/simulated_cuda/simulate
-# What `make test` has time for on the simulated GPUs. `make test-gpu` runs all.
-ON_GPU := $(addprefix compat_tests/,databases ops nn optim models) \
+# What `make test` has time for on the simulated GPUs: no training of 1,000 steps, and none that has just run there.
+# `make test-gpu` runs all.
+ON_GPU := $(addprefix compat_tests/,databases ops nn optim models) -k 'not (2-1000 or test_knowledge_graph_on_gpu)' \
     --variants float32,float16,bfloat16,int64,autocast,inplace,module,optimizer
 
 .PHONY: demo test test-gpu score fuzz install clean wheel stubs

@@ -95,6 +95,10 @@ GAPS = [
         "a GPU rounds a product before it adds the bias, and the sample's softmax is saturated", AssertionError,
         _TOLERANCE, {"bfloat16": "nn.functional.multi_head_attention_forward"}, modes="cuda",
     ),
+    Gap(
+        "on a GPU the result stays channels-last, as cuDNN's does", AssertionError, "strides differ",
+        {"layout": "nn.functional.conv_transpose3d"}, modes="cuda",
+    ),
     Gap("refuses bfloat16", NotImplementedError, "not implemented for", {"bfloat16 autocast": "nextafter"}),
     Gap(
         "gives float32 where PyTorch keeps the half type", AssertionError, "got ['torch.float32']",

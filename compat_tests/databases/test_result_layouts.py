@@ -135,13 +135,11 @@ def answer(framework, call, arrangement):
     return strides(framework, result), plain(framework, result)
 
 
-def _expect_other_strides(request, reason):
-    raises = pytest.RaisesExc(AssertionError, match="strides differ")
-    request.applymarker(pytest.mark.xfail(reason=reason, raises=raises, strict=True))
-
-
 def _each():
-    return CALLS.strip().replace("\n", "; ").split("; ")
+    """In PyTorch too, a GPU lays out transposed volumes otherwise, and draws more bits for an int32."""
+    calls = CALLS.strip().replace("\n", "; ").split("; ")
+    is_cpus = re.compile(r"conv_transpose3d|int\(\).random_").search
+    return [pytest.param(call, marks=[pytest.mark.cpu_only] if is_cpus(call) else []) for call in calls]
 
 
 @pytest.mark.parametrize("call", _each())
@@ -220,7 +218,10 @@ def test_training_in_channels_last(name, images_too):
     assert_close(values, our_values)
 
 
-@pytest.mark.parametrize(("writer", "reader"), [("flowshim", "flowshim"), ("flowshim", "torch"), ("torch", "flowshim")])
+@pytest.mark.parametrize(
+    ("writer", "reader"),
+    [("flowshim", "flowshim"), pytest.param("flowshim", "torch", marks=pytest.mark.cpu_only), ("torch", "flowshim")],
+)
 def test_checkpoints_keep_channels_last(writer, reader, tmp_path):
     def restored(writer, reader):
         model = _channels_last_network(writer)

@@ -118,6 +118,7 @@ def count_forever(path, report):
         os.write(report, table.save_snapshot().encode() + b" ")
 
 
+@pytest.mark.cpu_only  # a forked child cannot use a GPU
 def test_fifty_kills_lose_no_snapshot(tmp_path):
     moments, newest = random.Random(0), 0
     for _ in range(50):
@@ -171,7 +172,7 @@ def test_a_full_disk_raises_and_keeps_the_last_snapshot(tmp_path):
 def test_from_and_to_an_ordinary_embedding(make_table):
     table, ordinary = make_table(7, 3), flowshim.nn.Embedding(7, 3)
     table.load_state_dict(ordinary.state_dict())
-    assert table.to_dense().equal(ordinary.weight)
+    assert table.to_dense().equal(ordinary.weight.cpu())
 
 
 @pytest.mark.parametrize("world_size", [1, 3])

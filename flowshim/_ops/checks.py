@@ -1,6 +1,5 @@
 """Checks of a tensor's values: at once on the CPU, and on a GPU without waiting for it."""
 
-from .. import _prims as prims
 from .._core import dtypes, limits
 from .._core.known import known_range
 from .._core.pending import Rule, check_later
@@ -19,7 +18,7 @@ def inside(values: Tensor, rule: Rule, error: type[Exception]) -> tuple[Tensor, 
         if (known := known_range(values)) and not rule.fault(*known):
             return values, known[0] < 0
         check_later(values, rule)
-        return prims.clamp(values, rule.low, rule.high), rule.low < 0
+        return values.clamp(rule.low, rule.high), rule.low < 0
     if (found := value_range(values)) is None:
         return values, rule.low < 0 < values.numel()
     if fault := rule.fault(*found):
