@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+import flowshim
 from compat_tests.snippets import check
 
 LEAF = "x = A(3).clone().requires_grad_(); "
@@ -72,3 +73,17 @@ def test_autocast_belongs_to_its_thread(same_as_torch):
             return x @ x, pool.submit(torch.mm, x, x).result()
 
     same_as_torch(run)
+
+
+def test_a_hook_that_pytorch_would_lose_may_watch_but_not_change():
+    def gradient(hook, write):
+        x = flowshim.ones(2, 3, 4, requires_grad=True)
+        hidden = flowshim.nn.functional.linear(x, flowshim.ones(5, 4), flowshim.zeros(5))
+        hidden.register_hook(hook)
+        write(hidden).sum().backward()
+        return x.grad.unique().item()
+
+    assert gradient(flowshim.neg, flowshim.relu) == -5
+    assert gradient(lambda g: g.clamp(-2, 2), flowshim.Tensor.relu_) == 5
+    with pytest.raises(NotImplementedError, match="loses the hook"):
+        gradient(flowshim.neg, flowshim.Tensor.relu_)

@@ -6,7 +6,7 @@ from compat_tests.databases.entries import listed
 from compat_tests.databases.known_gaps import find
 
 # The thread that runs an op has no say in its layout or in what its graph keeps, and these ids take long.
-_ALIKE_ON_ANY_THREAD = ("layout", "module_layout", "mixed_twice", "module_mixed", "zeros")
+_ALIKE_ON_ANY_THREAD = ("layout", "module_layout", "mixed_twice", "module_mixed", "hooked", "zeros")
 
 
 def _is_spare(item, config):

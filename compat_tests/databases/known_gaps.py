@@ -32,6 +32,7 @@ GAPS = [
             "view_as_complex",
             "mixed mixed_twice": f"{_FOURIER} complex linalg.eigvals polar stft view_as_complex",
             "strided layout": f"{_FOURIER} complex linalg.eig linalg.eigvals polar stft",
+            "hooked": f"{_FOURIER} complex stft",
             "int64": _FOURIER,
             "float16": "complex polar view_as_complex",
             "method": "stft",
@@ -40,7 +41,7 @@ GAPS = [
     Gap(
         "there are no complex dtypes", NotImplementedError, "does not support the dtype complex",
         {
-            f"{_CASTS} second overwritten mixed mixed_twice layout": "cdouble cfloat chalf",
+            f"{_CASTS} second overwritten mixed mixed_twice hooked layout": "cdouble cfloat chalf",
             "complex64": "imag istft nn.functional.silu@complex view_as_real",
         },
     ),
@@ -51,8 +52,12 @@ GAPS = [
         "refuses a gradient that PyTorch gets wrong", NotImplementedError, "the gradient of as_strided_scatter",
         {
             "float32 method float16 bfloat16 autocast layout": "as_strided_scatter",
-            "second overwritten mixed mixed_twice zeros": "as_strided_scatter",
+            "second overwritten mixed mixed_twice hooked zeros": "as_strided_scatter",
         },
+    ),
+    Gap(
+        "refuses a write to a leaf, which PyTorch does not notice", RuntimeError, "a view of a leaf Variable",
+        {"hooked": "unsafe_chunk unsafe_split"},
     ),
     Gap(
         "refuses half precision, in which PyTorch returns NaN", RuntimeError, "Expected a float32 or float64 tensor",
@@ -60,7 +65,7 @@ GAPS = [
     ),
     Gap(
         "over one element the gradient is zero, and PyTorch's is noise", AssertionError, _TOLERANCE,
-        {"float32 strided": "nn.functional.layer_norm"},
+        {"float32 strided hooked": "nn.functional.layer_norm"},
     ),
     Gap(
         "PyTorch rounds inside the kernel; flowshim computes it in float32", AssertionError, _TOLERANCE,

@@ -138,11 +138,11 @@ def _after_write_through_data(framework, call, device, victim, rebinds, twice):
     return plain(framework, slopes(framework, result, _leaves(inputs)))
 
 
-def refuses_or_agrees(want, run, device):
+def refuses_or_agrees(want, run, device, refusal="through .data"):
     try:
         assert_close(want, run(flowshim, device=device))
     except NotImplementedError as error:
-        if "through .data" not in str(error):
+        if refusal not in str(error):
             raise
 
 
@@ -164,6 +164,23 @@ def writes_through_data(name, count, twice=False):
                 continue  # PyTorch has no such derivative, or the tensor is expanded
             if want:
                 yield functools.partial(refuses_or_agrees, want, run)
+
+
+def _hooked_and_written(framework, call, device):
+    result, inputs = call.run(framework, device)
+    first = tensors_in(framework, result)[0]
+    first.register_hook(lambda gradient: gradient * 3)
+    return plain(framework, slopes(framework, first.mul_(2), _leaves(inputs)))
+
+
+def hooks_before_a_write(name, count):
+    for call in calls(name, count, torch.float32, "function") if name.partition("@")[0] not in FREE_SIGN else ():
+        run = functools.partial(_hooked_and_written, call=call)
+        try:
+            want = run(torch, device="cpu")
+        except (RuntimeError, IndexError):
+            continue  # the result has no gradient, is saved, or is a view of a leaf
+        yield functools.partial(refuses_or_agrees, want, run, refusal="loses the hook")
 
 
 def _reach_of_gradients(framework, call, device):

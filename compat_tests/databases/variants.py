@@ -7,6 +7,7 @@ import torch
 
 from compat_tests.databases import autocast_trials, layout_trials, module_trials
 from compat_tests.databases.operator_trials import (
+    hooks_before_a_write,
     in_its_first_dtype,
     second_derivatives,
     values_and_gradients,
@@ -35,6 +36,7 @@ VARIANTS = {
     "overwritten": (operators, writes_before_backward),
     "mixed": (operators, writes_through_data),
     "mixed_twice": (operators, partial(writes_through_data, twice=True)),
+    "hooked": (operators, hooks_before_a_write),
     "zeros": (operators, zeros_or_none),
     "layout": (operators, layout_trials.of_operator),
     "module": (module_trials.modules, module_trials.of_module),

@@ -11,7 +11,7 @@ from .._native.binding import bind
 from . import layouts
 from .dispatch import entry_point, in_place_entry_point, operators, overridable, update
 from .promotion import Body, Promote
-from .records import CROSSWISE, Declaration, Viewed
+from .records import CROSSWISE, Declaration, EndsInView, Viewed
 from .state import context
 from .tensor import Tensor
 
@@ -56,6 +56,7 @@ def op(
     rereads: tuple[str, ...] | None = None,
     flat_in: tuple[str, ...] = (),
     one_node: bool = False,
+    ends_in_view: EndsInView = False,
     repeatable: bool = False,
     layout: layouts.Rule | None = None,
     returns: type | None = None,
@@ -75,6 +76,8 @@ def op(
         saves just those, or only indices, and otherwise none.
     flat_in: to which of them PyTorch's second derivative sends zeros, where the body's would send nothing.
     one_node: PyTorch records its derivative as one op, so each gradient leads to all that is saved.
+    ends_in_view: PyTorch may make the result as a view of a temporary, whose hooks an in-place op then goes round; or
+        a function of the inputs.
     repeatable: PyTorch keeps no tensor for it, so a second pass needs no retain_graph. The body keeps only constants.
     layout: a rule from layouts.py. Without one, a pointwise cast gives `pointwise`, and all else is contiguous.
     returns: the named tuple that its kernel gives.
@@ -102,6 +105,7 @@ def op(
             rereads=rereads,
             flat_in=flat_in,
             one_node=one_node,
+            ends_in_view=ends_in_view,
             layout=layout
             or (layouts.pointwise_of(cast.count) if isinstance(cast, Promote) and cast.pointwise else None),
             returns=returns,

@@ -24,7 +24,7 @@ from .raw import LARGE, bare, check_fits, strides_of, windows_overlap
 from .records import Declaration
 from .results import Arguments, Keywords, arranged_call, follow_copies, owned, with_flats
 from .state import context
-from .tensor import Tensor
+from .tensor import Tensor, state_of
 from .writes import as_read_by_write, check_writable, write
 
 _NUMPY_KEYWORDS = {"axis": "dim", "keepdims": "keepdim", "x": "input", "a": "input", "x1": "input", "x2": "other"}
@@ -46,6 +46,7 @@ def _normalised(declaration: Declaration, args: Arguments, kwargs: Keywords) -> 
 
 def entry_point(declaration: Declaration) -> Body:
     takes_tensor, view, name = declaration.takes_tensor, declaration.view, declaration.name
+    ends_in_view = declaration.ends_in_view
     takes_data = declaration.parameters[:1] == ("data",)  # which may be long, and is only read
 
     def call(*args: Any, **kwargs: Any) -> Any:
@@ -64,7 +65,11 @@ def entry_point(declaration: Declaration) -> Body:
     def plain(args: Arguments, kwargs: Keywords) -> Any:
         if takes_tensor and args and not isinstance(args[0], Tensor):
             tensor_argument(args[0], name)
-        return declaration.run(*args, **kwargs) if view else _computed(declaration, args, kwargs)
+        result = declaration.run(*args, **kwargs) if view else _computed(declaration, args, kwargs)
+        if ends_in_view and (ends_in_view is True or ends_in_view(tensors_in((*args, *kwargs.values())))):
+            for tensor in tensors_in([result]):
+                state_of(tensor).is_view_in_torch = True
+        return result
 
     return call
 

@@ -11,6 +11,7 @@ from .promotion import Body
 from .tensor import Tensor
 
 Viewed = tuple[str, ...] | Callable[[Sequence[Tensor]], tuple[str, ...]]
+EndsInView = bool | Callable[[Sequence[Tensor]], bool]
 CROSSWISE = ("crosswise",)  # a product saves each of its two factors only if the other needs a gradient
 
 
@@ -26,6 +27,7 @@ class Declaration:
     rereads: tuple[str, ...] | None
     flat_in: tuple[str, ...]
     one_node: bool
+    ends_in_view: EndsInView
     layout: Rule | None
     view: bool
     host: bool

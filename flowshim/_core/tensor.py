@@ -34,7 +34,7 @@ class TensorState:
 
     __slots__ = (
         "memory", "counter", "base", "seen", "sealed", "route", "copies", "rebinding", "graph_role", "grad",
-        "gradient_of", "retains_grad", "frozen", "is_saved_input",
+        "gradient_of", "retains_grad", "frozen", "is_saved_input", "is_view_in_torch",
     )  # fmt: skip
 
     memory: Memory
@@ -51,6 +51,7 @@ class TensorState:
     retains_grad: bool | None
     frozen: "tuple[Tensor, int] | None"  # a frozen leaf's node, and its C++ tensor at that time
     is_saved_input: bool | None  # a derivative has read it back; in PyTorch that gives the op's very input
+    is_view_in_torch: bool | None  # see `ends_in_view` in declare.py
 
 
 class Tensor(StockTensor):

@@ -142,9 +142,13 @@ def _layout_of_transposed_volume(
     return _layout(3) if keeps else layouts.contiguous
 
 
+def _is_no_batch(inputs: Sequence[Tensor]) -> bool:
+    """PyTorch then adds a dimension to the input, and takes it from the result."""
+    return len(inputs[0].shape) < len(inputs[1].shape)
+
+
 def _viewed(inputs: Sequence[Tensor]) -> tuple[str, ...]:
-    """PyTorch adds a dimension to an input that is no batch."""
-    return ("input",) * (len(inputs[0].shape) < len(inputs[1].shape))
+    return ("input",) * _is_no_batch(inputs)
 
 
 def _declare(rank: int) -> None:
@@ -152,6 +156,7 @@ def _declare(rank: int) -> None:
         f"conv{rank}d",
         also=[f"F.conv{rank}d"],
         through_views=_viewed,
+        ends_in_view=_is_no_batch,
         rereads=("input", "weight"),
         layout=_layout(rank),
         **CONVOLUTION,
@@ -191,6 +196,7 @@ def _declare(rank: int) -> None:
         f"conv_transpose{rank}d",
         also=[f"F.conv_transpose{rank}d"],
         through_views=_viewed,
+        ends_in_view=_is_no_batch,
         rereads=("weight",),
         layout=layout,
         **CONVOLUTION,

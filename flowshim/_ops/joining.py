@@ -140,7 +140,7 @@ def tile(input: Tensor, *counts: Any, dims: Any = None) -> Tensor:
     return repeat(input, [1] * (len(input.shape) - len(times)) + times)
 
 
-@op(method=True, saves=())
+@op(method=True, saves=(), ends_in_view=True)
 def repeat_interleave(input: Tensor, repeats: Any = None, dim: int | None = None, *, output_size: Any = None) -> Tensor:
     if repeats is None:
         return repeat_interleave(counting(input.numel(), input, input.dtype), input)

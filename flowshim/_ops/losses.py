@@ -195,7 +195,7 @@ def cross_entropy(
     return _averaged(losses, weights, reduction)
 
 
-@loss(rereads=())
+@loss(rereads=(), ends_in_view=True)
 def linear_cross_entropy(
     input: Tensor,
     linear_weight: Tensor,

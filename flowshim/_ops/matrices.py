@@ -93,7 +93,7 @@ def matrix_rank(A: Tensor, tol: Any = None, hermitian: bool = False, *, atol: An
     return significant(A, sizes, *((atol, rtol) if tol is None else (tol, 0.0))).sum(-1)
 
 
-@op(saves=(), **HOST)
+@op(saves=(), ends_in_view=True, **HOST)
 def cond(A: Tensor, p: Any = None) -> Tensor:
     check_matrix(A, "linalg.cond", square=p not in (None, 2, -2))
     if not A.numel():

@@ -294,7 +294,7 @@ def native_batch_norm(
     return values, *(x if training else x[:0] for x in statistics)
 
 
-@op(module=FUNCTIONAL, saves=("input",), one_node=True)
+@op(module=FUNCTIONAL, saves=("input",), one_node=True, ends_in_view=True)
 def instance_norm(
     input: Tensor,
     running_mean: Any = None,

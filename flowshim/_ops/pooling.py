@@ -155,6 +155,7 @@ def _declare_max(rank: int) -> None:
         saves=("input",),
         flat_in=("input",) * (rank > 1),
         layout=_MAX_LAYOUTS[rank],
+        ends_in_view=rank == 1,
     )
     def max_pool(
         input: Tensor,
@@ -176,7 +177,14 @@ def _declare_max(rank: int) -> None:
         values, indices = results if planes is input else (x.reshape(shape) for x in results)
         return (values, indices.clone()) if return_indices else values
 
-    @op(f"adaptive_max_pool{rank}d", module=FUNCTIONAL, saves=("input",), flat_in=("input",), layout=_LAYOUTS[rank])
+    @op(
+        f"adaptive_max_pool{rank}d",
+        module=FUNCTIONAL,
+        saves=("input",),
+        flat_in=("input",),
+        layout=_LAYOUTS[rank],
+        ends_in_view=rank == 1,
+    )
     def adaptive_max_pool(input: Tensor, output_size: Any, return_indices: bool = False) -> Any:
         _planes(input, rank, f"adaptive_max_pool{rank}d")
         size, old = _adaptive_size(input, output_size, rank), input.shape[-rank:]
@@ -189,6 +197,7 @@ def _declare_max(rank: int) -> None:
         module=FUNCTIONAL,
         saves=("indices",),
         layout=layouts.format_of_input if rank == 2 else None,
+        ends_in_view=rank == 1,
     )
     def max_unpool(
         input: Tensor, indices: Tensor, kernel_size: Any, stride: Any = None, padding: Any = 0, output_size: Any = None
@@ -238,6 +247,7 @@ def _declare_average(rank: int) -> None:
         cast=_widen_if_summed,
         saves=("input",),
         layout=_LAYOUTS[rank],
+        ends_in_view=rank == 1,
     )
     def avg_pool(
         input: Tensor,
@@ -267,6 +277,7 @@ def _declare_average(rank: int) -> None:
         cast=widen_halves,
         saves=(),
         layout=_LAYOUTS[rank],
+        ends_in_view=rank == 1,
     )
     def adaptive_avg_pool(input: Tensor, output_size: Any) -> Tensor:
         require(

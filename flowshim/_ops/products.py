@@ -165,7 +165,11 @@ def addbmm_(input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: Number = 1, 
     return (input.detach_() if input.requires_grad else input).resize_(result.shape).copy_(result)
 
 
-@op(module=FUNCTIONAL, saves=CROSSWISE, through_views=_viewed_by_linear, **PRODUCT)
+def _folds_batches(inputs: Sequence[Tensor]) -> bool:
+    return len(inputs) == 3 and len(inputs[0].shape) != 2
+
+
+@op(module=FUNCTIONAL, saves=CROSSWISE, through_views=_viewed_by_linear, ends_in_view=_folds_batches, **PRODUCT)
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     product = matmul(input, weight.t())
     return product if bias is None else product + bias
@@ -177,6 +181,7 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     saves=("input1", "input2", "weight"),
     cast=widen_halves_on_cpu,
     autocast="cpu lower, cuda widest",
+    ends_in_view=lambda inputs: len(inputs) == 3,
 )
 def bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     require(input1.shape[:-1] == input2.shape[:-1], "bilinear(): input batch dimensions do not match")
@@ -184,7 +189,7 @@ def bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None
     return product if bias is None else product + bias
 
 
-@op(saves=CROSSWISE, through_views=("a", "b"), autocast="cpu lower, cuda widest")
+@op(saves=CROSSWISE, through_views=("a", "b"), autocast="cpu lower, cuda widest", ends_in_view=True)
 def tensordot(a: Tensor, b: Tensor, dims: Any = 2) -> Tensor:
     dims = dims.tolist() if isinstance(dims, Tensor) else dims
     if isinstance(dims, list) and len(dims) == 1:
@@ -205,7 +210,14 @@ def _layout_of_inner(inputs: Sequence[Tensor], shape: Shape) -> layouts.Strides 
     return None if all(tensor.shape for tensor in inputs) else layouts.pointwise(inputs, shape)
 
 
-@op(method=True, saves=CROSSWISE, through_views=("input", "other"), layout=_layout_of_inner, autocast="cuda widest")
+@op(
+    method=True,
+    saves=CROSSWISE,
+    through_views=("input", "other"),
+    layout=_layout_of_inner,
+    autocast="cuda widest",
+    ends_in_view=True,
+)
 def inner(input: Tensor, other: Tensor) -> Tensor:
     if not input.shape or not other.shape:
         return input * other
@@ -255,7 +267,7 @@ def vecdot(x: Tensor, y: Tensor, *, dim: int = -1) -> Tensor:
     return (x * y).sum(dim)
 
 
-@op(module=LINALG, saves=("tensors",), autocast="lower")
+@op(module=LINALG, saves=("tensors",), autocast="lower", ends_in_view=True)
 def multi_dot(tensors: Sequence[Tensor]) -> Tensor:
     require(len(tensors) >= 2, f"multi_dot(): expected at least 2 tensors but got {len(tensors)}")
     sizes = [tensors[0].shape[0] if len(tensors[0].shape) == 2 else 1, *(t.shape[0] for t in tensors[1:])]
@@ -370,7 +382,7 @@ def _from_sublists(arguments: tuple[Any, ...]) -> tuple[str, Sequence[Tensor]]:
     return ",".join(spelt[: len(tensors)]) + "".join("->" + output for output in spelt[len(tensors) :]), tensors
 
 
-@op(view=True, autocast="lower")
+@op(view=True, autocast="lower", ends_in_view=True)
 def einsum(*args: Any) -> Tensor:
     """Its result is a permuted view of the last product, or of its one operand."""
     equation, operands = (args[0], args[1:]) if isinstance(args[0], str) else _from_sublists(args)

@@ -77,7 +77,7 @@ def histc(input: Tensor, bins: int = 100, min: float = 0, max: float = 0) -> Ten
     return bincount(((values - low) * bins / (high - low)).long().clamp(max=bins - 1), minlength=bins).to(input.dtype)
 
 
-@op(method=True, saves=("input", "aweights"))
+@op(method=True, saves=("input", "aweights"), ends_in_view=True)
 def cov(
     input: Tensor, *, correction: int = 1, fweights: Tensor | None = None, aweights: Tensor | None = None
 ) -> Tensor:

@@ -9,7 +9,7 @@ from ..._backend.objects import StockTensor, exchange, exchange_data, inner_of
 from .. import dtypes
 from ..arguments import tensor_argument
 from ..declare import method, overridable
-from ..errors import require
+from ..errors import refuse, require
 from ..grad_mode import enable_grad, no_grad
 from ..memory import alias, base_of, is_same_window, leave_base, living, mark_shared, memory_of
 from ..primitives import bare, unchanged
@@ -25,6 +25,7 @@ from .notes import RemovableHandle, add_hook, become, ensure_node, notes_for, no
 from .saved import Saved
 from .views import catch_up, has_node, is_dead_end, is_invalid
 
+Hook = Callable[[Tensor], Tensor | None]
 _stock_grad = StockTensor.grad.__get__
 _stock_requires_grad = StockTensor.requires_grad.__get__
 
@@ -194,9 +195,26 @@ def _edge_for_hook(tensor: Tensor) -> graph.Edge:
     return edge
 
 
+def _only_watching_after_a_write(hook: Hook, counter: Memory) -> Hook:
+    version = counter.version
+
+    def guarded(gradient: Tensor) -> Tensor | None:
+        changed = hook(gradient)
+        if counter.version != version and isinstance(changed, Tensor) and not changed.equal(gradient):
+            refuse(
+                "a hook that changes the gradient of this result, after an in-place op on it",
+                "in PyTorch it is a view of a temporary, and loses the hook. Put the hook on a clone() of it",
+            )
+        return changed
+
+    return guarded
+
+
 @method
 def register_hook(self: Tensor, hook: Callable[[Tensor], Tensor | None]) -> RemovableHandle:
     edge = _edge_for_hook(self)
+    if self._state is not None and self._state.is_view_in_torch and not self.is_leaf:
+        hook = _only_watching_after_a_write(hook, self._state.counter)
     require(not edge.output or not engine.is_tracing(), "inside nn.Graph, only an op's first result takes hooks")
     return add_hook(notes_for(edge).tensor_hooks.setdefault(edge.output, {}), hook)
 

@@ -32,7 +32,7 @@ class Slot {
 
 PyObject *tensor_class, *parameter_class, *state_class, *memory_class, *dtypes, *context;
 PyObject *python_before_write, *made_without_grad, *one_of_several;
-Slot state, memory, counter, base, seen, sealed, is_saved_input;  // of a tensor, and of its state
+Slot state, memory, counter, base, seen, sealed, is_saved_input, is_view_in_torch;  // of a tensor, and of its state
 Slot version, readers, shared, extent, read_only;  // of a memory
 
 Object blank(PyObject* kind) {
@@ -94,7 +94,7 @@ void connect(PyObject* named) {
   state = {tensor_class, "_state"};
   memory = {state_class, "memory"}, counter = {state_class, "counter"}, base = {state_class, "base"};
   seen = {state_class, "seen"}, sealed = {state_class, "sealed"};
-  is_saved_input = {state_class, "is_saved_input"};
+  is_saved_input = {state_class, "is_saved_input"}, is_view_in_torch = {state_class, "is_view_in_torch"};
   version = {memory_class, "version"}, readers = {memory_class, "readers"};
   shared = {memory_class, "shared"}, extent = {memory_class, "extent"}, read_only = {memory_class, "read_only"};
 }
@@ -124,6 +124,8 @@ int64_t version_of(PyObject* its_counter) { return version(its_counter) ? PyLong
 void share(PyObject* fresh, const Sharing& sharing) { new_state(fresh, sharing.memory, sharing.counter); }
 
 void mark_saved_input(PyObject* tensor) { is_saved_input.set(state_of(tensor), Py_True); }
+
+void mark_view_in_torch(PyObject* result) { is_view_in_torch.set(state_of(result), Py_True); }
 
 void add_alias(PyObject* alias, PyObject* source, bool is_visible) {
   PyObject* theirs = state_of(source);

@@ -33,6 +33,7 @@ int64_t version_of(PyObject* counter);
 void share(PyObject* fresh, const Sharing& sharing);
 
 void mark_saved_input(PyObject* tensor);
+void mark_view_in_torch(PyObject* result);  // for a record's `ends_in_view`
 void add_alias(PyObject* alias, PyObject* source, bool is_visible);
 void add_view(PyObject* view, PyObject* source, bool is_one_of_several = false);
 // False for a view that is behind its base, or that requires a gradient only because its base does.

@@ -1,4 +1,5 @@
 // Matrix products.
+#include "core.h"
 #include "ops.h"
 
 namespace flowshim {
@@ -86,7 +87,9 @@ Object linear(Call& call) {
              if (pass.needs(2)) pass.set(2, sum(grad, 1, false));
            });
   }
-  return call.result(y);
+  Object result = call.result(y);
+  if (bias && x.ndim() != 2 && call.is_tracked()) core::mark_view_in_torch(result);
+  return result;
 }
 
 const Entries entries{
