@@ -5,14 +5,15 @@ PYTHON := $(VENV)/bin/python
 TOOLS := .tools
 UV := $(shell uv --version >/dev/null 2>&1 && echo uv || echo $(TOOLS)/bin/uv)
 IN_VENV := PATH="$(abspath $(VENV))/bin:$$PATH"
-PYTEST := $(PYTHON) -m pytest -n 2 --dist worksteal --strict-skips -rfEs
+# Idle OpenMP threads would spin on the other worker's core.
+PYTEST := env OMP_WAIT_POLICY=PASSIVE $(PYTHON) -m pytest -n 2 --dist worksteal --strict-skips -rfEs
 SIMULATE := compat_tests/simulated_cuda/simulate
 # What `make test` has time for on the simulated GPUs: no training of 1,000 steps, and none that has just run there.
 # `make test-gpu` runs all.
 ON_GPU := $(addprefix compat_tests/,databases ops nn optim models) -k 'not (2-1000 or test_knowledge_graph_on_gpu)' \
     --variants float32,float16,bfloat16,int64,autocast,inplace,module,optimizer
 
-.PHONY: demo test test-gpu score fuzz install clean wheel stubs
+.PHONY: demo test test-gpu test-samples score fuzz install clean wheel stubs
 
 demo: $(VENV)/.installed-verify
 	$(PYTHON) examples/demo.py
@@ -23,6 +24,9 @@ test: install
 
 test-gpu: install
 	$(IN_VENV) $(SIMULATE) $(PYTEST) --device cuda
+
+test-samples: install
+	$(IN_VENV) $(PYTEST) --all-samples compat_tests/databases/test_operators.py
 
 score: install
 	$(PYTHON) -m tools.score

@@ -1,4 +1,5 @@
 import functools
+import gc
 
 import pytest
 
@@ -13,6 +14,10 @@ def pytest_configure(config):
     config.pluginmanager.register(devices)
     if config.getoption("--strict-skips"):
         config.pluginmanager.register(skips)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each collection, and each jit.trace, would walk through all the tests
 
 
 @pytest.fixture

@@ -15,6 +15,7 @@ def pytest_addoption(parser):
         help=f"run the tests marked every_mode in this mode only; `{HERE}` is pytest's own process",
     )
     parser.addoption("--variants", type=lambda names: names.split(","), help="of the databases, run only these: a,b")
+    parser.addoption("--all-samples", action="store_true", help="spare none of the operators' samples")
     parser.addoption("--strict-skips", action="store_true", help="fail a skip that compat_tests/skips.py does not list")
 
 

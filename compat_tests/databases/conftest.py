@@ -4,6 +4,7 @@ import pytest
 
 from compat_tests.databases.entries import listed
 from compat_tests.databases.known_gaps import find
+from compat_tests.databases.variants import SAMPLES
 
 # The thread that runs an op has no say in its layout or in what its graph keeps, and these ids take long.
 _ALIKE_ON_ANY_THREAD = ("layout", "module_layout", "mixed_twice", "module_mixed", "hooked", "zeros")
@@ -37,3 +38,10 @@ def gap(request, mode, device, variant, name):
         raises = pytest.RaisesExc(found.error, match=re.escape(found.text))
         request.applymarker(pytest.mark.xfail(reason=found.reason, raises=raises, strict=True))
     return found
+
+
+@pytest.fixture
+def samples(request, mode, variant, gap):
+    """Fewer where `make test` has no time for more. A known gap may lie in any of them."""
+    is_sparing = (mode == "inline0" or variant == "mixed_twice") and not request.config.getoption("--all-samples")
+    return 1 if is_sparing and not gap else SAMPLES

@@ -86,7 +86,7 @@ class Call:
 
     def run_on(self, framework, args, kwargs):
         inputs = tensors_in(framework, (args, kwargs))
-        framework.manual_seed(0)
+        framework.default_generator.manual_seed(0)  # PyTorch's manual_seed takes longer than most samples
         if not self.path.startswith("Tensor."):
             return member(framework, self.path)(*args, **kwargs), inputs
         name = self.path.removeprefix("Tensor.")

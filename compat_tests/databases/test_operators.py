@@ -11,8 +11,8 @@ from compat_tests.databases.variants import OF_OPERATORS, failures
 
 @pytest.mark.every_mode
 @pytest.mark.parametrize(("variant", "name"), [(variant, name) for variant in OF_OPERATORS for name in listed(variant)])
-def test_operator(variant, name, gap, device):
-    raise_worst(failures(variant, name, device=device), gap)
+def test_operator(variant, name, gap, samples, device):
+    raise_worst(failures(variant, name, samples, device), gap)
 
 
 @pytest.mark.parametrize(

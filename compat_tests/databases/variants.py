@@ -60,7 +60,7 @@ def trials(variant, name, count=SAMPLES):
 
 def failures(variant, name, count=SAMPLES, device="cpu"):
     """The error of each sample that fails. All of them run, so that a known gap in one hides no fault in another."""
-    found, errors = trials(variant, name, count), []
+    found, errors = trials(variant, name, count) or trials(variant, name), []
     if not found:
         raise LookupError(f"PyTorch runs no {variant} sample of {name}, so nothing was compared")
     with warnings.catch_warnings(), drawing_as_the_cpu(device):

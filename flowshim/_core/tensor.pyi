@@ -31,6 +31,7 @@ class TensorState:
     gradient_of: Any
     graph_role: Any
     is_saved_input: Any
+    is_view_in_torch: Any
     memory: Any
     rebinding: Any
     retains_grad: Any
