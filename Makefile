@@ -13,20 +13,20 @@ SIMULATE := compat_tests/simulated_cuda/simulate
 ON_GPU := $(addprefix compat_tests/,databases ops nn optim models) -k 'not (2-1000 or test_knowledge_graph_on_gpu)' \
     --variants float32,float16,bfloat16,int64,autocast,inplace,module,optimizer
 
-.PHONY: demo test test-gpu test-samples score fuzz install clean wheel stubs
+.PHONY: demo test test-long test-gpu score fuzz install clean wheel stubs
 
 demo: $(VENV)/.installed-verify
 	$(PYTHON) examples/demo.py
 
 test: install
-	$(IN_VENV) $(PYTEST)
-	$(IN_VENV) $(SIMULATE) $(PYTEST) --device cuda $(ON_GPU)
+	$(IN_VENV) $(PYTEST) -m 'not long'
+	$(IN_VENV) $(SIMULATE) $(PYTEST) -m 'not long' --device cuda $(ON_GPU)
+
+test-long: install
+	$(IN_VENV) $(PYTEST) --all-samples
 
 test-gpu: install
-	$(IN_VENV) $(SIMULATE) $(PYTEST) --device cuda
-
-test-samples: install
-	$(IN_VENV) $(PYTEST) --all-samples compat_tests/databases/test_operators.py
+	$(IN_VENV) $(SIMULATE) $(PYTEST) --all-samples --device cuda
 
 score: install
 	$(PYTHON) -m tools.score
@@ -42,8 +42,10 @@ wheel: install
 stubs: install
 	$(PYTHON) -m tools.stubs
 
+# Where PYTHONDONTWRITEBYTECODE is set, each process that a test starts would otherwise compile the sources anew.
 $(VENV)/.installed-%: pyproject.toml setup.py | $(PYTHON)
 	$(UV) pip install --compile-bytecode --python $(PYTHON) --editable '.[$*]'
+	$(PYTHON) -m compileall -q flowshim migrate compat_tests
 	$(PYTHON) -m flowshim._native
 	touch $@
 

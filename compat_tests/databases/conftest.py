@@ -8,6 +8,7 @@ from compat_tests.databases.variants import SAMPLES
 
 # The thread that runs an op has no say in its layout or in what its graph keeps, and these ids take long.
 _ALIKE_ON_ANY_THREAD = ("layout", "module_layout", "mixed_twice", "module_mixed", "hooked", "zeros")
+_LONG = {("native0", "mixed_twice"), ("inline0", "mixed"), ("inline0", "second")}
 
 
 def _is_spare(item, config):
@@ -24,10 +25,19 @@ def _is_spare(item, config):
     return variant in _ALIKE_ON_ANY_THREAD and params["mode"] == "inline0"
 
 
+def _is_long(item):
+    params = item.callspec.params if hasattr(item, "callspec") else {}
+    mode = params.get("mode")
+    return (mode, params.get("variant")) in _LONG or (params.get("name") == "LBFGS" and mode in ("inline0", "native0"))
+
+
+@pytest.hookimpl(tryfirst=True)  # before -m reads the marks
 def pytest_collection_modifyitems(config, items):
     if unknown := [name for name in config.getoption("--variants") or () if not listed(name)]:
         raise pytest.UsageError(f"--variants: docs/testing.md has no variant {', '.join(unknown)}")
     items[:] = [item for item in items if not _is_spare(item, config)]
+    for item in filter(_is_long, items):
+        item.add_marker("long")
 
 
 @pytest.fixture
@@ -41,7 +51,10 @@ def gap(request, mode, device, variant, name):
 
 
 @pytest.fixture
-def samples(request, mode, variant, gap):
+def samples(request, mode, device, variant, gap):
     """Fewer where `make test` has no time for more. A known gap may lie in any of them."""
-    is_sparing = (mode == "inline0" or variant == "mixed_twice") and not request.config.getoption("--all-samples")
-    return 1 if is_sparing and not gap else SAMPLES
+    if gap or request.config.getoption("--all-samples"):
+        return SAMPLES
+    if mode == "inline0" or variant == "mixed_twice":
+        return 1
+    return 1 if (mode == "native0" or device == "cuda") and variant not in ("float32", "int64") else SAMPLES

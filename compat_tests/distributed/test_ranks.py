@@ -22,7 +22,7 @@ def test_ranks_on_gpus(count, visible, tmp_path):
     assert_all_passed(launch(count, "on_gpus.py", visible, cwd=tmp_path, gpus=count if visible == "all" else 1), count)
 
 
-@pytest.mark.parametrize("count", [1, 2])
+@pytest.mark.parametrize("count", [pytest.param(1, marks=pytest.mark.long), 2])
 def test_ops_on_global_tensors(count, tmp_path):
     assert_all_passed(launch(count, "global_tensors.py", cwd=tmp_path), count)
 
@@ -47,16 +47,16 @@ def test_two_ranks_train_as_one_and_their_snapshot_opens_under_others(tmp_path):
         ("raise", "reduce", "bare", "rank 0 is stopping, because rank 1 raised ValueError.*the first error"),
         ("kill", "sleep", "bare", "rank 1 was killed"),
         ("leave", "reduce", "bare", "rank 1 exited early"),
-        ("leave", "global", "launcher", "rank 1 exited early"),
+        pytest.param("leave", "global", "launcher", "rank 1 exited early", marks=pytest.mark.long),
         ("exit", "reduce", "launcher", "rank 1 exited with status 3"),
         ("barrier", "reduce", "launcher", "out of step"),
         ("raise", "reduce", "spawn", "Process 1 terminated(.|\n)*the first error"),
-        ("kill", "sleep", "fork", "rank 1 was killed"),
+        pytest.param("kill", "sleep", "fork", "rank 1 was killed", marks=pytest.mark.long),
         ("sleep", "hurry", "launcher", "rank 0 timed out after 1 seconds in barrier"),
-        ("sleep", "hurry", "fork", "rank 0 timed out after 1 seconds in barrier"),
+        pytest.param("sleep", "hurry", "fork", "rank 0 timed out after 1 seconds in barrier", marks=pytest.mark.long),
         ("sleep", "hurry_on_gpu", "gpus", "rank 0 timed out after 1 seconds in all_reduce"),
         ("more_on_gpu", "on_gpu", "gpus", r"out of step.*float32\[3\]"),
-        ("leave", "on_gpu", "gpus", "rank 1 exited early"),
+        pytest.param("leave", "on_gpu", "gpus", "rank 1 exited early", marks=pytest.mark.long),
     ],
 )
 def test_all_ranks_end_and_show_the_first_error(fault, other, start, message, tmp_path):
@@ -69,6 +69,7 @@ def test_all_ranks_end_and_show_the_first_error(fault, other, start, message, tm
     assert outcome.status != 0 or start in ("bare", "fork")  # there the parent does not look at its children
 
 
+@pytest.mark.long
 def test_one_rank_may_work_on_after_the_others_have_finished(tmp_path):
     assert_all_passed(launch(2, "failures.py", "leave", "work", cwd=tmp_path), 1)
 

@@ -56,7 +56,7 @@ def losses(project, graph, name, optimizer, p, steps, device):
 @pytest.mark.parametrize("p, steps, tolerance", [(2, 1000, 1e-3), (1, 100, 1e-4)])
 @pytest.mark.parametrize("optimizer", ["SGD", "Adam"])
 @pytest.mark.parametrize("name", ["TransE", "TransH"])
-@pytest.mark.parametrize("data", ["own", "umls"])
+@pytest.mark.parametrize("data", ["own", pytest.param("umls", marks=pytest.mark.long)])
 def test_losses_follow_pytorchs(migrated, device, data, name, optimizer, p, steps, tolerance):
     if data == "umls" and not UMLS.is_dir():
         pytest.skip("../shared/data/umls is not here")

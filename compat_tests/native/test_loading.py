@@ -135,6 +135,7 @@ def test_an_import_that_was_interrupted_can_be_tried_again(python):
     assert python(program)[0] == "5.0 native"
 
 
+@pytest.mark.long
 def test_memory_stays_flat_over_20000_steps(python):
     program = """
     torch.set_num_threads(1)
