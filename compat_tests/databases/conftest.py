@@ -27,8 +27,9 @@ def _is_spare(item, config):
 
 def _is_long(item):
     params = item.callspec.params if hasattr(item, "callspec") else {}
-    mode = params.get("mode")
-    return (mode, params.get("variant")) in _LONG or (params.get("name") == "LBFGS" and mode in ("inline0", "native0"))
+    if params.get("name") == "LBFGS":  # so many small ops that only the CPU's fast path is quick
+        return params.get("mode") in ("inline0", "native0") or item.config.getoption("--device") == "cuda"
+    return (params.get("mode"), params.get("variant")) in _LONG
 
 
 @pytest.hookimpl(tryfirst=True)  # before -m reads the marks
@@ -51,10 +52,10 @@ def gap(request, mode, device, variant, name):
 
 
 @pytest.fixture
-def samples(request, mode, device, variant, gap):
+def samples(request, mode, variant, gap):
     """Fewer where `make test` has no time for more. A known gap may lie in any of them."""
     if gap or request.config.getoption("--all-samples"):
         return SAMPLES
     if mode == "inline0" or variant == "mixed_twice":
         return 1
-    return 1 if (mode == "native0" or device == "cuda") and variant not in ("float32", "int64") else SAMPLES
+    return 1 if mode == "native0" and variant not in ("float32", "int64") else SAMPLES
