@@ -23,8 +23,9 @@ from ._core.printing import set_printoptions
 from ._core.tensor import Tensor
 from ._ops import conversions as _conversions, legacy_types as _legacy_types
 from ._ops.conversions import layout, memory_format
+from ._ops.dlpack import to_dlpack
 from ._ops.pickling import _rebuild_tensor
-from ._ops.storages import ByteStorage, TypedStorage, UntypedStorage
+from ._ops.storage_types import CPU_STORAGES as _CPU_STORAGES, TypedStorage, UntypedStorage
 from . import _cuda, _standins
 from ._settings import (
     _assert, _check, are_deterministic_algorithms_enabled, get_default_device, get_default_dtype,
@@ -37,14 +38,14 @@ from .random import get_rng_state, initial_seed, manual_seed, seed, set_rng_stat
 from .torch_version import __version__
 
 Size, dtype, newaxis = _flow.Size, _flow.dtype, None
-Storage = TypedStorage
+Storage = _CPU_STORAGES["FloatStorage"]
 _DTYPE_ALIASES = {
     "float": "float32", "double": "float64", "half": "float16", "int": "int32", "long": "int64", "short": "int16",
     "cfloat": "complex64", "cdouble": "complex128", "chalf": "complex32",
 }  # fmt: skip
 globals().update(_dtypes.SUPPORTED, **_dtypes.REFUSED)
 globals().update({alias: globals()[name] for alias, name in _DTYPE_ALIASES.items()})
-globals().update(_conversions.FORMATS, **_conversions.LAYOUTS, **_legacy_types.CPU_TYPES)
+globals().update(_conversions.FORMATS, **_conversions.LAYOUTS, **_legacy_types.CPU_TYPES, **_CPU_STORAGES)
 _exports.export(globals())
 del globals()["embedding"]  # the package of that name can be called as the op
 _standins.install()

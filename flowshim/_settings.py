@@ -10,7 +10,7 @@ from ._core.precision import deterministic, set_determinism, set_precisions, use
 from ._core.state import context, state
 from ._core.tensor import Tensor
 from ._ops.legacy_types import tensor_type
-from ._ops.storages import UntypedStorage
+from ._ops.storage_types import Storage
 
 _hints: dict[str, Any] = {"matmul": "high", "interop": 1}
 
@@ -100,8 +100,7 @@ def is_tensor(obj: Any) -> bool:
 
 
 def is_storage(obj: Any) -> bool:
-
-    return isinstance(obj, UntypedStorage)
+    return isinstance(obj, Storage)
 
 
 def typename(obj: Any) -> str:

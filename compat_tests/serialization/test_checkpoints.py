@@ -189,7 +189,7 @@ def test_a_flipped_byte_never_gives_other_values():
 
 @pytest.mark.parametrize("dtype", [torch.complex64, torch.int16, torch.uint16])
 def test_dtypes_that_oneflow_lacks_are_refused(dtype):
-    with pytest.raises(NotImplementedError, match="no such dtype"):
+    with pytest.raises(NotImplementedError, match="the dtype"):
         carried(torch.ones(2, dtype=dtype), torch, flowshim)
 
 

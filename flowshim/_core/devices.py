@@ -12,6 +12,7 @@ from typing import Any
 from .. import _native
 from .._backend import C, flow, gpu_random, gpus, internal, spelling
 from .errors import OutOfMemoryError, refuse
+from .portable import portable
 from .state import context
 
 CPU = flow.device("cpu")
@@ -171,4 +172,4 @@ def _exit(self: Any, *_: Any) -> None:
 _kind: Any
 for _kind in (flow.device, AbsentDevice):
     _kind.__enter__, _kind.__exit__ = _enter, _exit
-    _kind.__reduce_ex__ = lambda self, protocol: (device, (self.type,) if self.index is None else (str(self),))
+    _kind.__reduce_ex__ = lambda self, protocol: (portable("device"), (str(self),))

@@ -14,6 +14,7 @@ from .._native import accelerated
 from . import devices, dtypes
 from .arrays import Array, from_array, to_array
 from .errors import require
+from .portable import portable
 from .tensor import Tensor
 
 DEFAULT_SEED = 67280421310721
@@ -95,11 +96,13 @@ class Generator:
     def clone_state(self) -> "Generator":
         return Generator(self.device).set_state(self.get_state())
 
-    def __reduce__(self) -> Any:
-        return Generator, (self.device,), self.get_state()
+    def __reduce__(self) -> tuple[object, ...]:
+        offset = self.get_offset() if self.device.type == "cuda" else None
+        return portable("Generator"), (self.device,), (self._seed, offset, self.get_state())
 
-    def __setstate__(self, state: Tensor) -> None:
-        self.set_state(state)
+    def __setstate__(self, state: tuple[int, int | None, Tensor] | Tensor) -> None:
+        """The tensor holds the seed and the offset too. Older pickles of ours have only that."""
+        self.set_state(state if isinstance(state, Tensor) else state[2])
 
     def _position(self) -> object:
         """It changes with every draw."""

@@ -13,6 +13,7 @@ from .._core import dtypes
 from .._core.arrays import array_beside, to_array
 from .._core.declare import ops
 from .._core.layouts import Rule
+from .._core.portable import Reduced, portable
 from .._core.primitives import bare, can_read, with_gradient
 from .._core.results import laid_out
 from .._core.state import context
@@ -27,15 +28,32 @@ def arranged_by(rule: Rule, inputs: Sequence[Tensor], result: Tensor) -> Tensor:
     return result if context.saves is not None else laid_out(result, rule(inputs, result.shape))
 
 
-def _show(self: Any) -> str:
-    lines = ",\n".join(f"{name}={value!r}" for name, value in zip(self._fields, self))
-    return f"torch.return_types.{type(self).__name__}(\n{lines})"
+class _NamedResult(tuple[Any, ...]):
+    """PyTorch's are made from one sequence, and pickle as that and an empty dict. Ops give the fields one by one."""
+
+    __slots__ = ()
+    _fields: tuple[str, ...]
+    n_unnamed_fields = 0
+
+    def __new__(cls, *items: Any) -> "_NamedResult":
+        if len(items) == 1 or type(items[-1]) is dict:
+            items = tuple(items[0])
+        if len(items) != len(cls._fields):
+            raise TypeError(f"torch.return_types.{cls.__name__}() takes a {len(cls._fields)}-sequence")
+        return tuple.__new__(cls, items)
+
+    def __reduce__(self) -> Reduced:
+        return portable(f"return_types.{type(self).__name__}"), (tuple(self), {})
+
+    def __repr__(self) -> str:
+        lines = ",\n".join(f"{name}={value!r}" for name, value in zip(self._fields, self))
+        return f"torch.return_types.{type(self).__name__}(\n{lines})"
 
 
 def named(name: str, fields: str = "values indices") -> Any:
-    kind: Any = collections.namedtuple(name, fields, module="flowshim.return_types")  # type: ignore[misc]
-    kind.__repr__ = _show
-    return RETURN_TYPES.setdefault(name, kind)
+    count = len(fields.split())
+    members = dict(__slots__=(), __module__="flowshim.return_types", n_fields=count, n_sequence_fields=count)
+    return RETURN_TYPES.setdefault(name, type(name, (_NamedResult, collections.namedtuple(name, fields)), members))
 
 
 def on_host(function: Callable[..., Any], *operands: Tensor, dtype: Any = None) -> Any:

@@ -15,6 +15,7 @@ from .._core.limits import is_out_of_reach
 from .._core.memory import alias, settle, stand_in_for_view
 from .._core.modes import ModesOff
 from .._core.pending import raise_pending
+from .._core.portable import Reduced, reduce_constant
 from .._core.primitives import cast, is_dense
 from .._core.raw import bare, views_are_copies
 from .._core.results import laid_out
@@ -32,8 +33,13 @@ class Named:
     def __repr__(self) -> str:
         return f"torch.{self._name}"
 
-    def __reduce__(self) -> str:
-        return self._name
+    def __reduce__(self) -> str | Reduced:
+        return reduce_constant(self, self._name)
+
+    def __deepcopy__(self, memo: object = None) -> "Named":
+        return self
+
+    __copy__ = __deepcopy__
 
 
 class memory_format(Named):
@@ -197,7 +203,7 @@ def real(input: Tensor) -> Tensor:
     return input
 
 
-def _reinterpreted_on_gpu(input: Tensor, dtype: dtypes.DType) -> Tensor:
+def _reinterpreted_in_place(input: Tensor, dtype: dtypes.DType) -> Tensor:
     old, new = input.dtype.bytes, dtype.bytes
     shape, strides = list(input.shape), [step * old for step in input.stride()]
     if old != new:
@@ -208,13 +214,13 @@ def _reinterpreted_on_gpu(input: Tensor, dtype: dtypes.DType) -> Tensor:
 
 
 def reinterpret(input: Tensor, dtype: Any) -> Tensor:
-    """view(dtype). The memory is shared where NumPy can express both sides."""
+    """view(dtype). Of a global or lazy tensor, it is a copy."""
     if dtype is input.dtype:
         return alias(input)
     if input.shape and not input.numel():
         return input.new_empty([*input.shape[:-1], input.shape[-1] * input.dtype.bytes // dtype.bytes], dtype=dtype)
-    if input.is_cuda and not views_are_copies(input):
-        return _reinterpreted_on_gpu(input, dtype)
+    if not views_are_copies(input):
+        return _reinterpreted_in_place(input, dtype)
     array = to_array(input)
     if input.dtype is dtypes.bfloat16:
         array = np.asarray(np.array(array, order="C").view(np.uint32) >> 16, np.uint16)
@@ -224,9 +230,7 @@ def reinterpret(input: Tensor, dtype: Any) -> Tensor:
         raise RuntimeError(f"cannot view {input.dtype} of shape {list(input.shape)} as {dtype}: {error}") from None
     if dtype is dtypes.bfloat16:
         array = np.asarray(array.astype(np.uint32) << 16).view(np.float32)
-    if dtypes.bfloat16 in (dtype, input.dtype) or views_are_copies(input):
-        return stand_in_for_view(array_beside(array, input, dtype), input)
-    return bytes_seen_as(input, dtype, array.shape, array.strides)
+    return stand_in_for_view(array_beside(array, input, dtype), input)
 
 
 @method

@@ -21,7 +21,7 @@ from .._core.results import laid_out
 from .._core.state import state
 from .._core.tensor import Tensor
 from .conversions import format_strides
-from .storages import UntypedStorage
+from .storage_types import Storage, map_file
 
 _HINTS = {"pin_memory", "memory_format", "names"}
 
@@ -141,8 +141,8 @@ def as_tensor(data: Any, dtype: Any = None, device: Any = None) -> Tensor:
 
 @op(view=True)
 def asarray(obj: Any, *, dtype: Any = None, device: Any = None, copy: Any = None, requires_grad: Any = None) -> Tensor:
-    if isinstance(obj, UntypedStorage):
-        obj = obj._elements() if dtype is None else obj._elements().view(dtype)
+    if isinstance(obj, Storage):
+        obj = obj._elements(dtype)
     result = as_tensor(obj, dtype, device)
     result = result.clone() if copy else result
     return result.requires_grad_() if requires_grad else result
@@ -157,9 +157,10 @@ def frombuffer(buffer: Any, *, dtype: Any, count: int = -1, offset: int = 0, req
 
 
 @op(view=True)
-def from_dlpack(ext_tensor: Any) -> Tensor:
-    reject_real_torch(ext_tensor)
-    return ext_tensor.detach() if isinstance(ext_tensor, Tensor) else from_numpy(np.from_dlpack(ext_tensor))
+def from_file(filename: str, shared: bool | None = None, size: int = 0, *, dtype: Any = None, **options: Any) -> Tensor:
+    dtype = dtypes.or_default(dtype)
+    require(place_for(options).get("device") == devices.CPU, "a file can only be mapped on the CPU")
+    return made(map_file(filename, bool(shared), size * dtype.itemsize).view(dtype), options)
 
 
 def fill_number(value: Any, dtype: Any) -> Any:

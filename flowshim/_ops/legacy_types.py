@@ -10,7 +10,7 @@ from .._core.declare import method, ops
 from .._core.errors import refuse, require
 from .._core.state import state
 from .._core.tensor import Tensor
-from .storages import UntypedStorage
+from .storage_types import Storage, TypedStorage
 
 _DTYPES = {
     "Float": dtypes.float32, "Double": dtypes.float64, "Half": dtypes.float16, "BFloat16": dtypes.bfloat16,
@@ -30,8 +30,10 @@ def _construct(dtype: Any, args: tuple[Any, ...], options: dict[str, Any]) -> Te
         # As numbers, since PyTorch's traces do not follow these sizes.
         return ops.empty(*(int(n) if isinstance(n, Tensor) else n for n in sizes or [()]), dtype=dtype, **options)
     (data,) = args
-    if isinstance(data, UntypedStorage):
-        return data._elements().view(dtype)
+    if isinstance(data, Storage):
+        fits = not isinstance(data, TypedStorage) or data.dtype is dtype
+        require(fits, f"Expected Storage of type {dtype} but got type {data._item}")
+        return data._elements(dtype).detach()
     if isinstance(data, Tensor):
         require(data.dtype is dtype, f"expected a tensor of {dtype}, but got {data.dtype}", TypeError)
         return data.view(data.shape)

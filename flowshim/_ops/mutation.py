@@ -154,7 +154,7 @@ def set_(self: Tensor, source: Any = None, storage_offset: int = 0, size: Any = 
     if source is None:
         source = constant(0, self, [0])
     elif not isinstance(source, Tensor):
-        source = source._elements().view(self.dtype)
+        source = source._elements(self.dtype)
     if size is not None:
         start = source.storage_offset() + storage_offset
         source = source.as_strided(size, stride or self.new_empty(size).stride(), start)

@@ -205,8 +205,6 @@ Tensor.__float__ = lambda self: float(_only_element(self))
 Tensor.__int__ = lambda self: int(_only_element(self))
 Tensor.__reversed__ = lambda self: self.flip(0) if self.shape else self
 Tensor.__setstate__ = lambda self, attributes: self.__dict__.update(attributes)
-Tensor.__dlpack__ = lambda self, **options: numpy(self).__dlpack__()
-Tensor.__dlpack_device__ = lambda self: (1, 0)
 Tensor.dim = Tensor.ndimension = lambda self: len(self.shape)
 Tensor.ndim = property(Tensor.dim)
 Tensor.element_size = lambda self: self.dtype.bytes

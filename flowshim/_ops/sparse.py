@@ -11,6 +11,7 @@ from .._core.autograd.derivatives import derived
 from .._core.declare import method, op, ops
 from .._core.errors import refuse, require
 from .._core.grad_mode import enable_grad
+from .._core.portable import portable
 from .._core.primitives import constant, unchanged
 from .._core.tensor import Tensor
 from .common import holds_anywhere
@@ -132,7 +133,8 @@ class SparseTensor(Tensor):
         return ",\n       ".join([f"tensor(indices={self._coordinates}", f"values={self._values()}", f"{facts})"])
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        return sparse_coo_tensor, (self._coordinates, self._entries, tuple(self._size))
+        parts = self._coordinates, self._values(), self._size, self._is_coalesced
+        return portable("_utils._rebuild_sparse_tensor"), (self.layout, parts)
 
     def __deepcopy__(self, memo: Any) -> Tensor:
         return self.detach().clone().requires_grad_(self.requires_grad)

@@ -97,7 +97,6 @@ MODULES: dict[str, dict[str, Any]] = {
         **refused(_NO_UINT64, "hash_tensor"),
         **refused(QUANTIZED, "quantize_per_tensor quantize_per_channel"),
         **refused(TRACING, "Graph Node Value SymInt SymFloat SymBool"),
-        **refused("use tensors instead", "FloatStorage LongStorage"),
         **refused("only COO sparse tensors are supported", "sparse_csr_tensor sparse_csc_tensor"),
     },
     "fft": refused(COMPLEX, "fft fft2 fftn ifft ifft2 ifftn rfft rfft2 rfftn ihfft ihfft2 ihfftn"),

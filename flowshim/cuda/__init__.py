@@ -10,6 +10,7 @@ from .._core.generator import gpu_generators
 from .._core.state import context
 from .._core.tensor import Tensor
 from .._ops.legacy_types import CUDA_TYPES
+from .._ops.storage_types import CUDA_STORAGES
 from . import amp as amp
 from . import memory as memory
 from . import random as random
@@ -23,7 +24,7 @@ from ._streams import stream as stream
 from .memory import *  # noqa: F403
 from .random import *  # noqa: F403
 
-globals().update(CUDA_TYPES)
+globals().update(CUDA_TYPES, **CUDA_STORAGES)
 default_generators = gpu_generators
 ipc_collect = memory.empty_cache
 

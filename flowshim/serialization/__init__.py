@@ -3,8 +3,11 @@
 import contextlib
 import os
 import pickle
+from mmap import MAP_PRIVATE, MAP_SHARED
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from flowshim.serialization._allowed import add_safe_globals, clear_safe_globals, get_safe_globals, safe_globals
 from flowshim.serialization._archive import ZIP_MAGIC, read_zip, write_zip
@@ -12,16 +15,20 @@ from flowshim.serialization._atomic import replacing
 from flowshim.serialization._folders import read_folder
 from flowshim.serialization._legacy import read_legacy, write_legacy
 from flowshim.serialization._pickling import dump
+from flowshim.serialization._rebuild import _get_layout  # noqa: F401
+from flowshim.serialization._storages import Bytes
 from flowshim.serialization._unpickling import Options, default_restore_location
 
 __all__ = [
     "add_safe_globals",
     "clear_safe_globals",
     "default_restore_location",
+    "get_default_mmap_options",
     "get_safe_globals",
     "load",
     "safe_globals",
     "save",
+    "set_default_mmap_options",
 ]
 
 DEFAULT_PROTOCOL = 2
@@ -63,6 +70,31 @@ def _weights_only(asked: bool | None, pickle_module: Any) -> bool:
     )
 
 
+def get_default_mmap_options() -> int:
+    return set_default_mmap_options.flags
+
+
+class set_default_mmap_options:
+    """With MAP_SHARED, writes to the tensors of `load(mmap=True)` reach the file. It is a context manager too."""
+
+    flags = MAP_PRIVATE
+
+    def __init__(self, flags: int) -> None:
+        if flags not in (MAP_PRIVATE, MAP_SHARED):
+            raise ValueError(f"expected mmap.MAP_PRIVATE or mmap.MAP_SHARED, but got {flags}")
+        self._before, set_default_mmap_options.flags = get_default_mmap_options(), flags
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *_: object) -> None:
+        set_default_mmap_options.flags = self._before
+
+
+def _mapping(path: str | os.PathLike[str]) -> Bytes:
+    return np.asarray(np.memmap(path, np.uint8, "r+" if get_default_mmap_options() == MAP_SHARED else "c"))
+
+
 def load(
     f: Any,
     map_location: Any = None,
@@ -72,7 +104,7 @@ def load(
     mmap: bool | None = None,
     **pickle_load_args: Any,
 ) -> Any:
-    """Reads a file that PyTorch or flowshim saved, or a folder that OneFlow saved. `mmap` is a hint."""
+    """Reads a file that PyTorch or flowshim saved, or a folder that OneFlow saved."""
     name = os.fspath(f) if _is_path(f) else getattr(f, "name", "the file")
     options = Options(
         str(name),
@@ -91,4 +123,6 @@ def load(
             raise EOFError(f"{name} is empty, or has been read to its end")
         if head.startswith(b"version https://git-lfs"):
             raise options.corrupt("it is a Git LFS pointer; run `git lfs pull`")
-        return (read_zip if head.startswith(ZIP_MAGIC) else read_legacy)(file, options)
+        if not head.startswith(ZIP_MAGIC):
+            return read_legacy(file, options)
+        return read_zip(file, options, _mapping(f) if mmap and _is_path(f) else None)

@@ -57,6 +57,7 @@ def allowed(module: str, name: str) -> Any:
         return Parameter
     for item in _added:
         value, known_as = item if isinstance(item, tuple) else (item, f"{item.__module__}.{item.__qualname__}")
+        known_as = "torch._C.Generator" if value is fs.Generator and module == "torch._C" else known_as
         if dotted in (known_as, re.sub(r"^flowshim\b", "torch", known_as)):
             return value
     raise Forbidden(

@@ -1,15 +1,18 @@
 """The zip format, which PyTorch has written since 1.6."""
 
+import contextlib
 import functools
 import io
 import struct
 import zipfile
 import zlib
-from typing import Any, BinaryIO
+from collections.abc import Iterator
+from typing import IO, Any, BinaryIO
 
-from flowshim._core.errors import refuse
-from flowshim._core.tensor import Tensor
-from flowshim.serialization._storages import Kind, Storage
+import flowshim as fs
+from flowshim._core.errors import OutOfMemoryError, refuse
+from flowshim._ops.storage_types import Storage
+from flowshim.serialization._storages import Bytes, Kind, Run, dtype_of, mapped_elements, read_elements
 from flowshim.serialization._unpickling import Options
 
 ZIP_MAGIC = b"PK\x03\x04"
@@ -27,7 +30,7 @@ def _write_record(archive: Any, name: str, data: Any) -> None:
         record.write(data)
 
 
-def write_zip(file: BinaryIO, pickled: bytes, storages: dict[str, Storage]) -> None:
+def write_zip(file: BinaryIO, pickled: bytes, storages: dict[str, Run]) -> None:
     with zipfile.ZipFile(file, "w") as archive:
         _write_record(archive, "data.pkl", pickled)
         _write_record(archive, "byteorder", b"little")
@@ -36,7 +39,18 @@ def write_zip(file: BinaryIO, pickled: bytes, storages: dict[str, Storage]) -> N
         _write_record(archive, "version", b"3\n")
 
 
-def read_zip(file: BinaryIO, options: Options) -> Any:
+def _mapped(mapping: Bytes, entry: zipfile.ZipInfo, alignment: int) -> Bytes | None:
+    """A record's bytes, if they can be used where they lie."""
+    header = mapping[entry.header_offset :][:_LOCAL_HEADER].tobytes()
+    if entry.compress_type != zipfile.ZIP_STORED or len(header) < _LOCAL_HEADER or not header.startswith(ZIP_MAGIC):
+        return None
+    start = entry.header_offset + _LOCAL_HEADER + sum(struct.unpack("<HH", header[-4:]))
+    fits = entry.file_size and not start % alignment and start + entry.file_size <= mapping.size
+    return mapping[start : start + entry.file_size] if fits else None
+
+
+def read_zip(file: BinaryIO, options: Options, mapping: Bytes | None = None) -> Any:
+    """`mapping` is the same file in memory."""
     damage = zipfile.BadZipFile, EOFError, KeyError, ValueError, zlib.error, NotImplementedError, OSError, struct.error
     try:
         archive = zipfile.ZipFile(file)
@@ -46,24 +60,38 @@ def read_zip(file: BinaryIO, options: Options) -> Any:
     if "constants.pkl" in records:
         refuse("a TorchScript archive", "load it in PyTorch, and save its state_dict()")
 
-    def read(name: str) -> bytes:
+    @contextlib.contextmanager
+    def opened(name: str) -> Iterator[IO[bytes]]:
         if name not in records:
             raise options.corrupt(f"it has no record {name}")
         try:
             with archive.open(records[name]) as record:
                 if records[name].CRC == 0:  # PyTorch can be told to leave checksums out
                     record._expected_crc = None  # type: ignore[attr-defined]
-                return record.read()
+                yield record
+        except OutOfMemoryError:
+            raise
         except (*damage, RuntimeError) as error:
             raise options.corrupt(f"record {name} is damaged ({error})") from error
 
-    order = ">" if "byteorder" in records and read("byteorder") == b"big" else "<"
+    def read(name: str) -> bytes:
+        with opened(name) as record:
+            return record.read()
+
+    is_big_endian = "byteorder" in records and read("byteorder") == b"big"
 
     @functools.cache
-    def load_storage(kind: Kind, key: str, location: str, count: int) -> Tensor:
-        raw = read(f"data/{key}")
-        if len(raw) != count * kind.stored().itemsize:
-            raise options.corrupt(f"storage {key} has {len(raw)} bytes for {count} elements")
-        return options.place(kind.decode(raw, order), location)
+    def load_storage(kind: Kind, key: str, location: str, count: int) -> Storage:
+        name, dtype = f"data/{key}", dtype_of(kind)
+        if name not in records or records[name].file_size != count * dtype.itemsize:
+            raise options.corrupt(f"it has no storage {key} of {count} elements")
+        if options.is_for_meta():
+            return options.place(fs.empty(count, dtype=dtype, device="meta"), location)
+        if mapping is not None and not is_big_endian:
+            if (raw := _mapped(mapping, records[name], dtype.itemsize)) is not None:
+                return options.place(mapped_elements(raw, dtype), location)
+        with opened(name) as record:
+            elements = read_elements(record, dtype, count, is_big_endian)
+        return options.place(elements, location)
 
     return options.unpickle(io.BytesIO(read("data.pkl")), lambda reference: load_storage(*reference[1:]))

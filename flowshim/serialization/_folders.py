@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from flowshim._core.tensor import Parameter, Tensor
-from flowshim.serialization._storages import Kind
+from flowshim._ops.storage_types import CPU_STORAGES
+from flowshim.serialization._storages import dtype_of, read_elements
 from flowshim.serialization._unpickling import Options
 
 _KINDS = {
@@ -25,14 +26,15 @@ _KINDS = {
 
 def _read_tensor(folder: Path, options: Options) -> Tensor:
     try:
-        description, raw = (folder / "meta").read_text(), (folder / "out").read_bytes()
-        kind = Kind(_KINDS[re.findall(r"data_type: (\w+)", description)[0]] + "Storage")
+        description, size = (folder / "meta").read_text(), (folder / "out").stat().st_size
+        dtype = dtype_of(CPU_STORAGES[_KINDS[re.findall(r"data_type: (\w+)", description)[0]] + "Storage"])
     except (OSError, LookupError, ValueError) as error:
         raise options.corrupt(f"{folder} holds no tensor ({error})") from error
-    shape = [int(size) for size in re.findall(r"dim: (\d+)", description)]
-    if len(raw) != math.prod(shape) * kind.stored().itemsize:
-        raise options.corrupt(f"{folder} has {len(raw)} bytes for a tensor of shape {shape}")
-    return options.place(kind.decode(raw), "cpu").reshape(shape).detach()
+    shape = [int(length) for length in re.findall(r"dim: (\d+)", description)]
+    if size != math.prod(shape) * dtype.itemsize:
+        raise options.corrupt(f"{folder} has {size} bytes for a tensor of shape {shape}")
+    with open(folder / "out", "rb") as file:
+        return options.place(read_elements(file, dtype, math.prod(shape)), "cpu")._elements().reshape(shape).detach()
 
 
 def read_folder(path: Path, options: Options) -> Any:

@@ -1,6 +1,5 @@
 """Pickling flowshim's objects under PyTorch's names, with the tensors' data set aside."""
 
-import collections
 import functools
 import io
 import pickle
@@ -8,35 +7,21 @@ import sys
 from typing import Any
 
 import flowshim as fs
-from flowshim._core.arrays import to_array
 from flowshim._core.errors import reject_real_torch
-from flowshim._core.tensor import Parameter, Tensor
-from flowshim.serialization._storages import Storage, span
+from flowshim._core.portable import Call, LateName, late_name
+from flowshim._core.tensor import Tensor
+from flowshim._ops.pickling import reduce_tensor
+from flowshim._ops.storage_types import Storage
+from flowshim.serialization._storages import Run, span
 
 _OUR_OWN = ("flowshim.embedding",)
 
 
-class _Global:
-    """A name in PyTorch, to be written without importing it."""
-
-    def __init__(self, module: str, name: str) -> None:
-        self.module, self.name = module, name
-
-    def __call__(self) -> None:
-        """pickle insists that what rebuilds an object is callable."""
-
-
-_global = functools.cache(_Global)
-
-
-def _rebuilder(name: str) -> _Global:
-    return _global("torch._utils", f"_rebuild_{name}")
-
-
 def _name_in_torch(value: Any, name: str | None) -> tuple[str, str] | None:
-    if isinstance(value, _Global):
-        return value.module, value.name
-    if isinstance(value, fs.dtype):
+    if isinstance(value, LateName):
+        module, _, name = f"torch.{value.path}".rpartition(".")
+        return module, name
+    if isinstance(value, (fs.dtype, fs.memory_format)):
         return "torch", str(value).rpartition(".")[2]
     module = getattr(value, "__module__", None) or ""
     if module.partition(".")[0] != "flowshim" or module.startswith(_OUR_OWN):
@@ -52,21 +37,21 @@ class _Saving:
     """Mixed into a pickler written in Python: the one in C cannot write a name that it cannot import."""
 
     legacy: bool
-    extents: dict[Any, Storage]  # by the memory that they are in
+    extents: dict[Any, Run]  # by the memory that they are in
     may_grow: bool
 
-    def start(self, extents: dict[Any, Storage], may_grow: bool, legacy: bool) -> None:
+    def start(self, extents: dict[Any, Run], may_grow: bool, legacy: bool) -> None:
         self.extents, self.may_grow, self.legacy = extents, may_grow, legacy
         self.grown = False
-        self.storages: dict[int, tuple[str, Storage]] = {}
+        self.storages: dict[int, tuple[str, Run]] = {}
 
-    def _storage_for(self, tensor: Tensor) -> Storage:
-        start = tensor.storage_offset()
-        own = Storage(tensor, start, start + span(tensor.shape, tensor.stride()))
+    def _joined(self, own: Run) -> Run:
+        """The run that holds this one, and all others in the same memory."""
+        tensor = own.tensor
         if not len(own):
             return own
-        memory = tensor.data_ptr() - start * tensor.element_size(), own.kind, str(tensor.device)
-        shared = self.extents.setdefault(memory, own)
+        address = tensor.data_ptr() - tensor.storage_offset() * tensor.element_size()
+        shared = self.extents.setdefault((address, str(tensor.dtype), own.class_name, own.location), own)
         if shared.start <= own.start and own.stop <= shared.stop:
             return shared
         if not self.may_grow:
@@ -76,62 +61,33 @@ class _Saving:
         shared.start, self.grown = min(shared.start, own.start), True
         return shared
 
-    def _reduce_data(self, tensor: Tensor, requires_grad: bool) -> tuple:
-        if tensor.is_sparse:
-            parts = tensor._indices(), tensor._values().detach(), tensor.shape, tensor.is_coalesced()
-            return _rebuilder("sparse_tensor"), (
-                _Reduced(_global("torch.serialization", "_get_layout"), ("torch.sparse_coo",)),
-                parts,
-            )
-        if tensor.is_meta:
-            return _rebuilder("meta_tensor_no_storage"), (
-                tensor.dtype,
-                tuple(tensor.shape),
-                tensor.stride(),
-                requires_grad,
-            )
-        data = fs.tensor(to_array(tensor), dtype=tensor.dtype) if tensor.is_global else tensor.detach()
-        storage = self._storage_for(data)
-        layout = data.storage_offset() - storage.start, tuple(data.shape), tuple(data.stride())
-        return _rebuilder("tensor_v2"), (storage, *layout, requires_grad, collections.OrderedDict())
-
-    def _reduce_tensor(self, tensor: Tensor) -> Any:
-        attributes = dict(vars(tensor))
-        arguments: tuple
-        if fs.nn.parameter.is_lazy(tensor):
-            return type(tensor), (tensor.requires_grad,)
-        if isinstance(tensor, Parameter):
-            arguments = _Reduced(*self._reduce_data(tensor, False)), tensor.requires_grad, collections.OrderedDict()
-            if attributes:
-                return _rebuilder("parameter_with_state"), (*arguments, attributes)
-            return _rebuilder("parameter"), arguments
-        rebuild, arguments = self._reduce_data(tensor, tensor.requires_grad)
-        if tensor.is_sparse or (type(tensor) is Tensor and not attributes):
-            return rebuild, arguments
-        return _global("torch._tensor", "_rebuild_from_type_v2"), (rebuild, type(tensor), arguments, attributes)
+    def _place_of(self, tensor: Tensor) -> tuple[Run, int]:
+        start = tensor.storage_offset()
+        run = self._joined(Run(tensor, start, start + span(tensor.shape, tensor.stride())))
+        return run, start - run.start
 
     def reducer_override(self, value: Any) -> Any:
         if type(value) in (str, int, float, list, tuple, dict):
             return NotImplemented
         if isinstance(value, Tensor):
-            return self._reduce_tensor(value)
-        if isinstance(value, _Reduced):
-            return value.parts
-        if isinstance(value, (_Global, fs.dtype)):
+            is_usual = type(value).__reduce_ex__ is Tensor.__reduce_ex__
+            return reduce_tensor(value, self._place_of) if is_usual else NotImplemented
+        if isinstance(value, (LateName, fs.dtype, fs.memory_format)):
             return "a name for save_global"
-        if isinstance(value, fs.device):
-            return _global("torch", "device"), (str(value),)
-        if isinstance(value, fs.Size):
-            return _global("torch", "Size"), (tuple(value),)
-        reject_real_torch(value)
+        if isinstance(value, fs.layout):
+            return late_name("serialization._get_layout"), (str(value),)
+        if not isinstance(value, Call):
+            reject_real_torch(value)
         return NotImplemented
 
     def persistent_id(self, value: Any) -> tuple | None:
-        if type(value) is not Storage:
+        if isinstance(value, Storage):
+            value = self._joined(Run.of(value))
+        if type(value) is not Run:
             return None
         key, _ = self.storages.setdefault(id(value), (str(len(self.storages)), value))
-        place = str(value.tensor.device) if value.tensor.is_cuda else "cpu"
-        return "storage", _global("torch", value.kind.name), key, place, len(value), *[None] * self.legacy
+        kind = late_name(value.class_name or "storage.UntypedStorage")
+        return "storage", kind, key, value.location, len(value), *[None] * self.legacy
 
     def save_global(self: Any, obj: Any, name: str | None = None) -> None:
         renamed = _name_in_torch(obj, name)
@@ -140,13 +96,6 @@ class _Saving:
         else:
             self.write(pickle.GLOBAL + "{}\n{}\n".format(*renamed).encode())
             self.memoize(obj)
-
-
-class _Reduced:
-    """Pickles as a call."""
-
-    def __init__(self, *parts: Any) -> None:
-        self.parts = parts
 
 
 @functools.cache
@@ -158,8 +107,8 @@ def _pickler_class(pickle_module: Any) -> Any:
     return kind
 
 
-def dump(value: Any, pickle_module: Any, protocol: int, legacy: bool) -> tuple[bytes, dict[str, Storage]]:
-    extents: dict[Any, Storage] = {}
+def dump(value: Any, pickle_module: Any, protocol: int, legacy: bool) -> tuple[bytes, dict[str, Run]]:
+    extents: dict[Any, Run] = {}
     # A storage's size is written at its first use, so if a later view reaches further, all is written again.
     for may_grow in (True, False):
         buffer = io.BytesIO()

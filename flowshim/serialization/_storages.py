@@ -1,67 +1,82 @@
-"""Runs of elements as a checkpoint holds them."""
+"""Runs of elements as a checkpoint holds them. Their bytes go straight between the file and the tensor's memory."""
 
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
+from typing import IO
 
 import numpy as np
+from numpy.typing import NDArray
 
 import flowshim as fs
+from flowshim._backend import flow
+from flowshim._core import dtypes
 from flowshim._core.arrays import to_array
+from flowshim._core.dtypes import DType
+from flowshim._core.memory import mark_shared
+from flowshim._core.raw import retyped
 from flowshim._core.tensor import Tensor
+from flowshim._ops.storage_types import Storage, StorageType, TypedStorage, UntypedStorage, class_name_of
 
-# PyTorch's name for each kind of storage, its dtype, and the NumPy type of its bytes.
-KINDS = {
-    "FloatStorage": ("float32", "f4"),
-    "DoubleStorage": ("float64", "f8"),
-    "HalfStorage": ("float16", "f2"),
-    "BFloat16Storage": ("bfloat16", "u2"),
-    "LongStorage": ("int64", "i8"),
-    "IntStorage": ("int32", "i4"),
-    "CharStorage": ("int8", "i1"),
-    "ByteStorage": ("uint8", "u1"),
-    "BoolStorage": ("bool", "b1"),
-}
+Bytes = NDArray[np.uint8]
+Kind = StorageType | type[UntypedStorage]  # what a checkpoint says that a storage holds
+_CHUNK = 1 << 20
 
 
-@dataclass(frozen=True)
-class Kind:
-    """What a pickle's `torch.FloatStorage` and its kin load as."""
-
-    name: str
-
-    def stored(self, order: str = "<") -> np.dtype:
-        return np.dtype(order + KINDS[self.name][1])
-
-    @staticmethod
-    def of(dtype: Any) -> "Kind":
-        return Kind(next(name for name, (short, _) in KINDS.items() if getattr(fs, short) == dtype))
-
-    def decode(self, raw: bytes, order: str = "<") -> Tensor:
-        array = np.frombuffer(raw, self.stored(order)).astype(self.stored("="), copy=False)
-        if self.name == "BFloat16Storage":
-            array = (array.astype(np.uint32) << 16).view(np.float32)
-        return fs.tensor(array, dtype=getattr(fs, KINDS[self.name][0]), device="cpu")
+def dtype_of(kind: Kind) -> DType:
+    return dtypes.checked(kind.dtype) if isinstance(kind, StorageType) else dtypes.uint8
 
 
-def span(size: Any, stride: Any) -> int:
+def bytes_of(run: Tensor) -> Bytes:
+    """The memory of a contiguous tensor on the CPU."""
+    if not run.numel():
+        return np.empty(0, np.uint8)
+    return to_array(retyped(run, dtypes.uint8, [run.nbytes], [1], run.storage_offset() * run.element_size()))
+
+
+def read_elements(file: IO[bytes], dtype: DType, count: int, is_big_endian: bool = False) -> Tensor:
+    elements = fs.empty(count, dtype=dtype, device="cpu")
+    target, done = bytes_of(elements), 0
+    while done < target.size:
+        chunk = file.read(min(_CHUNK, target.size - done))
+        if not chunk:
+            raise EOFError("it ends inside a storage")
+        target[done : done + len(chunk)] = np.frombuffer(chunk, np.uint8)
+        done += len(chunk)
+    if is_big_endian:
+        target.view(f"u{dtype.itemsize // 2 if dtype.is_complex else dtype.itemsize}").byteswap(inplace=True)
+    return elements
+
+
+def mapped_elements(mapping: Bytes, dtype: DType) -> Tensor:
+    elements = retyped(flow.from_numpy(mapping), dtype, [mapping.size // dtype.itemsize], [1], 0)
+    mark_shared(elements)
+    return elements
+
+
+def span(size: Sequence[int], stride: Sequence[int]) -> int:
     """How many elements lie between a tensor's first and its last, both included."""
     return 0 if 0 in tuple(size) else 1 + sum((length - 1) * step for length, step in zip(size, stride))
 
 
-class Storage:
+class Run:
     """The part of a tensor's memory, from `start` to `stop`, that the saved tensors use."""
 
-    def __init__(self, tensor: Tensor, start: int, stop: int) -> None:
+    def __init__(self, tensor: Tensor, start: int, stop: int, is_typed: bool = True) -> None:
         self.tensor, self.start, self.stop = tensor, start, stop
-        self.kind = Kind.of(tensor.dtype)
+        self.class_name = class_name_of(tensor.dtype) if is_typed else None
+
+    @staticmethod
+    def of(storage: Storage) -> "Run":
+        is_typed = isinstance(storage, TypedStorage)
+        elements = storage._elements() if is_typed else storage._elements(storage._tensor.dtype)
+        return Run(elements, 0, elements.numel(), is_typed)
 
     def __len__(self) -> int:
-        return self.stop - self.start
+        """As the checkpoint counts: an untyped storage in bytes."""
+        return int((self.stop - self.start) * (1 if self.class_name else self.tensor.element_size()))
+
+    @property
+    def location(self) -> str:
+        return str(self.tensor.device)
 
     def encode(self) -> memoryview:
-        if not len(self):
-            return memoryview(b"")
-        array = to_array(self.tensor.as_strided((len(self),), (1,), self.start))
-        if self.kind.name == "BFloat16Storage":
-            array = (array.view(np.uint32) >> 16).astype(np.uint16)
-        return np.ascontiguousarray(array).view(np.uint8).data
+        return bytes_of(self.tensor.as_strided((self.stop - self.start,), (1,), self.start).cpu()).data

@@ -10,14 +10,16 @@ from typing import Any
 import flowshim as fs
 from flowshim._core.errors import refuse
 from flowshim._core.tensor import Tensor
+from flowshim._ops.storage_types import CPU_STORAGES, Storage, TypedStorage, UntypedStorage
 from flowshim.serialization._allowed import Forbidden, allowed
 from flowshim.serialization._rebuild import REBUILDERS
-from flowshim.serialization._storages import KINDS, Kind
 
 # Where PyTorch keeps functions that models hold as attributes.
 _NATIVE_MODULES = {
     "torch._C._nn": "flowshim.nn.functional",
     "torch._C._linalg": "flowshim.linalg",
+    "torch._C._special": "flowshim.special",
+    "torch._C._fft": "flowshim.fft",
     "torch._C": "flowshim",
 }
 
@@ -26,13 +28,15 @@ class Corrupt(RuntimeError, pickle.UnpicklingError):
     """PyTorch raises either of these for a damaged file."""
 
 
-def default_restore_location(storage: Tensor, location: str) -> Tensor:
+def default_restore_location(storage: Storage, location: str) -> Storage:
     if location.startswith("cuda") and not fs.cuda.is_available():
         raise RuntimeError(
             "Attempting to deserialize object on a CUDA device but cuda.is_available() is False. "
             "Pass map_location='cpu' to load it on the CPU."
         )
-    return storage.to(location)
+    if isinstance(storage, Tensor):
+        return storage.to(location)
+    return storage if location == str(storage.device) else storage.to(device=location)
 
 
 @dataclass
@@ -46,14 +50,19 @@ class Options:
     def corrupt(self, reason: object) -> Corrupt:
         return Corrupt(f"{self.name} is not a whole checkpoint (cut short, damaged, or another kind of file): {reason}")
 
-    def place(self, storage: Tensor, location: str) -> Tensor:
+    def is_for_meta(self) -> bool:
+        return str(self.map_location) == "meta"
+
+    def place(self, elements: Tensor, location: str) -> Storage:
         target = self.map_location
         if callable(target):
+            storage = UntypedStorage._over(elements)
             placed = target(storage, location)
-            return default_restore_location(storage, location) if placed is None else placed
+            placed = default_restore_location(storage, location) if placed is None else placed
+            return TypedStorage._over(placed if isinstance(placed, Tensor) else placed._tensor, elements.dtype)
         if isinstance(target, dict):
             target = target.get(location)
-        return default_restore_location(storage, str(location if target is None else target))
+        return default_restore_location(TypedStorage._over(elements), str(location if target is None else target))
 
     def unpickle(
         self, file: Any, persistent_load: Any = None, own_names: Callable[[str, str], Any] | None = None
@@ -72,9 +81,11 @@ class Options:
                     return fs
                 if module.startswith("torch.nn.backends"):  # old modules held a table of kernels
                     return lambda: None
-                return super().find_class(
-                    _NATIVE_MODULES.get(module, re.sub(r"^torch(?=\.|$)", "flowshim", module)), name
-                )
+                if (module, name) in (("torch._C", "TensorBase"), ("torch._C", "_TensorBase")):
+                    return Tensor
+                if module in _NATIVE_MODULES:  # linalg.norm is `linalg_norm` there
+                    return super().find_class(_NATIVE_MODULES[module], re.sub("^(linalg|special|fft)_", "", name))
+                return super().find_class(re.sub(r"^torch(?=\.|$)", "flowshim", module), name)
 
         unpickler = Unpickler(file, **self.pickle_arguments)
         if persistent_load is not None:
@@ -91,9 +102,9 @@ class Options:
 
 def _tensor_part(module: str, name: str) -> Any:
     if module in ("torch", "torch.cuda", "torch.storage") and name.endswith("Storage"):
-        if name not in KINDS and name != "UntypedStorage":
-            refuse(f"a checkpoint with a torch.{name}", "OneFlow has no such dtype")
-        return Kind(name if name in KINDS else "ByteStorage")
+        if name.startswith("Q"):
+            refuse("a checkpoint with quantized tensors", "dequantize them in PyTorch first")
+        return UntypedStorage if name == "UntypedStorage" else CPU_STORAGES.get(name)
     return REBUILDERS.get(f"{module}.{name}")
 
 
@@ -102,7 +113,7 @@ class _Restricted(pickle._Unpickler):
 
     def _build(self: Any) -> None:
         target = self.stack[-2]
-        if isinstance(target, (type, Tensor, Kind, type(_tensor_part))):
+        if isinstance(target, (type, Tensor, Storage, fs.layout, type(_tensor_part))):
             raise Forbidden(f"Weights only load failed: the checkpoint sets attributes of a {type(target).__name__}")
         pickle._Unpickler.dispatch[pickle.BUILD[0]](self)
 

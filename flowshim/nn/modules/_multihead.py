@@ -12,6 +12,7 @@ from flowshim.nn.modules.module import Module
 
 class MultiheadAttention(Module):
     __module__ = "flowshim.nn.modules.activation"  # where PyTorch looks for it in a pickle
+    _added_later = {"_qkv_same_embed_dim": True, "batch_first": False}
 
     def __init__(
         self,

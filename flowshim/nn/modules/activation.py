@@ -194,6 +194,8 @@ class Tanhshrink(Module):
 
 
 class GELU(Module):
+    _added_later = {"approximate": "none"}
+
     def __init__(self, approximate: str = "none") -> None:
         super().__init__()
         self.approximate = approximate
@@ -253,6 +255,7 @@ class Softshrink(Module):
 
 
 class Softmax(Module):
+    _added_later = {"dim": None}
     _repr_fields = "dim"
 
     def __init__(self, dim: int | None = None) -> None:
@@ -264,6 +267,7 @@ class Softmax(Module):
 
 
 class Softmin(Module):
+    _added_later = {"dim": None}
     _repr_fields = "dim"
 
     def __init__(self, dim: int | None = None) -> None:
@@ -275,6 +279,7 @@ class Softmin(Module):
 
 
 class LogSoftmax(Module):
+    _added_later = {"dim": None}
     _repr_fields = "dim"
 
     def __init__(self, dim: int | None = None) -> None:

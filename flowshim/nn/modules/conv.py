@@ -31,6 +31,8 @@ _PADDING_MODES = ("zeros", "reflect", "replicate", "circular")
 
 
 class _ConvNd(Module):
+    _added_later = {"padding_mode": "zeros"}
+
     def __init__(
         self,
         in_channels: int,

@@ -1,7 +1,7 @@
 """The base class of layers and models. It is a oneflow.nn.Module, so nn.Graph takes it."""
 
 from collections import OrderedDict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
 import flowshim as fs
@@ -133,6 +133,7 @@ class Module(StatefulModule):
     forward: Callable[..., Any] = _forward_unimplemented
     _compiled_call_impl = None
     _repr_fields = ""  # the attributes that repr prints, separated by spaces
+    _added_later: Mapping[str, object] = {}  # the attributes that old pickles lack, and how such a module behaved
     # OneFlow's own code reads these two.
     _is_ddp_module = False
     _oneflow_internal_module_tensor_applied_dict__ = None
@@ -204,7 +205,8 @@ class Module(StatefulModule):
         return self.__dict__.copy()
 
     def __setstate__(self, state: dict) -> None:
-        self.__dict__.update({**_blank_state(), **state})  # an old pickle lacks the newer tables
+        added = {name: value for name, value in self._added_later.items() if name not in state.get("_modules", ())}
+        self.__dict__.update({**_blank_state(), **added, **state})  # an old pickle lacks the newer tables too
 
     def __dir__(self) -> list[str]:
         names = {*dir(type(self)), *self.__dict__, *self._parameters, *self._buffers, *self._modules}

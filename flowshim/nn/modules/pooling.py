@@ -126,6 +126,7 @@ class MaxUnpool3d(_MaxUnpoolNd):
 
 
 class _AvgPoolNd(Module):
+    _added_later = {"padding": 0, "ceil_mode": False, "count_include_pad": True, "divisor_override": None}
     _repr_fields = "kernel_size stride padding"
 
     def __init__(

@@ -142,6 +142,8 @@ class RNNBase(_Recurrent):
     def __setstate__(self, state: dict) -> None:
         cached = ("_flat_weights", "_flat_weight_refs")
         super().__setstate__({"proj_size": 0, **{name: value for name, value in state.items() if name not in cached}})
+        if "_flat_weights_names" not in state:  # before PyTorch 1.4
+            self._flat_weights_names = [name for names in self._all_weights for name in names]
 
     def _state_shapes(self, batch: Any) -> list[tuple[int, ...]]:
         widths = [self.proj_size or self.hidden_size] + [self.hidden_size] * (self.mode == "LSTM")

@@ -42,6 +42,7 @@ def _generate_square_subsequent_mask(sz: int, device: Any = None, dtype: Any = N
 
 
 class _TransformerLayer(Module):
+    _added_later = {"activation": F.relu, "norm_first": False}
     _attention_names: tuple[str, ...]
 
     def __init__(

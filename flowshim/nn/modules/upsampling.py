@@ -10,6 +10,8 @@ __all__ = ["Upsample", "UpsamplingBilinear2d", "UpsamplingNearest2d"]
 
 
 class Upsample(Module):
+    _added_later = {"recompute_scale_factor": None, "align_corners": None}
+
     def __init__(
         self,
         size: Any = None,
