@@ -25,9 +25,21 @@ MEANING = {
     "host": "An op that NumPy or SciPy computes, at least for some arguments. A GPU tensor goes there and back.",
     "python": "A class, constant or helper, written over the ops.",
     "hint": "Accepted, and has no effect.",
-    "refused": "Exists so that imports work, and raises with the reason when called.",
+    "refused": "Can be imported, subclassed and constructed, and raises with the reason when it would compute.",
     "missing": "PyTorch has it and flowshim does not: `AttributeError`.",
 }
+
+
+def other_homes():
+    """The public modules without a file, in which PyTorch defines something that flowshim has in another."""
+    from flowshim._standins import catalog, lookup
+
+    for module in catalog.modules():
+        if "._" not in module and not lookup.has_file(module):
+            own = [name for name, entry in catalog.section(module).entries.items() if entry.kind in ("class", "def")]
+            if any(lookup.implementation(module, name) is not lookup.ABSENT for name in own):
+                parts = module.split(".")
+                yield from (lookup.ours(".".join(parts[:end])) for end in range(2, len(parts) + 1))
 
 
 def flowshim_modules():
@@ -45,7 +57,7 @@ def flowshim_modules():
                 if found.ispkg:
                     yield from walk(importlib.import_module(found.name))
 
-    names = {"flowshim", *walk(flowshim), *(f"flowshim.{name}" for name in MODULES if name)}
+    names = {"flowshim", *walk(flowshim), *(f"flowshim.{name}" for name in MODULES if name), *other_homes()}
     return {name.replace("flowshim", "torch", 1): importlib.import_module(name) for name in sorted(names)}
 
 
@@ -65,30 +77,46 @@ def is_api(name, value):
     return not isinstance(value, types.ModuleType) and not is_foreign and name != "annotations"
 
 
+def is_refused(path, name, value):
+    """A constant, and the answer that a feature is not there, are as good as real."""
+    from flowshim._standins import catalog, lookup, refusals
+
+    if refusals.is_refusal(value):
+        return True
+    entry = catalog.entry(*catalog.home(path, name))
+    return entry is not None and entry.kind in ("enum", "class", "namedtuple") and lookup.stands_in(path, name)
+
+
 def statuses(modules):
     import flowshim
     from flowshim._core.declare import DECLARATIONS
+    from flowshim._standins import kinds
     from flowshim._standins.names import MODULES
 
     ops = {name: "host" if d.host else "device" for d in DECLARATIONS for name in d.public_names}
     table = {}
     for path, ours in {**modules, "torch.Tensor": flowshim.Tensor}.items():
-        theirs, standins = in_torch(path), MODULES.get(path.removeprefix("torch").removeprefix("."), {})
-        names = {*standins, *(name for name in dir(theirs or ours) if not name.startswith("__"))}
+        theirs, listed = in_torch(path), MODULES.get(path.removeprefix("torch").removeprefix("."), {})
+        names = {*listed, *(name for name in dir(theirs or ours) if not name.startswith("__"))}
         for name in names:
             full, value = f"{path}.{name}", getattr(ours, name, names)
             if full in modules:
                 continue
+            is_main = path in MAIN and not name.startswith("_") and is_api(name, vars(theirs).get(name))
+            is_hint = getattr(value, "__code__", None) and value.__code__.co_filename == kinds.__file__
             if value is names:
-                if path in MAIN and not name.startswith("_") and is_api(name, vars(theirs).get(name)):
+                if is_main:
                     table[full] = "missing"
-            elif isinstance(value, type) and "_refused" in vars(value) or name in flowshim._core.dtypes.REFUSED:
+            elif is_refused(path, name, value):
+                if is_main or name in listed:
+                    table[full] = "refused"
+            elif name in flowshim._core.dtypes.REFUSED:
                 table[full] = "refused"
-            elif name in standins:
+            elif is_hint or (name in listed and listed[name] is value):
                 table[full] = "hint"
             elif is_api(name, value) or (theirs and not isinstance(value, types.ModuleType)):
-                is_refused = str(value).removeprefix("torch.") in flowshim._core.dtypes.REFUSED
-                table[full] = "refused" if is_refused else ops.get(full, "python")
+                is_refused_dtype = str(value).removeprefix("torch.") in flowshim._core.dtypes.REFUSED
+                table[full] = "refused" if is_refused_dtype else ops.get(full, "python")
     table.update(
         {f"torch.Tensor.{name}": "refused" for name in ("short", "cfloat", "cdouble", "chalf", "stft", "istft")}
     )

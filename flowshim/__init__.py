@@ -48,8 +48,6 @@ globals().update({alias: globals()[name] for alias, name in _DTYPE_ALIASES.items
 globals().update(_conversions.FORMATS, **_conversions.LAYOUTS, **_legacy_types.CPU_TYPES, **_CPU_STORAGES)
 _exports.export(globals())
 del globals()["embedding"]  # the package of that name can be called as the op
-_standins.install()
-_standins.add_to(globals())
 
 # Loaded on first use, to keep the import short: name -> the module that has it.
 _ELSEWHERE = {
@@ -72,6 +70,7 @@ def __getattr__(name: str) -> _typing.Any:
     raise _exports.missing(__name__, name)
 
 
+_standins.install()
 _native.set_num_threads(get_num_threads())
 if _ranks.after_import():
     _importlib.import_module(".distributed._watch", __name__).start(_ranks.master_address)

@@ -2,27 +2,31 @@
 
 import contextlib
 from dataclasses import dataclass
+from types import FunctionType
 from typing import Any
-
-from .._core.errors import refuse
 
 
 @dataclass
 class Refused:
+    """Gives a name a reason of its own. The catalog says what stands in for it."""
+
     reason: str
 
-    def named(self, name: str) -> type:
-        """A class, so that it serves in annotations, isinstance() and lists of bases as well as in calls."""
-        reason = self.reason
-        members = {
-            "__new__": lambda *_, **__: refuse(name, reason),
-            "__class_getitem__": classmethod(lambda cls, _: cls),
-        }
-        return type(name.rpartition(".")[2], (), {**members, "_refused": reason})
+
+@dataclass
+class Elsewhere:
+    """Implemented in a module of flowshim's that has another name. That is imported on first use."""
+
+    module: str
+    name: str = ""
 
 
 def refused(reason: str, names: str) -> dict[str, Any]:
     return dict.fromkeys(names.split(), Refused(reason))
+
+
+def elsewhere(module: str, names: str) -> dict[str, Any]:
+    return dict.fromkeys(names.split(), Elsewhere(module))
 
 
 def each(value: Any, names: str) -> dict[str, Any]:
@@ -57,6 +61,12 @@ def unchanged(target: Any = None, *_: Any, **options: Any) -> Any:
     """A decorator that leaves its target alone, with or without arguments of its own."""
     target = next((options[key] for key in ("model", "fn", "func", "obj") if key in options), target)
     return target if callable(target) or isinstance(target, (property, staticmethod, classmethod)) else first
+
+
+def registered(*args: object, **_: object) -> object:
+    """Registers nothing. As a decorator, with or without arguments, it leaves its target alone."""
+    is_bare = len(args) == 1 and isinstance(args[0], (type, FunctionType))
+    return args[0] if is_bare else first
 
 
 class Unnoticed(contextlib.ContextDecorator):

@@ -4,21 +4,18 @@ import collections.abc
 import contextlib
 import os
 import typing
-from collections.abc import Sequence
 from typing import Any
 
 from .._core.errors import LinAlgError, refuse
 from .._core.modes import ModesOff, OverridesOff, disabled_override
 from .._core.tensor import Tensor
 from .._ops.conversions import parse_to
+from .compilers import COMPILERS
 from .kinds import Refused, Settings, Unnoticed, each, first, no, nothing, refused, second, unchanged, yes, zero
+from .places import PLACES
+from .reasons import COMPILED, QUANTIZED, SHARDED, TRACING
 
 COMPLEX = "OneFlow has no complex numbers"
-COMPILED = "compiled PyTorch extensions cannot run on OneFlow"
-TRACING = "flowshim runs eagerly and records no program; oneflow.nn.Graph compiles one"
-QUANTIZED = "OneFlow has no quantized tensors"
-
-SHARDED = "use DistributedDataParallel, or OneFlow's global tensors"
 PROFILER = "PyTorch's profiler cannot see OneFlow; use a Python profiler"
 
 
@@ -90,9 +87,7 @@ Tensor.hash_tensor = lambda *_, **__: refuse("Tensor.hash_tensor", _NO_UINT64)
 
 MODULES: dict[str, dict[str, Any]] = {
     "": {
-        "compile": unchanged,
         "ops": _Operators(),
-        **each(no, "_is_tracing"),
         **refused(COMPLEX, "complex polar view_as_complex view_as_real imag stft istft"),
         **refused(_NO_UINT64, "hash_tensor"),
         **refused(QUANTIZED, "quantize_per_tensor quantize_per_channel"),
@@ -145,29 +140,6 @@ MODULES: dict[str, dict[str, Any]] = {
         **each(unchanged, "_copy_to_script_wrapper unused"),
         "is_scripting": no,
     },
-    "compiler": {
-        **each(unchanged, "compile disable allow_in_graph assume_constant_result"),
-        **each(no, "is_compiling is_dynamo_compiling is_exporting"),
-        **each(nothing, "reset cudagraph_mark_step_begin"),
-    },
-    "_dynamo": {
-        **each(unchanged, "disable allow_in_graph assume_constant_result"),
-        **each(nothing, "reset graph_break mark_dynamic mark_static mark_static_address"),
-        **dict(is_compiling=no, config=Settings(), optimize=lambda *_, **__: first),
-        **refused(TRACING, "OptimizedModule"),
-    },
-    "_dynamo.eval_frame": refused(TRACING, "OptimizedModule"),
-    "_dynamo.utils": {"is_compile_supported": no},
-    "_inductor": {},
-    "_inductor.config": {"triton": Settings()},
-    "fx": {
-        "wrap": unchanged,
-        **refused(TRACING, "Graph GraphModule Interpreter Node Proxy Tracer symbolic_trace"),
-    },
-    "fx._symbolic_trace": {"is_fx_tracing": no, "is_fx_symbolic_tracing": no},
-    "fx.node": refused(TRACING, "Node Argument Target"),
-    "fx.proxy": refused(TRACING, "Proxy ParameterProxy"),
-    "fx.graph_module": refused(TRACING, "GraphModule _CodeOnlyModule _copy_attr _USER_PRESERVED_ATTRIBUTES_KEY"),
     "onnx": {
         "is_in_onnx_export": no,
         "register_custom_op_symbolic": nothing,
@@ -198,15 +170,6 @@ MODULES: dict[str, dict[str, Any]] = {
     "ao": {},
     "ao.quantization": _QUANTIZATION,
     "nn.quantized": refused(QUANTIZED, "FloatFunctional"),
-    "types": {
-        "Number": int | float | bool,
-        "Device": Any,
-        "_size": Sequence[int],
-        "_dtype": Any,
-        "_device": Any,
-        "_int": int,
-        "_float": float,
-    },
     "_C": {
         **each(nothing, "_log_api_usage_once _get_tracing_state _jit_set_profiling_mode _jit_set_profiling_executor"),
         **dict(DisableTorchFunction=ModesOff, DisableTorchFunctionSubclass=OverridesOff),
@@ -226,3 +189,5 @@ MODULES: dict[str, dict[str, Any]] = {
         "container_abcs": collections.abc,
     },
 }
+for _key, _names in (*COMPILERS.items(), *PLACES.items()):
+    MODULES.setdefault(_key, {}).update(_names)
