@@ -14,8 +14,11 @@ DISTRIBUTIONS = """Normal(x,a) Normal(0,a) Uniform(x,x+a) Laplace(x,a) Cauchy(x,
     MultivariateNormal(x,scale_tril=(a.t()@b).tril())
     MultivariateNormal(x[0],precision_matrix=a.diag_embed()+0.2)
     TransformedDistribution(Normal(x,a/3),[TanhTransform(cache_size=1),AffineTransform(b,-2)])
-    TransformedDistribution(Independent(Normal(x,a),1),[SoftplusTransform(),SigmoidTransform()])""".split()
-COUNTS = ["Binomial(5,u)"]
+    TransformedDistribution(Independent(Normal(x,a),1),[SoftplusTransform(),SigmoidTransform()])
+    Binomial(90,u) ContinuousBernoulli(u) ContinuousBernoulli(logits=x/1000) FisherSnedecor(a+2,b+4)
+    InverseGamma(a+2,b) Kumaraswamy(a+1,b+1) LKJCholesky(3,a) LogisticNormal(x,a)
+    LowRankMultivariateNormal(x,b.t(),a) VonMises(x,a*4) MixtureSameFamily(Categorical(a),Gamma(a,b))
+    TransformedDistribution(Normal(x,a),[ReshapeTransform((2,3),(6,)),StickBreakingTransform()])""".split()
 DIVERGENCES = [
     d
     for d in DISTRIBUTIONS
@@ -57,22 +60,22 @@ def test_samples_densities_and_moments(same_as_torch, text):
     def run(torch, x, y):
         d = build(torch, text, x, y)
         drawn, wider = d.sample((4,)), d.expand((2, *d.batch_shape))
-        if text in COUNTS:  # their sampler has a stream of its own
-            drawn = torch.ones_like(drawn).cumsum(0)
         optional = [lambda: d.mean, lambda: d.variance, lambda: d.mode, d.entropy, d.enumerate_support]
+        if text.startswith("Kumaraswamy"):  # PyTorch's mode is always nan
+            del optional[2]
         shapes = [tuple(shape) for shape in (d.batch_shape, d.event_shape, wider.batch_shape)]
         results = drawn, d.log_prob(drawn), wider.log_prob(drawn[0]), d.has_rsample and d.rsample()
         return shapes, results, [if_implemented(compute) for compute in optional]
 
     # PyTorch's gradients of gamma and beta samples are approximations that are good to about 1e-3.
-    rtol = 2e-3 if text.startswith(("Gamma", "Chi2", "Beta", "Dirichlet", "StudentT")) else 1e-4
+    rtol = 2e-3 if text.startswith(("Gamma", "Chi2", "Beta", "Dirichlet", "StudentT", "Fisher", "InverseG")) else 1e-4
     same_as_torch(run, randn(2, 3, dtype="float64"), randn(2, 3, seed=1, dtype="float64"), grad=True, rtol=rtol)
 
 
 @pytest.mark.parametrize(
     "text",
     """Normal(x,a) Uniform(x,x+a) Laplace(x,a) Cauchy(x,a) Exponential(a) LogNormal(x,a) Gumbel(x,a)
-    HalfNormal(a) Weibull(a,b)""".split(),
+    HalfNormal(a) Weibull(a,b) GeneralizedPareto(x,a,u-0.4) ContinuousBernoulli(u)""".split(),
 )
 def test_quantiles_in_float32(same_as_torch, text):
     def run(torch, x, y):
@@ -118,10 +121,9 @@ def test_invalid_arguments_are_rejected(same_as_torch, text):
     same_as_torch(run, randn(2, 3))
 
 
-@pytest.mark.parametrize("text", COUNTS)
-def test_counts_have_the_right_moments(text):
+def test_many_counts_at_once_have_the_right_moments():
     flowshim.manual_seed(0)
-    d = build(flowshim, text, flowshim.tensor([0.3, -1.0]), flowshim.tensor([0.5, -0.5]))
-    drawn = d.sample((5000,))
-    assert ((drawn.mean(0) - d.mean).abs() < 4 * d.stddev / 5000**0.5).all()
+    d = flowshim.distributions.Binomial(5, flowshim.tensor([0.3, 0.8]))
+    drawn = d.sample((10000,))
+    assert ((drawn.mean(0) - d.mean).abs() < 4 * d.stddev / 100).all()
     assert flowshim.allclose(drawn.var(0), d.variance, rtol=0.15)

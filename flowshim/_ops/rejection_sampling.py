@@ -72,11 +72,44 @@ def poisson(input: Tensor, generator: Any = None) -> Tensor:
     return flat_result(array_beside(_draws(_one_poisson, "poisson", input, generator), input), input)
 
 
+def _one_binomial(source: Generator, count: float, prob: float) -> float:
+    if math.isnan(prob):
+        return math.nan
+    if count <= 0 or not 0 < prob < 1:
+        return count if count > 0 and prob >= 1 else 0
+    if prob > 0.5:
+        return count - _one_binomial(source, count, 1 - prob)
+    if count * prob < 10:  # the waits between successes are geometric
+        successes, trials = -1, 0
+        while trials <= count:
+            successes, trials = successes + 1, trials + math.ceil(math.log(_unit(source)) / math.log1p(-prob))
+        return successes
+    # Hörmann's transformed rejection with squeeze.
+    spread, mode = math.sqrt(count * prob * (1 - prob)), math.floor((count + 1) * prob)
+    b = 1.15 + 2.53 * spread
+    a = -0.0873 + 0.0248 * b + 0.01 * prob
+
+    def log_mass(k: float) -> float:
+        return k * math.log(prob / (1 - prob)) - math.lgamma(k + 1) - math.lgamma(count - k + 1)
+
+    while True:
+        u, v = _unit(source) - 0.5, _unit(source)
+        edge = 0.5 - abs(u)
+        k = math.floor((2 * a / edge + b) * u + count * prob + 0.5)
+        if 0 <= k <= count and (
+            (edge >= 0.07 and v <= 0.92 - 4.2 / b)
+            or math.log(v * (2.83 + 5.1 / b) * spread / (a / edge**2 + b)) <= log_mass(k) - log_mass(mode)
+        ):
+            return k
+
+
 @op(host=True, saves=())
 def binomial(count: Tensor, prob: Tensor, generator: Any = None) -> Tensor:
-    """By NumPy's algorithm, so the draws differ from PyTorch's."""
-    stream = np.random.Generator(for_host(generator, place_of(count))._bits)
-    return array_beside(stream.binomial(to_array(count).astype(np.int64), to_array(prob)), count)
+    source, (counts, probs) = for_host(generator, place_of(count)), np.broadcast_arrays(to_array(count), to_array(prob))
+    if counts.size > _MOST_ONE_BY_ONE:
+        return array_beside(np.random.Generator(source._bits).binomial(counts.astype(np.int64), probs), count)
+    draws = [_one_binomial(source, *pair) for pair in zip(counts.ravel().tolist(), probs.ravel().tolist())]
+    return array_beside(np.reshape(draws, counts.shape), count)
 
 
 @op(host=True)

@@ -15,6 +15,7 @@ from flowshim.distributions.utils import (
 
 class ByProbsOrLogits(Distribution):
     arg_constraints = {"probs": constraints.unit_interval, "logits": constraints.real}
+    _batched, _shared = "probs logits _param", "_is_logits"
 
     def __init__(self, probs: Any = None, logits: Any = None, validate_args: bool | None = None, **others: Any) -> None:
         if (probs is None) == (logits is None):
@@ -32,6 +33,9 @@ class ByProbsOrLogits(Distribution):
     @lazy_property
     def probs(self) -> Tensor:
         return logits_to_probs(self.logits, is_binary=True)
+
+    def _new(self, *args: Any, **kwargs: Any) -> Tensor:
+        return self._param.new(*args, **kwargs)
 
     @property
     def param_shape(self) -> Any:

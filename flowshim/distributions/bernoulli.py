@@ -1,21 +1,23 @@
 """The Bernoulli distribution."""
 
 import math
-from typing import Any
 
 import flowshim as fs
 from flowshim._core.tensor import Tensor
 from flowshim.distributions import constraints
 from flowshim.distributions._binary import ByProbsOrLogits
+from flowshim.distributions.exp_family import ExponentialFamily
 from flowshim.distributions.utils import (
+    Shape,
     broadcast_all,
 )
 from flowshim.nn import functional as F
 
 
-class Bernoulli(ByProbsOrLogits):
+class Bernoulli(ByProbsOrLogits, ExponentialFamily):
     support = constraints.boolean
     has_enumerate_support = True
+    _mean_carrier_measure = 0
 
     @property
     def mean(self) -> Tensor:
@@ -29,7 +31,7 @@ class Bernoulli(ByProbsOrLogits):
     def variance(self) -> Tensor:
         return self.probs * (1 - self.probs)
 
-    def sample(self, sample_shape: Any = ()) -> Tensor:
+    def sample(self, sample_shape: Shape = ()) -> Tensor:
         with fs.no_grad():
             return fs.bernoulli(self.probs.expand(self._extended_shape(sample_shape)))
 
@@ -43,3 +45,10 @@ class Bernoulli(ByProbsOrLogits):
 
     def enumerate_support(self, expand: bool = True) -> Tensor:
         return self._across_batch(fs.arange(2, dtype=self._param.dtype, device=self._param.device), expand)
+
+    @property
+    def _natural_params(self) -> tuple[Tensor, ...]:
+        return (self.probs.logit(),)
+
+    def _log_normalizer(self, x: Tensor) -> Tensor:
+        return x.exp().log1p()

@@ -6,6 +6,7 @@ import flowshim as fs
 from flowshim._core.tensor import Tensor
 from flowshim.distributions import constraints
 from flowshim.distributions._binary import ByProbsOrLogits
+from flowshim.distributions.utils import Shape
 from flowshim.nn import functional as F
 
 
@@ -17,14 +18,15 @@ class Binomial(ByProbsOrLogits):
     }
     has_enumerate_support = True
     total_count: Tensor
+    _batched = "total_count"
 
     def __init__(
         self, total_count: Any = 1, probs: Any = None, logits: Any = None, validate_args: bool | None = None
     ) -> None:
         super().__init__(probs, logits, validate_args, total_count=total_count)
 
-    @property
-    def support(self) -> Any:
+    @constraints.dependent_property(is_discrete=True, event_dim=0)
+    def support(self) -> constraints.Constraint:
         return constraints.integer_interval(0, self.total_count)
 
     @property
@@ -39,7 +41,7 @@ class Binomial(ByProbsOrLogits):
     def variance(self) -> Tensor:
         return self.mean * (1 - self.probs)
 
-    def sample(self, sample_shape: Any = ()) -> Tensor:
+    def sample(self, sample_shape: Shape = ()) -> Tensor:
         with fs.no_grad():
             shape = self._extended_shape(sample_shape)
             return fs.binomial(self.total_count.expand(shape), self.probs.expand(shape))

@@ -8,6 +8,7 @@ from flowshim._core.tensor import Tensor
 from flowshim.distributions import constraints
 from flowshim.distributions.distribution import Distribution
 from flowshim.distributions.utils import (
+    Shape,
     lazy_property,
     logits_to_probs,
     probs_to_logits,
@@ -17,6 +18,7 @@ from flowshim.distributions.utils import (
 class Categorical(Distribution):
     arg_constraints = {"probs": constraints.simplex, "logits": constraints.real_vector}
     has_enumerate_support = True
+    _batched, _shared = "probs logits _param", "_num_events"
 
     def __init__(self, probs: Any = None, logits: Any = None, validate_args: bool | None = None) -> None:
         if (probs is None) == (logits is None):
@@ -28,8 +30,8 @@ class Categorical(Distribution):
         self._num_events = self._param.shape[-1]
         super().__init__(self._param.shape[:-1], validate_args=validate_args)
 
-    @property
-    def support(self) -> Any:
+    @constraints.dependent_property(is_discrete=True, event_dim=0)
+    def support(self) -> constraints.Constraint:
         return constraints.integer_interval(0, self._num_events - 1)
 
     @lazy_property
@@ -56,7 +58,7 @@ class Categorical(Distribution):
     def variance(self) -> Tensor:
         return self.mean
 
-    def sample(self, sample_shape: Any = ()) -> Tensor:
+    def sample(self, sample_shape: Shape = ()) -> Tensor:
         with fs.no_grad():
             draws = fs.multinomial(self.probs.reshape(-1, self._num_events), math.prod(sample_shape), True)
             return draws.t().reshape(self._extended_shape(sample_shape))

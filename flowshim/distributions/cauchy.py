@@ -8,6 +8,7 @@ from flowshim._core.tensor import Tensor
 from flowshim.distributions import constraints
 from flowshim.distributions.distribution import Distribution
 from flowshim.distributions.utils import (
+    Shape,
     broadcast_all,
 )
 
@@ -16,6 +17,7 @@ class Cauchy(Distribution):
     arg_constraints = {"loc": constraints.real, "scale": constraints.positive}
     support = constraints.real
     has_rsample = True
+    _batched = "loc scale"
 
     def __init__(self, loc: Any, scale: Any, validate_args: bool | None = None) -> None:
         self.loc, self.scale = broadcast_all(loc, scale)
@@ -33,7 +35,7 @@ class Cauchy(Distribution):
     def variance(self) -> Tensor:
         return fs.full_like(self.loc, math.inf)
 
-    def rsample(self, sample_shape: Any = ()) -> Tensor:
+    def rsample(self, sample_shape: Shape = ()) -> Tensor:
         return self.loc + self.loc.new_empty(self._extended_shape(sample_shape)).cauchy_() * self.scale
 
     def log_prob(self, value: Tensor) -> Tensor:

@@ -9,6 +9,7 @@ from flowshim.distributions.gamma import Gamma
 
 class Chi2(Gamma):
     arg_constraints = {"df": constraints.positive}
+    _batched = ""
 
     def __init__(self, df: Any, validate_args: bool | None = None) -> None:
         super().__init__(0.5 * df, 0.5, validate_args)

@@ -10,6 +10,7 @@ from flowshim._core.primitives import with_gradient
 from flowshim._core.tensor import Tensor
 from flowshim.distributions import constraints
 from flowshim.distributions.exp_family import ExponentialFamily
+from flowshim.distributions.utils import Shape
 from flowshim.nn import functional as F
 
 
@@ -41,6 +42,7 @@ class Dirichlet(ExponentialFamily):
     arg_constraints = {"concentration": constraints.independent(constraints.positive, 1)}
     support = constraints.simplex
     has_rsample = True
+    _batched = "concentration"
 
     def __init__(self, concentration: Any, validate_args: bool | None = None) -> None:
         if concentration.dim() < 1:
@@ -63,7 +65,7 @@ class Dirichlet(ExponentialFamily):
     def variance(self) -> Tensor:
         return self.mean * (1 - self.mean) / (self.concentration.sum(-1, True) + 1)
 
-    def rsample(self, sample_shape: Any = ()) -> Tensor:
+    def rsample(self, sample_shape: Shape = ()) -> Tensor:
         return _draw(self.concentration.expand(self._extended_shape(sample_shape)))
 
     def log_prob(self, value: Tensor) -> Tensor:
@@ -77,3 +79,10 @@ class Dirichlet(ExponentialFamily):
 
     def _mean_log(self) -> Tensor:
         return self.concentration.digamma() - self.concentration.sum(-1, True).digamma()
+
+    @property
+    def _natural_params(self) -> tuple[Tensor, ...]:
+        return (self.concentration,)
+
+    def _log_normalizer(self, x: Tensor) -> Tensor:
+        return x.lgamma().sum(-1) - x.sum(-1).lgamma()

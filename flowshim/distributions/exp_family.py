@@ -1,6 +1,6 @@
 """The base class of exponential families."""
 
-from typing import Any
+from typing import Any, NoReturn
 
 import flowshim as fs
 from flowshim._core.tensor import Tensor
@@ -10,16 +10,24 @@ from flowshim.distributions.distribution import Distribution
 class ExponentialFamily(Distribution):
     """A subclass that gives its natural parameters and log normalizer gets its entropy from autograd."""
 
-    _log_normalizer: Any
-    _mean_carrier_measure: Any
-
     @property
-    def _natural_params(self) -> Any:
+    def _natural_params(self) -> tuple[Tensor, ...]:
         raise NotImplementedError
 
-    def entropy(self) -> Tensor:
+    def _not_given(self, *natural_params: Tensor) -> NoReturn:
+        raise NotImplementedError
+
+    _log_normalizer: Any = _not_given
+    _mean_carrier_measure: Any = property(_not_given)
+
+    def _expectations(self) -> tuple[list[Tensor], Tensor, tuple[Tensor, ...]]:
+        """The natural parameters, the log normalizer there, and the means of the sufficient statistics."""
         natural = [parameter.detach().requires_grad_() for parameter in self._natural_params]
         normalizer = self._log_normalizer(*natural)
-        means = fs.autograd.grad(normalizer.sum(), natural, create_graph=True)
+        return natural, normalizer, fs.autograd.grad(normalizer.sum(), natural, create_graph=True)
+
+    def entropy(self) -> Tensor:
+        carrier = self._mean_carrier_measure
+        natural, normalizer, means = self._expectations()
         products = sum((a * b).reshape(*self._batch_shape, -1).sum(-1) for a, b in zip(natural, means))
-        return normalizer - self._mean_carrier_measure - products
+        return normalizer - carrier - products

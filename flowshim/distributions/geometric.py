@@ -1,12 +1,11 @@
 """The Geometric distribution."""
 
-from typing import Any
-
 import flowshim as fs
 from flowshim._core.tensor import Tensor
 from flowshim.distributions import constraints
 from flowshim.distributions._binary import ByProbsOrLogits
 from flowshim.distributions.utils import (
+    Shape,
     broadcast_all,
 )
 from flowshim.nn import functional as F
@@ -27,7 +26,7 @@ class Geometric(ByProbsOrLogits):
     def variance(self) -> Tensor:
         return self.mean / self.probs
 
-    def sample(self, sample_shape: Any = ()) -> Tensor:
+    def sample(self, sample_shape: Shape = ()) -> Tensor:
         with fs.no_grad():
             u = self.probs.new_empty(self._extended_shape(sample_shape)).uniform_(fs.finfo(self.probs.dtype).tiny, 1)
             return (u.log() / (-self.probs).log1p()).floor()

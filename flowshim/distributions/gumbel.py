@@ -6,21 +6,28 @@ from typing import Any
 import flowshim as fs
 from flowshim._core.tensor import Tensor
 from flowshim.distributions import constraints
-from flowshim.distributions.distribution import Distribution
+from flowshim.distributions.transformed_distribution import TransformedDistribution
+from flowshim.distributions.transforms import AffineTransform, ExpTransform
+from flowshim.distributions.uniform import Uniform
 from flowshim.distributions.utils import (
+    Shape,
     broadcast_all,
     euler_constant,
 )
 
 
-class Gumbel(Distribution):
+class Gumbel(TransformedDistribution):
     arg_constraints = {"loc": constraints.real, "scale": constraints.positive}
     support = constraints.real
     has_rsample = True
+    _batched = "loc scale"
 
     def __init__(self, loc: Any, scale: Any, validate_args: bool | None = None) -> None:
         self.loc, self.scale = broadcast_all(loc, scale)
-        super().__init__(self.loc.shape, validate_args=validate_args)
+        limits = fs.finfo(self.loc.dtype)
+        uniform = Uniform(fs.full_like(self.loc, limits.tiny), fs.full_like(self.loc, 1 - limits.eps), False)
+        steps = [ExpTransform().inv, AffineTransform(0, -1), ExpTransform().inv, AffineTransform(self.loc, -self.scale)]
+        super().__init__(uniform, steps, validate_args)
 
     @property
     def mean(self) -> Tensor:
@@ -34,11 +41,13 @@ class Gumbel(Distribution):
     def variance(self) -> Tensor:
         return (self.scale * math.pi) ** 2 / 6
 
-    def rsample(self, sample_shape: Any = ()) -> Tensor:
-        limits, u = (
-            fs.finfo(self.loc.dtype),
-            fs.rand(self._extended_shape(sample_shape), dtype=self.loc.dtype, device=self.loc.device),
-        )
+    def sample(self, sample_shape: Shape = ()) -> Tensor:
+        with fs.no_grad():
+            return self.rsample(sample_shape)
+
+    def rsample(self, sample_shape: Shape = ()) -> Tensor:
+        limits = fs.finfo(self.loc.dtype)
+        u = fs.rand(self._extended_shape(sample_shape), dtype=self.loc.dtype, device=self.loc.device)
         return self.icdf(limits.tiny + u * (1 - limits.eps))
 
     def log_prob(self, value: Tensor) -> Tensor:

@@ -1,39 +1,47 @@
 """Kullback-Leibler divergences in closed form."""
 
+import itertools
 import math
 from collections.abc import Callable
 from typing import Any
 
 from flowshim._core.tensor import Tensor
+from flowshim.distributions._kl_across import PAIRS
+from flowshim.distributions._matrices import _batch_mahalanobis, half_log_det, whitened_squares
 from flowshim.distributions.bernoulli import Bernoulli
 from flowshim.distributions.beta import Beta
+from flowshim.distributions.binomial import Binomial
 from flowshim.distributions.categorical import Categorical
 from flowshim.distributions.cauchy import Cauchy
 from flowshim.distributions.dirichlet import Dirichlet
 from flowshim.distributions.distribution import Distribution
+from flowshim.distributions.exp_family import ExponentialFamily
 from flowshim.distributions.exponential import Exponential
 from flowshim.distributions.gamma import Gamma
 from flowshim.distributions.geometric import Geometric
-from flowshim.distributions.gumbel import Gumbel
 from flowshim.distributions.half_normal import HalfNormal
 from flowshim.distributions.independent import Independent
 from flowshim.distributions.laplace import Laplace
-from flowshim.distributions.log_normal import LogNormal
+from flowshim.distributions.lowrank_multivariate_normal import LowRankMultivariateNormal
 from flowshim.distributions.multivariate_normal import MultivariateNormal
 from flowshim.distributions.normal import Normal
 from flowshim.distributions.one_hot_categorical import OneHotCategorical
 from flowshim.distributions.poisson import Poisson
 from flowshim.distributions.transformed_distribution import TransformedDistribution
-from flowshim.distributions.uniform import Uniform
 from flowshim.distributions.utils import (
     _sum_rightmost,
 )
 from flowshim.nn import functional as F
 
-_KL_REGISTRY: dict[tuple[type, type], Callable[[Any, Any], Tensor]] = {}
+__all__ = ["kl_divergence", "register_kl"]
+
+_KL_REGISTRY: dict[tuple[type, type], Callable[[Any, Any], Tensor]] = dict(PAIRS)
 
 
 def register_kl(type_p: type, type_q: type) -> Callable[[Any], Any]:
+    if not all(isinstance(kind, type) for kind in (type_p, type_q)):
+        raise TypeError(f"Expected Distribution subclasses, but got {type_p} and {type_q}")
+
     def register(function: Any) -> Any:
         _KL_REGISTRY[type_p, type_q] = function
         return function
@@ -122,15 +130,56 @@ def _geometric(p: Geometric, q: Geometric) -> Tensor:
     return -p.entropy() - (-q.probs).log1p() / p.probs - q.logits
 
 
-@register_kl(Uniform, Uniform)
-def _uniform(p: Uniform, q: Uniform) -> Tensor:
-    return (q.entropy() - p.entropy()).masked_fill((q.low > p.low) | (q.high < p.high), math.inf)
+@register_kl(Binomial, Binomial)
+def _binomial(p: Binomial, q: Binomial) -> Tensor:
+    if (p.total_count < q.total_count).any():
+        raise NotImplementedError("KL between Binomials where q.total_count > p.total_count is not implemented")
+    each = p.probs * (p.logits - q.logits) + (-p.probs).log1p() - (-q.probs).log1p()
+    return (p.total_count * each).masked_fill(p.total_count > q.total_count, math.inf)
 
 
-@register_kl(MultivariateNormal, MultivariateNormal)
-def _multivariate_normal(p: MultivariateNormal, q: MultivariateNormal) -> Tensor:
-    squares = q._whitened_square(p.scale_tril) + q._whitened_square((p.loc - q.loc).unsqueeze(-1))
-    return q._half_log_det() - p._half_log_det() + (squares - p.event_shape[0]) / 2
+@register_kl(ExponentialFamily, ExponentialFamily)
+def _exponential_family(p: ExponentialFamily, q: ExponentialFamily) -> Tensor:
+    """The Bregman divergence of the log normalizer."""
+    if type(p) is not type(q):
+        raise NotImplementedError("the divergence between two different exponential families has no general form")
+    natural, normalizer, means = p._expectations()
+    total = q._log_normalizer(*q._natural_params) - normalizer
+    for own, other, mean in zip(natural, q._natural_params, means):
+        total = total - _sum_rightmost((other - own) * mean, own.dim() - len(p.batch_shape))
+    return total
+
+
+Gaussian = MultivariateNormal | LowRankMultivariateNormal
+
+
+def _log_det(p: Gaussian) -> Tensor:
+    return p._log_det() if isinstance(p, LowRankMultivariateNormal) else 2 * half_log_det(p._unbroadcasted_scale_tril)
+
+
+def _trace_of_ratio(p: Gaussian, q: Gaussian) -> Tensor:
+    """Of the precision of `q` times the covariance of `p`. Between low ranks, no square matrix is made."""
+    factor, diagonal = p._parts() if isinstance(p, LowRankMultivariateNormal) else (p._unbroadcasted_scale_tril, None)
+    if isinstance(q, MultivariateNormal):
+        columns = [factor] if diagonal is None else [factor, diagonal.sqrt().diag_embed()]
+        return sum(whitened_squares(q._unbroadcasted_scale_tril, part).sum(-1) for part in columns)  # type: ignore[return-value]
+    correction = q._correction()
+    total = (p.variance / q._unbroadcasted_cov_diag).sum(-1) - (correction @ factor).pow(2).sum((-2, -1))
+    return total if diagonal is None else total - (correction.pow(2).sum(-2) * diagonal).sum(-1)
+
+
+def _gaussians(p: Gaussian, q: Gaussian) -> Tensor:
+    if p.event_shape != q.event_shape:
+        raise ValueError("KL-divergence between two normals with different event shapes cannot be computed")
+    gap = q.loc - p.loc
+    distance = (
+        _batch_mahalanobis(q._unbroadcasted_scale_tril, gap) if isinstance(q, MultivariateNormal) else q._distance(gap)
+    )
+    return (_log_det(q) - _log_det(p) + _trace_of_ratio(p, q) + distance - p.event_shape[0]) / 2
+
+
+for _pair in itertools.product((MultivariateNormal, LowRankMultivariateNormal), repeat=2):
+    register_kl(*_pair)(_gaussians)
 
 
 @register_kl(Independent, Independent)
@@ -138,11 +187,6 @@ def _independent(p: Independent, q: Independent) -> Tensor:
     if p.reinterpreted_batch_ndims != q.reinterpreted_batch_ndims:
         raise NotImplementedError("the two have different numbers of event dimensions")
     return _sum_rightmost(kl_divergence(p.base_dist, q.base_dist), p.reinterpreted_batch_ndims)
-
-
-@register_kl(LogNormal, LogNormal)
-def _log_normal(p: LogNormal, q: LogNormal) -> Tensor:
-    return _normal(Normal(p.loc, p.scale), Normal(q.loc, q.scale))
 
 
 @register_kl(HalfNormal, HalfNormal)
@@ -154,21 +198,6 @@ def _half_normal(p: HalfNormal, q: HalfNormal) -> Tensor:
 def _transformed_distribution(p: TransformedDistribution, q: TransformedDistribution) -> Tensor:
     if len(p.transforms) != len(q.transforms) or any(a != b for a, b in zip(p.transforms, q.transforms)):
         raise NotImplementedError("the two have different transforms")
-    divergence = kl_divergence(p.base_dist, q.base_dist)
-    return _sum_rightmost(divergence, divergence.dim() - max(len(p.batch_shape), len(q.batch_shape)))
-
-
-@register_kl(Normal, Laplace)
-def _normal_to_laplace(p: Normal, q: Laplace) -> Tensor:
-    gap = (p.loc - q.loc) / p.scale
-    mean_distance = p.scale * (math.sqrt(2 / math.pi) * (-(gap**2) / 2).exp() + gap * (gap / math.sqrt(2)).erf())
-    return (q.scale * 2).log() + mean_distance / q.scale - p.entropy()
-
-
-def _to_normal(p: Distribution, q: Normal) -> Tensor:
-    """A normal's log density is quadratic, so two moments of p give its expectation."""
-    return p.variance / (2 * q.variance) - q.log_prob(p.mean) - p.entropy()
-
-
-for _kind in (Beta, Exponential, Gamma, Gumbel, Laplace, Uniform):
-    register_kl(_kind, Normal)(_to_normal)
+    if p.event_shape != q.event_shape:
+        raise NotImplementedError("the two have different event shapes")
+    return kl_divergence(p.base_dist, q.base_dist)

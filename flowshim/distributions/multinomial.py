@@ -9,11 +9,15 @@ from flowshim.distributions.binomial import Binomial
 from flowshim.distributions.categorical import Categorical
 from flowshim.distributions.distribution import Distribution
 from flowshim.distributions.utils import (
+    Shape,
     broadcast_all,
 )
 
 
 class Multinomial(Distribution):
+    _batched, _shared = "_categorical", "total_count"
+    arg_constraints = Categorical.arg_constraints
+
     def __init__(
         self, total_count: int = 1, probs: Any = None, logits: Any = None, validate_args: bool | None = None
     ) -> None:
@@ -21,8 +25,8 @@ class Multinomial(Distribution):
         self._categorical = Categorical(probs, logits, validate_args)
         super().__init__(self.param_shape[:-1], self.param_shape[-1:], validate_args)
 
-    @property
-    def support(self) -> Any:
+    @constraints.dependent_property(is_discrete=True, event_dim=1)
+    def support(self) -> constraints.Constraint:
         return constraints.multinomial(self.total_count)
 
     @property
@@ -45,7 +49,7 @@ class Multinomial(Distribution):
     def variance(self) -> Tensor:
         return self.mean * (1 - self.probs)
 
-    def sample(self, sample_shape: Any = ()) -> Tensor:
+    def sample(self, sample_shape: Shape = ()) -> Tensor:
         draws = self._categorical.sample((self.total_count, *sample_shape)).movedim(0, -1)
         return self.probs.new_zeros(self._extended_shape(sample_shape)).scatter_add(
             -1, draws, self.probs.new_ones(draws.shape)

@@ -7,6 +7,7 @@ from flowshim._core.tensor import Tensor
 from flowshim.distributions import constraints
 from flowshim.distributions._binary import ByProbsOrLogits
 from flowshim.distributions.gamma import Gamma
+from flowshim.distributions.utils import Shape
 from flowshim.nn import functional as F
 
 
@@ -18,6 +19,7 @@ class NegativeBinomial(ByProbsOrLogits):
     }
     support = constraints.nonnegative_integer
     total_count: Tensor
+    _batched = "total_count"
 
     def __init__(
         self, total_count: Any, probs: Any = None, logits: Any = None, validate_args: bool | None = None
@@ -36,7 +38,7 @@ class NegativeBinomial(ByProbsOrLogits):
     def variance(self) -> Tensor:
         return self.mean / (-self.logits).sigmoid()
 
-    def sample(self, sample_shape: Any = ()) -> Tensor:
+    def sample(self, sample_shape: Shape = ()) -> Tensor:
         return fs.poisson(Gamma(self.total_count, (-self.logits).exp(), False).sample(sample_shape))
 
     def log_prob(self, value: Tensor) -> Tensor:

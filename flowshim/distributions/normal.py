@@ -8,6 +8,7 @@ from flowshim._core.tensor import Tensor
 from flowshim.distributions import constraints
 from flowshim.distributions.exp_family import ExponentialFamily
 from flowshim.distributions.utils import (
+    Shape,
     _standard_normal,
     broadcast_all,
 )
@@ -17,6 +18,8 @@ class Normal(ExponentialFamily):
     arg_constraints = {"loc": constraints.real, "scale": constraints.positive}
     support = constraints.real
     has_rsample = True
+    _batched = "loc scale"
+    _mean_carrier_measure = 0
 
     def __init__(self, loc: Any, scale: Any, validate_args: bool | None = None) -> None:
         self.loc, self.scale = broadcast_all(loc, scale)
@@ -38,12 +41,12 @@ class Normal(ExponentialFamily):
     def variance(self) -> Tensor:
         return self.scale.pow(2)
 
-    def sample(self, sample_shape: Any = ()) -> Tensor:
+    def sample(self, sample_shape: Shape = ()) -> Tensor:
         with fs.no_grad():
             shape = self._extended_shape(sample_shape)
             return fs.normal(self.loc.expand(shape), self.scale.expand(shape))
 
-    def rsample(self, sample_shape: Any = ()) -> Tensor:
+    def rsample(self, sample_shape: Shape = ()) -> Tensor:
         return (
             self.loc
             + _standard_normal(self._extended_shape(sample_shape), self.loc.dtype, self.loc.device) * self.scale
@@ -64,3 +67,10 @@ class Normal(ExponentialFamily):
 
     def entropy(self) -> Tensor:
         return self.scale.log() + math.log(2 * math.pi * math.e) / 2
+
+    @property
+    def _natural_params(self) -> tuple[Tensor, ...]:
+        return self.loc / self.scale**2, -0.5 / self.scale**2
+
+    def _log_normalizer(self, x: Tensor, y: Tensor) -> Tensor:
+        return (-math.pi / y).log() / 2 - x**2 / (4 * y)

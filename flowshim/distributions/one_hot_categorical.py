@@ -7,12 +7,15 @@ from flowshim._core.tensor import Tensor
 from flowshim.distributions import constraints
 from flowshim.distributions.categorical import Categorical
 from flowshim.distributions.distribution import Distribution
+from flowshim.distributions.utils import Shape
 from flowshim.nn import functional as F
 
 
 class OneHotCategorical(Distribution):
     support = constraints.one_hot
     has_enumerate_support = True
+    _batched = "_categorical"
+    arg_constraints = Categorical.arg_constraints
 
     def __init__(self, probs: Any = None, logits: Any = None, validate_args: bool | None = None) -> None:
         self._categorical = Categorical(probs, logits, validate_args)
@@ -25,6 +28,10 @@ class OneHotCategorical(Distribution):
     @property
     def logits(self) -> Tensor:
         return self._categorical.logits
+
+    @property
+    def _param(self) -> Tensor:
+        return self._categorical._param
 
     @property
     def param_shape(self) -> Tensor:
@@ -42,7 +49,7 @@ class OneHotCategorical(Distribution):
     def variance(self) -> Tensor:
         return self.probs * (1 - self.probs)
 
-    def sample(self, sample_shape: Any = ()) -> Tensor:
+    def sample(self, sample_shape: Shape = ()) -> Tensor:
         return F.one_hot(self._categorical.sample(sample_shape), self.param_shape[-1]).to(self.probs.dtype)
 
     def log_prob(self, value: Tensor) -> Tensor:
@@ -60,5 +67,5 @@ class OneHotCategorical(Distribution):
 class OneHotCategoricalStraightThrough(OneHotCategorical):
     has_rsample = True
 
-    def rsample(self, sample_shape: Any = ()) -> Tensor:
+    def rsample(self, sample_shape: Shape = ()) -> Tensor:
         return self.sample(sample_shape) + (self.probs - self.probs.detach())

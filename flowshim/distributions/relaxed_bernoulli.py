@@ -11,6 +11,7 @@ from flowshim.distributions.transforms import (
     SigmoidTransform,
 )
 from flowshim.distributions.utils import (
+    Shape,
     clamp_probs,
     probs_to_logits,
 )
@@ -21,13 +22,14 @@ class LogitRelaxedBernoulli(ByProbsOrLogits):
     support = constraints.real
     has_rsample = True
     temperature: Tensor
+    _batched = "temperature"
 
     def __init__(
         self, temperature: Any, probs: Any = None, logits: Any = None, validate_args: bool | None = None
     ) -> None:
         super().__init__(probs, logits, validate_args, temperature=temperature)
 
-    def rsample(self, sample_shape: Any = ()) -> Tensor:
+    def rsample(self, sample_shape: Shape = ()) -> Tensor:
         noise = probs_to_logits(
             clamp_probs(
                 fs.rand(self._extended_shape(sample_shape), dtype=self.logits.dtype, device=self.logits.device)
@@ -43,6 +45,8 @@ class LogitRelaxedBernoulli(ByProbsOrLogits):
 
 class RelaxedBernoulli(TransformedDistribution):
     support = constraints.unit_interval
+    _batched = ""
+    arg_constraints = ByProbsOrLogits.arg_constraints
 
     def __init__(
         self, temperature: Any, probs: Any = None, logits: Any = None, validate_args: bool | None = None

@@ -13,6 +13,7 @@ from flowshim.distributions.transforms import (
     ExpTransform,
 )
 from flowshim.distributions.utils import (
+    Shape,
     clamp_probs,
 )
 
@@ -20,6 +21,8 @@ from flowshim.distributions.utils import (
 class ExpRelaxedCategorical(Distribution):
     support = constraints.real_vector
     has_rsample = True
+    _batched, _shared = "_categorical", "_temperature"
+    arg_constraints = Categorical.arg_constraints
 
     def __init__(
         self, temperature: Any, probs: Any = None, logits: Any = None, validate_args: bool | None = None
@@ -46,7 +49,7 @@ class ExpRelaxedCategorical(Distribution):
     def param_shape(self) -> Tensor:
         return self._categorical.param_shape
 
-    def rsample(self, sample_shape: Any = ()) -> Tensor:
+    def rsample(self, sample_shape: Shape = ()) -> Tensor:
         gumbel = -(
             -clamp_probs(
                 fs.rand(self._extended_shape(sample_shape), dtype=self.logits.dtype, device=self.logits.device)
@@ -61,6 +64,8 @@ class ExpRelaxedCategorical(Distribution):
 
 class RelaxedOneHotCategorical(TransformedDistribution):
     support = constraints.simplex
+    _batched = ""
+    arg_constraints = Categorical.arg_constraints
 
     def __init__(
         self, temperature: Any, probs: Any = None, logits: Any = None, validate_args: bool | None = None

@@ -8,6 +8,7 @@ from flowshim.distributions import constraints
 from flowshim.distributions.chi2 import Chi2
 from flowshim.distributions.distribution import Distribution
 from flowshim.distributions.utils import (
+    Shape,
     _standard_normal,
     broadcast_all,
 )
@@ -17,6 +18,7 @@ class StudentT(Distribution):
     arg_constraints = {"df": constraints.positive, "loc": constraints.real, "scale": constraints.positive}
     support = constraints.real
     has_rsample = True
+    _batched = "df loc scale"
 
     def __init__(self, df: Any, loc: Any = 0.0, scale: Any = 1.0, validate_args: bool | None = None) -> None:
         self.df, self.loc, self.scale = broadcast_all(df, loc, scale)
@@ -38,7 +40,7 @@ class StudentT(Distribution):
             .masked_fill(self.df <= 1, math.nan)
         )
 
-    def rsample(self, sample_shape: Any = ()) -> Tensor:
+    def rsample(self, sample_shape: Shape = ()) -> Tensor:
         normal = _standard_normal(self._extended_shape(sample_shape), self.df.dtype, self.df.device)
         return self.loc + self.scale * normal * (Chi2(self.df).rsample(sample_shape) / self.df).rsqrt()
 

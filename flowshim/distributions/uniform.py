@@ -8,13 +8,15 @@ from flowshim._core.tensor import Tensor
 from flowshim.distributions import constraints
 from flowshim.distributions.distribution import Distribution
 from flowshim.distributions.utils import (
+    Shape,
     broadcast_all,
 )
 
 
 class Uniform(Distribution):
-    arg_constraints = {"low": constraints.dependent, "high": constraints.dependent}
+    arg_constraints = dict.fromkeys(("low", "high"), constraints.dependent(is_discrete=False, event_dim=0))
     has_rsample = True
+    _batched = "low high"
 
     def __init__(self, low: Any, high: Any, validate_args: bool | None = None) -> None:
         self.low, self.high = broadcast_all(low, high)
@@ -22,8 +24,8 @@ class Uniform(Distribution):
         if self._validate_args:
             self._require("parameter low", self.low, constraints.less_than(self.high))
 
-    @property
-    def support(self) -> Any:
+    @constraints.dependent_property(is_discrete=False, event_dim=0)
+    def support(self) -> constraints.Constraint:
         return constraints.interval(self.low, self.high)
 
     @property
@@ -38,7 +40,7 @@ class Uniform(Distribution):
     def variance(self) -> Tensor:
         return (self.high - self.low) ** 2 / 12
 
-    def rsample(self, sample_shape: Any = ()) -> Tensor:
+    def rsample(self, sample_shape: Shape = ()) -> Tensor:
         return self.icdf(fs.rand(self._extended_shape(sample_shape), dtype=self.low.dtype, device=self.low.device))
 
     def log_prob(self, value: Tensor) -> Tensor:

@@ -1,12 +1,16 @@
 """Helpers that the distributions share."""
 
-from collections.abc import Callable
+import functools
+import math
+from collections.abc import Callable, Sequence
 from numbers import Number
 from typing import Any
 
 import flowshim as fs
 from flowshim._core.tensor import Tensor
 
+Shape = Sequence[int]
+Value = Tensor | float
 euler_constant = 0.57721566490153286060
 
 
@@ -46,9 +50,34 @@ class lazy_property:
 
     def __init__(self, wrapped: Callable[[Any], Any]) -> None:
         self.wrapped = wrapped
+        functools.update_wrapper(self, wrapped)  # type: ignore[arg-type]
 
     def __get__(self, instance: Any, obj_type: Any = None) -> Any:
         if instance is None:
             return self
         with fs.enable_grad():
             return vars(instance).setdefault(self.wrapped.__name__, self.wrapped(instance))
+
+
+def _triangle(side: int, diag: int, like: Tensor) -> Tensor:
+    """The flat positions in a square matrix."""
+    rows, columns = fs.tril_indices(side, side, diag, device=like.device)
+    return rows * side + columns
+
+
+def tril_matrix_to_vec(mat: Tensor, diag: int = 0) -> Tensor:
+    side = mat.shape[-1]
+    if not -side <= diag < side:
+        raise ValueError(f"diag ({diag}) provided is outside [{-side}, {side - 1}].")
+    return mat.flatten(-2).index_select(-1, _triangle(side, diag, mat))
+
+
+def vec_to_tril_matrix(vec: Tensor, diag: int = 0) -> Tensor:
+    count = vec.shape[-1]
+    # Diagonals above the main one lack a corner of the larger triangle.
+    longest = (math.isqrt(1 + 8 * count + 8 * max(diag, 0) * (diag + 1)) - 1) // 2
+    side = longest - diag
+    positions = _triangle(max(side, 0), diag, vec)
+    if len(positions) != count:
+        raise ValueError(f"The last dimension, of size {count}, is not the lower triangle of a square matrix.")
+    return vec.new_zeros(*vec.shape[:-1], side * side).index_copy(-1, positions, vec).unflatten(-1, (side, side))
