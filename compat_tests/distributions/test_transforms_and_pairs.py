@@ -79,8 +79,9 @@ def test_wishart(same_as_torch):
         value = y.t() @ y + torch.eye(3)
         wider = d.expand((4, 2))
         return (
-            d.rsample((2,)),
-            d.rsample(),
+            d.rsample((2,), 0),
+            d.sample((2,)),
+            d.sample(),
             wider.log_prob(value),
             d.mean,
             d.mode,
