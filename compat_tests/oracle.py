@@ -20,10 +20,10 @@ def plain(framework, value):
     """A result as plain data that belongs to neither framework."""
     if isinstance(value, framework.Tensor):
         dtype = str(value.dtype).rsplit(".", 1)[-1]
-        value = value.detach().to_dense().cpu()
+        value = value.detach().to_dense().cpu().resolve_neg()
         if dtype.startswith("complex"):  # NumPy has neither complex32 nor a lazy conjugate
             value = value.to(framework.complex128).resolve_conj()
-        return Array(dtype, np.array((value.float() if dtype == "bfloat16" else value).numpy()))
+        return Array(dtype, np.array((value.float() if dtype.startswith(("bfloat16", "float8")) else value).numpy()))
     if isinstance(value, dict):
         return {key: plain(framework, item) for key, item in value.items()}
     if isinstance(value, (list, tuple)):
@@ -54,7 +54,7 @@ def assert_same(want, got, rtol=1e-4, atol=1e-5, where="result"):
         assert isinstance(got, list) and len(got) == len(want), f"{where}: want {want!r}, got {got!r}"
         for i, (w, g) in enumerate(zip(want, got)):
             assert_same(w, g, rtol, atol, f"{where}[{i}]")
-    elif isinstance(want, float) or (isinstance(want, np.ndarray) and want.dtype.kind == "f"):
+    elif isinstance(want, float) or (isinstance(want, np.ndarray) and want.dtype.kind in "fc"):
         np.testing.assert_allclose(got, want, rtol=rtol, atol=atol, err_msg=where)
     elif isinstance(want, np.ndarray):
         np.testing.assert_array_equal(got, want, err_msg=where)

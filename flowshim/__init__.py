@@ -26,7 +26,7 @@ from ._ops.conversions import layout, memory_format
 from ._ops.dlpack import to_dlpack
 from ._ops.pickling import _rebuild_tensor
 from ._ops.storage_types import CPU_STORAGES as _CPU_STORAGES, TypedStorage, UntypedStorage
-from . import _cuda, _standins
+from . import _cuda, _kinds, _standins
 from ._settings import (
     _assert, _check, are_deterministic_algorithms_enabled, get_default_device, get_default_dtype,
     get_float32_matmul_precision, get_num_interop_threads, get_num_threads,
@@ -43,7 +43,7 @@ _DTYPE_ALIASES = {
     "float": "float32", "double": "float64", "half": "float16", "int": "int32", "long": "int64", "short": "int16",
     "cfloat": "complex64", "cdouble": "complex128", "chalf": "complex32",
 }  # fmt: skip
-globals().update(_dtypes.SUPPORTED, **_dtypes.REFUSED)
+globals().update(_dtypes.SUPPORTED, **_dtypes.EMULATED, **_dtypes.REFUSED)
 globals().update({alias: globals()[name] for alias, name in _DTYPE_ALIASES.items()})
 globals().update(_conversions.FORMATS, **_conversions.LAYOUTS, **_legacy_types.CPU_TYPES, **_CPU_STORAGES)
 _exports.export(globals())

@@ -212,7 +212,7 @@ def _detached(value: object) -> object:
 def _as_one_view(samples: Sequence[Tensor]) -> Tensor | None:
     """A view of the input stays one, so that a later write reaches both."""
     first = samples[0]
-    if type(first) is Batched or first.is_sparse or views_are_copies(first) or not first.numel():
+    if type(first) is Batched or first.is_sparse or first._is_stand_in or views_are_copies(first) or not first.numel():
         return None
     base, start = first._base, first.storage_offset()
     step = samples[-1].storage_offset() - samples[-2].storage_offset() if len(samples) > 1 else 1

@@ -6,7 +6,6 @@ from typing import Any
 
 from ._core import modes
 from ._core.state import context
-from ._core.tensor import Tensor
 
 
 class TorchFunctionMode:
@@ -30,7 +29,7 @@ class BaseTorchFunctionMode(TorchFunctionMode):
 
 
 def _overriding(values: Iterable[Any]) -> list[Any]:
-    return [value for value in modes.overriding(values) if not (isinstance(value, Tensor) and value.is_sparse)]
+    return [value for value in modes.overriding(values) if modes.has_own_override(value)]
 
 
 def has_torch_function(values: Iterable[Any]) -> bool:

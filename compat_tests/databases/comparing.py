@@ -4,10 +4,14 @@ import numpy as np
 
 from compat_tests.oracle import Array, assert_same, tensors_in
 
+_TOLERANCES = {"float16": 4e-3, "bfloat16": 3e-2, "float32": 1e-4, "float64": 1e-6}
+_TOLERANCES |= {f"complex{2 * bits}": _TOLERANCES[f"float{bits}"] for bits in (16, 32, 64)}
+
 
 def weights(framework, like, seed):
     """Strided, as the gradients that come through a view are."""
     values = np.random.default_rng(seed).uniform(0.5, 1.5, (*like.shape, 2))
+    values = values * np.exp(9j * values) if like.is_complex() else values
     return framework.tensor(values, dtype=like.dtype, device=like.device)[..., 1]
 
 
@@ -25,8 +29,8 @@ def assert_close(want, got):
         assert isinstance(got, list) and len(want) == len(got), f"want {want!r}, got {got!r}"
         for pair in zip(want, got):
             assert_close(*pair)
-    elif isinstance(want, Array) and want.data.dtype.kind == "f":
-        rtol = {"float16": 4e-3, "bfloat16": 3e-2, "float32": 1e-4, "float64": 1e-6}[want.dtype]
+    elif isinstance(want, Array) and want.data.dtype.kind in "fc":
+        rtol = _TOLERANCES[want.dtype]
         assert_same(
             want, got, rtol, rtol * max(0.1, float(np.abs(want.data[np.isfinite(want.data)]).max(initial=0)) / 2)
         )

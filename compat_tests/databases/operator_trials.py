@@ -19,7 +19,7 @@ from compat_tests.oracle import Array, plain, tensors_in
 UNSET = {"empty", "empty_like", "empty_strided", "empty_permuted", "new_empty", "new_empty_strided"}
 UNSET |= {"resize_", "resize_as_"}
 # And of these, only its magnitudes.
-FREE_SIGN = {"svd", "linalg.svd", "linalg.eigh", "linalg.qr", "svd_lowrank", "pca_lowrank"}
+FREE_SIGN = {"svd", "linalg.svd", "linalg.eigh", "linalg.eig", "linalg.qr", "svd_lowrank", "pca_lowrank"}
 
 
 def _leaves(inputs):
@@ -86,9 +86,25 @@ def in_its_first_dtype(name, count, **options):
     return values_and_gradients(name, count, dtype=first_dtype(name), **options)
 
 
-def without_a_real_dtype(name, count):
-    if not _has(name, torch.float32) and not _has(name, torch.int64):
-        yield from values_and_gradients(name, count, dtype=torch.complex64)
+def _described(framework, result):
+    return [(list(t.shape), str(t.dtype)) for t in tensors_in(framework, result)]
+
+
+def _gives_the_same_shapes(want, call, device):
+    before = flowshim.manual_seed(0).get_state()
+    result, _ = call.run(flowshim, "meta")
+    assert _described(flowshim, result) == want
+    assert flowshim.get_rng_state().equal(before), "it drew random numbers"
+
+
+def shapes_on_meta(name, count):
+    for call in calls(name, count, first_dtype(name), "function"):
+        try:
+            result, inputs = call.run(torch, "meta")
+        except Exception:
+            continue  # PyTorch needs the values
+        if inputs and _described(torch, result) == _described(torch, call.run(torch)[0]):
+            yield functools.partial(_gives_the_same_shapes, _described(torch, result), call)
 
 
 def second_derivatives(name, count):

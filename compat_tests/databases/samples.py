@@ -118,7 +118,11 @@ def calls(name, count, dtype=torch.float32, form="function"):
     path = _path(name, op, form)
     if path is None or dtype not in op.supported_dtypes("cpu"):
         return []
-    grad = dtype.is_floating_point and op.supports_autograd and dtype in op.supported_backward_dtypes("cpu")
+    grad = (
+        (dtype.is_floating_point or dtype.is_complex)
+        and op.supports_autograd
+        and dtype in op.supported_backward_dtypes("cpu")
+    )
     seed_everything(1)
     drawn = list(itertools.islice(op.sample_inputs_func(op, "cpu", dtype, grad), 100))
     random.shuffle(drawn)

@@ -187,10 +187,17 @@ def test_a_flipped_byte_never_gives_other_values():
             assert "not a whole checkpoint" in str(error)
 
 
-@pytest.mark.parametrize("dtype", [torch.complex64, torch.int16, torch.uint16])
-def test_dtypes_that_oneflow_lacks_are_refused(dtype):
-    with pytest.raises(NotImplementedError, match="the dtype"):
-        carried(torch.ones(2, dtype=dtype), torch, flowshim)
+@pytest.mark.parametrize("dtype", "complex64 complex128 int16 uint16 uint32 uint64 float8_e4m3fn float8_e5m2".split())
+@pytest.mark.parametrize("mmap", [False, True])
+def test_dtypes_that_oneflow_lacks_go_both_ways(dtype, mmap, tmp_path):
+    values = torch.arange(12.0).reshape(3, 4) * (1 - 2j if "complex" in dtype else 3)
+    original = values.to(getattr(torch, dtype))[1:].t()
+    torch.save(original, tmp_path / "theirs.pt")
+    ours = flowshim.load(tmp_path / "theirs.pt", mmap=mmap)
+    assert (str(ours.dtype), ours.tolist()) == (str(original.dtype), original.tolist())
+    flowshim.save(ours, tmp_path / "ours.pt")
+    back = torch.load(tmp_path / "ours.pt")
+    assert (back.dtype, back.stride(), back.tolist()) == (original.dtype, original.stride(), original.tolist())
 
 
 def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):

@@ -109,6 +109,7 @@ def op(
             layout=layout
             or (layouts.pointwise_of(cast.count) if isinstance(cast, Promote) and cast.pointwise else None),
             returns=returns,
+            cast=cast,
             view=view,
             host=host,
             autocast=autocast,

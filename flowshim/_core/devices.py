@@ -11,7 +11,7 @@ from typing import Any
 
 from .. import _native
 from .._backend import C, flow, gpu_random, gpus, internal, spelling
-from .errors import OutOfMemoryError, refuse
+from .errors import NeedsEmulation, OutOfMemoryError, refuse
 from .portable import portable
 from .state import context
 
@@ -135,6 +135,8 @@ def usable(wanted: Any) -> Any:
     found = device(wanted)
     if found is CPU or found.type == "cpu":
         return found
+    if found.type == "meta":
+        raise NeedsEmulation("meta")
     if found.type != "cuda":
         refuse(f"the device {found.type!r}", "OneFlow computes on 'cpu' and 'cuda'")
     index = gpu_index(found)

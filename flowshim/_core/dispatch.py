@@ -14,7 +14,8 @@ from .arguments import tensor_argument, tensors_in
 from .autograd import saved
 from .autograd.backward import differentiate
 from .autograd.views import is_invalid
-from .errors import refuse, reject_real_torch
+from .emulation import Emulation, is_emulated
+from .errors import NeedsEmulation, refuse, reject_real_torch
 from .grad_mode import no_grad
 from .limits import is_out_of_reach
 from .memory import settle
@@ -33,7 +34,7 @@ _FOLLOW_STRIDES = ("matmul", "mm", "linear", "clone")  # these see to it themsel
 _SELF_FIRST = ("add", "mul", "and", "or", "xor")  # in PyTorch's reflected operators
 
 
-def _normalised(declaration: Declaration, args: Arguments, kwargs: Keywords) -> Arguments:
+def normalised(declaration: Declaration, args: Arguments, kwargs: Keywords) -> Arguments:
     """Moves leading keyword arguments to their positions; changes `kwargs` to match."""
     parameters = declaration.parameters
     for key in [key for key in kwargs if key not in parameters]:
@@ -56,11 +57,17 @@ def entry_point(declaration: Declaration) -> Body:
         if kwargs:
             if "out" in kwargs:
                 out = kwargs.pop("out")
-                return call(*args, **kwargs) if out is None else _into(out, _uncast(call, args, kwargs), name)
-            args = _normalised(declaration, args, kwargs)
-        if context.autocast:
-            return modes.autocast(declaration.autocast, view, plain, args, kwargs)
-        return plain(args, kwargs)
+                return call(*args, **kwargs) if out is None else into(out, _uncast(call, args, kwargs), name)
+            args = normalised(declaration, args, kwargs)
+            if id(kwargs.get("dtype")) in dtypes.EMULATED_IDS:
+                return Emulation.answer(call, args, kwargs, NeedsEmulation(kwargs["dtype"]))
+        try:
+            if context.autocast:
+                return modes.autocast(declaration.autocast, view, plain, args, kwargs)
+            return plain(args, kwargs)
+        except NeedsEmulation as error:
+            need = error.with_traceback(None)
+        return Emulation.answer(call, args, kwargs, need)
 
     def plain(args: Arguments, kwargs: Keywords) -> Any:
         if takes_tensor and args and not isinstance(args[0], Tensor):
@@ -127,7 +134,7 @@ def replay(
 
     def compute(*tensors: Tensor) -> Any:
         kwargs = {**given, **dict(zip(wanted, tensors))}
-        args, saves = _normalised(declaration, (), kwargs), list[saved.Saved]()
+        args, saves = normalised(declaration, (), kwargs), list[saved.Saved]()
         with context.changed(saves=saves):  # so that nothing is strict
             result = with_flats(declaration, args, kwargs, declaration.run(*args, **kwargs))
         if output is not None:
@@ -145,7 +152,7 @@ def _uncast(compute: Body, args: Arguments, kwargs: Keywords) -> Any:
         return compute(*args, **kwargs)
 
 
-def _fitted(value: Tensor, target: Tensor) -> Tensor:
+def fitted(value: Tensor, target: Tensor) -> Tensor:
     if value.dtype is target.dtype:
         return value
     if not dtypes.can_cast(value.dtype, target.dtype):
@@ -153,16 +160,18 @@ def _fitted(value: Tensor, target: Tensor) -> Tensor:
     return value.to(target.dtype)
 
 
-def _into(out: Any, result: Any, name: str) -> Any:
+def into(out: Any, result: Any, name: str) -> Any:
     if not isinstance(result, Tensor):
-        filled = [_into(target, value, name) for target, value in zip(out, result, strict=True)]
+        filled = [into(target, value, name) for target, value in zip(out, result, strict=True)]
         return type(result)(*filled) if hasattr(result, "_fields") else tuple(filled)
     if needs_grad(result, out):
         raise RuntimeError(
             f"{name}(): functions with out=... arguments don't support automatic differentiation, "
             "but one of the arguments requires grad."
         )
-    result = _fitted(result, tensor_argument(out, name))
+    result = fitted(result, tensor_argument(out, name))
+    if is_emulated(out):
+        return out.resize_(result.shape).copy_(result)
     if out.shape != result.shape:
         out.resize_(result.shape)
         if not is_dense(result):
@@ -193,7 +202,7 @@ def update(target: Tensor, compute: Body, *args: Any, **kwargs: Any) -> Tensor:
             raise RuntimeError(
                 f"output with shape {list(target.shape)} doesn't match the broadcast shape {list(result.shape)}"
             )
-        result = _fitted(result, target)
+        result = fitted(result, target)
     finally:
         context.saves = outer
     if outer is None and saves:
@@ -234,6 +243,7 @@ def in_place_entry_point(call: Body) -> Body:
             return target._become(call(target, *args[1:], **kwargs))
         return update(target, call, *args[1:], **kwargs)
 
+    call_in_place._out_of_place = call  # type: ignore[attr-defined]
     return call_in_place
 
 

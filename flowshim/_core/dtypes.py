@@ -1,13 +1,14 @@
 """The dtypes, and PyTorch's rules for promoting them."""
 
 import functools
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from .._backend import flow, internal
 from .._backend.spelling import dtype_name
-from .errors import refuse
+from .errors import NeedsEmulation, refuse
+from .float8 import FLOAT8_FORMATS
 from .state import state
 
 DType = Any
@@ -18,50 +19,75 @@ HALVES = (float16, bfloat16)
 
 _ORDER = (bool_, uint8, int8, int32, int64, float16, bfloat16, float32, float64)
 SUPPORTED = {dtype_name(dtype): dtype for dtype in _ORDER}
-_RANK = {id(dtype): rank for rank, dtype in enumerate(_ORDER)}
-BOOLEAN, INTEGRAL, FLOATING = range(3)
-_CATEGORY = {id(d): FLOATING if d.is_floating_point else BOOLEAN if d is bool_ else INTEGRAL for d in _ORDER}
+BOOLEAN, INTEGRAL, FLOATING, COMPLEX = range(4)
 _TO_NUMPY = {id(dtype): np.dtype(name) for name, dtype in SUPPORTED.items() if dtype is not bfloat16}
 _FROM_NUMPY = {np.dtype(name): dtype for name, dtype in SUPPORTED.items() if dtype is not bfloat16}
-
-# These exist so that libraries can build their tables of dtypes; making a tensor of one is refused.
-REFUSED = {
-    name: getattr(internal, name)
-    for name in ("int16", "uint16", "uint32", "uint64", "complex32", "complex64", "complex128")
-}
 
 
 class AbsentDType:
     """A dtype for which OneFlow has not even a name."""
 
+    __module__ = "flowshim"
     is_complex = False
 
     def __init__(self, name: str, itemsize: int = 1) -> None:
-        self.name, self.itemsize = name, itemsize
+        self.name, self.itemsize, self.bytes = name, itemsize, itemsize
         self.is_floating_point = name.startswith("float")
-        self.is_signed = not name.startswith("qu")
+        self.is_signed = not name.startswith("qu") and not name.endswith("fnu")
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:  # so that it passes for a torch.dtype
+        return cast(type, flow.dtype)
 
     def __repr__(self) -> str:
         return f"torch.{self.name}"
 
 
-for _name in ("qint8", "quint8", "float8_e4m3fn", "float8_e5m2", "float8_e4m3fnuz", "float8_e5m2fnuz"):
-    REFUSED[_name] = AbsentDType(_name)
+int16, uint16, uint32, uint64 = internal.int16, internal.uint16, internal.uint32, internal.uint64
+complex32, complex64, complex128 = internal.complex32, internal.complex64, internal.complex128
+UNSIGNED = (uint16, uint32, uint64)
+PART_OF = {complex32: float16, complex64: float32, complex128: float64}
+COMPLEX_OF = {part: whole for whole, part in PART_OF.items()}
+FLOAT8 = {name: AbsentDType(name) for name in FLOAT8_FORMATS}
+# OneFlow has no kernels for these. Their tensors are made of others, in _kinds.
+EMULATED = {dtype_name(dtype): dtype for dtype in (int16, *UNSIGNED, *PART_OF)} | FLOAT8
+EMULATED_IDS = frozenset(map(id, EMULATED.values()))
+# These exist so that libraries can build their tables of dtypes; making a tensor of one is refused.
+REFUSED = {name: AbsentDType(name) for name in ("qint8", "quint8", "quint4x2", "quint2x4", "float4_e2m1fn_x2")}
 REFUSED["qint32"] = AbsentDType("qint32", 4)
+
+_PROMOTION = (bool_, uint8, int8, int16, int32, int64, float16, bfloat16, float32, float64)
+_RANK = {id(dtype): rank for rank, dtype in enumerate(_PROMOTION)}
+_IS_FLOAT = {id(dtype): dtype.is_floating_point for dtype in _ORDER}
+_CATEGORY = {
+    id(d): COMPLEX if d.is_complex else FLOATING if d.is_floating_point else BOOLEAN if d is bool_ else INTEGRAL
+    for d in (*_ORDER, *EMULATED.values())
+}
+_OF_PYTHON = {float: float64, int: int64, bool: bool_, complex: complex128}
+
+
+def known(dtype: Any) -> DType:
+    """The one object that stands for a dtype, be it emulated."""
+    if id(dtype) in _CATEGORY:
+        return dtype
+    if type(dtype) is type and dtype in _OF_PYTHON:
+        return _OF_PYTHON[dtype]
+    if not isinstance(dtype, flow.dtype):
+        raise TypeError(f"argument 'dtype' must be torch.dtype, not {type(dtype).__name__}")
+    name = str(dtype).rpartition(".")[2]
+    if name not in SUPPORTED and name not in EMULATED:
+        refuse(f"the dtype {name}", "OneFlow has no kernels for it")
+    return (SUPPORTED | EMULATED)[name]
 
 
 def checked(dtype: Any) -> DType:
-    """The one object that stands for a supported dtype."""
-    if id(dtype) in _RANK:
+    """The same, for a dtype that OneFlow has kernels for."""
+    if id(dtype) in _IS_FLOAT:
         return dtype
-    if dtype is float or dtype is int or dtype is bool:
-        return {float: float64, int: int64, bool: bool_}[dtype]
-    if not isinstance(dtype, (flow.dtype, AbsentDType)) and dtype is not complex:
-        raise TypeError(f"argument 'dtype' must be torch.dtype, not {type(dtype).__name__}")
-    name = "complex128" if dtype is complex else str(dtype).rpartition(".")[2]
-    if name not in SUPPORTED:
-        refuse(f"the dtype {name}", "OneFlow has no kernels for it")
-    return SUPPORTED[name]
+    dtype = known(dtype)
+    if id(dtype) in EMULATED_IDS:
+        raise NeedsEmulation(dtype)
+    return dtype
 
 
 def or_default(dtype: Any, default: DType = None) -> DType:
@@ -75,7 +101,16 @@ def category(dtype: DType) -> int:
 
 
 def is_float(dtype: DType) -> bool:
-    return _CATEGORY[id(dtype)] == FLOATING
+    """Most bodies ask this early, so that none hands an emulated dtype to OneFlow."""
+    try:
+        return _IS_FLOAT[id(dtype)]
+    except KeyError:
+        raise NeedsEmulation(dtype) from None
+
+
+def is_inexact(dtype: DType) -> bool:
+    """Floating point or complex."""
+    return dtype.is_complex or is_float(dtype)
 
 
 def is_half(dtype: DType) -> bool:
@@ -93,8 +128,8 @@ def to_numpy(dtype: DType) -> np.dtype[Any]:
 
 def from_numpy(dtype: np.dtype[Any]) -> DType:
     if dtype not in _FROM_NUMPY:
-        if dtype.kind in "iuc" and dtype.isnative:
-            refuse(f"the dtype {dtype}", "OneFlow has no kernels for it. Convert the array with astype() first")
+        if dtype.name in EMULATED and dtype.isnative and dtype.kind in "iuc":
+            raise NeedsEmulation(EMULATED[dtype.name])
         raise TypeError(f"can't convert np.ndarray of type {dtype}. Supported: {', '.join(map(str, _FROM_NUMPY))}.")
     return _FROM_NUMPY[dtype]
 
@@ -102,10 +137,37 @@ def from_numpy(dtype: np.dtype[Any]) -> DType:
 def promote_types(type1: DType, type2: DType) -> DType:
     if type1 is type2:
         return type1
-    low, high = sorted((checked(type1), checked(type2)), key=lambda dtype: _RANK[id(dtype)])
+    pair = known(type1), known(type2)
+    if id(pair[0]) not in _RANK or id(pair[1]) not in _RANK:
+        return _promote_unranked(*sorted(pair, key=category))
+    low, high = sorted(pair, key=lambda dtype: _RANK[id(dtype)])
     if low is uint8 and high is int8:
-        refuse("mixing uint8 with int8", "the result would be int16, for which OneFlow has no kernels")
+        return int16
     return float32 if low is float16 and high is bfloat16 else high
+
+
+def _promote_unranked(low: DType, high: DType) -> DType:
+    if low is high:
+        return low
+    if type(low) is AbsentDType or type(high) is AbsentDType:
+        raise RuntimeError(f"Promotion for Float8 Types is not supported, attempted to promote {low} and {high}")
+    if high.is_complex:
+        return complex_of(promote_types(real_of(low), real_of(high)))
+    if not high.is_floating_point:
+        raise RuntimeError(f"Promotion for uint16, uint32, uint64 types is not supported: {low} and {high}")
+    return high
+
+
+def real_of(dtype: DType) -> DType:
+    return PART_OF[dtype] if dtype.is_complex else dtype
+
+
+def complex_of(dtype: DType) -> DType:
+    if dtype.is_complex:
+        return dtype
+    if dtype is not bfloat16 and dtype not in COMPLEX_OF:
+        raise RuntimeError(f"{dtype} has no complex counterpart")
+    return COMPLEX_OF.get(dtype, complex64)
 
 
 def of_number(value: Any) -> DType:
@@ -114,7 +176,7 @@ def of_number(value: Any) -> DType:
     if isinstance(value, (int, np.integer)):
         return int64
     if isinstance(value, (complex, np.complexfloating)):
-        refuse("complex numbers", "OneFlow has no complex kernels")
+        raise NeedsEmulation(complex_of(state.default_dtype))
     return state.default_dtype
 
 
@@ -127,21 +189,32 @@ def result_type(*operands: Any) -> DType:
         elif operand is None:
             continue
         else:
-            tier, dtype = 2, of_number(operand)
+            is_complex = isinstance(operand, (complex, np.complexfloating))
+            tier, dtype = 2, complex_of(state.default_dtype) if is_complex else of_number(operand)
         tiers[tier] = dtype if tiers[tier] is None else promote_types(tiers[tier], dtype)
-    present = [dtype for dtype in tiers if dtype is not None]
-    return functools.reduce(lambda kept, next_: next_ if category(next_) > category(kept) else kept, present)
+    return functools.reduce(_over_lower_tier, [dtype for dtype in reversed(tiers) if dtype is not None])
+
+
+def _over_lower_tier(lower: DType, kept: DType) -> DType:
+    if category(lower) <= category(kept):
+        return kept
+    return complex_of(kept) if lower.is_complex and kept.is_floating_point else lower
 
 
 def can_cast(from_: DType, to: DType) -> bool:
-    return category(checked(from_)) <= category(checked(to))
+    return category(known(from_)) <= category(known(to))
 
 
 class finfo:
     def __init__(self, type: Any = None) -> None:
-        dtype = or_default(type)
-        if not is_float(dtype):
+        dtype = state.default_dtype if type is None else real_of(known(type))
+        if not dtype.is_floating_point:
             raise TypeError("torch.finfo() requires a floating point input type. Use torch.iinfo to handle integers")
+        if (small := FLOAT8_FORMATS.get(str(dtype).removeprefix("torch."))) is not None:
+            self.dtype, self.bits, self.eps, self.resolution = dtype.name, 8, 2.0**-small.mantissa_bits, 1.0
+            self.max, self.tiny, self.smallest_normal = small.greatest, small.least_normal, small.least_normal
+            self.min = -self.max if dtype.is_signed else self.tiny
+            return
         info = np.finfo(to_numpy(dtype))
         self.dtype, self.bits = dtype_name(dtype), 8 * dtype.bytes
         self.eps = 2.0**-7 if dtype is bfloat16 else float(info.eps)
@@ -165,3 +238,8 @@ class iinfo:
 
     def __repr__(self) -> str:
         return f"iinfo(min={self.min:g}, max={self.max:g}, dtype={self.dtype})"
+
+
+for _class in (flow.dtype, AbsentDType):
+    _class.to_real, _class.to_complex = real_of, complex_of
+flow.dtype.is_signed = property(lambda dtype: dtype is not bool_ and not dtype_name(dtype).startswith("u"))

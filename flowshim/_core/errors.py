@@ -7,6 +7,14 @@ class Unsupported(NotImplementedError):
     """PyTorch has this, and flowshim cannot do it right."""
 
 
+class NeedsEmulation(Unsupported):
+    """A dtype or device that OneFlow lacks was named. The op's entry point catches this, and asks _kinds."""
+
+    def __init__(self, wanted: object) -> None:
+        super().__init__(f"flowshim does not support {wanted} here")
+        self.wanted = wanted
+
+
 class OutOfMemoryError(RuntimeError):
     pass
 

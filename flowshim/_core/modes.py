@@ -9,6 +9,7 @@ import numpy as np
 from .._backend import flow
 from . import dtypes
 from .arguments import tensors_in
+from .emulation import Emulation, is_emulated
 from .errors import reject_real_torch, require
 from .promotion import map_tensors
 from .raw import views_are_copies
@@ -31,7 +32,7 @@ _ORDINARY = _NUMBERS | {
 
 
 class OverridesOff:
-    """Inside, ops ignore the __torch_function__ of their arguments, but for sparse ones, which hold no dense data."""
+    """Inside, ops ignore the __torch_function__ of their arguments. Stand-ins still answer: OneFlow has no data."""
 
     def __enter__(self) -> None:
         self._outer, context.overrides_off = context.overrides_off, True
@@ -67,7 +68,7 @@ def _default_override(cls: type, func: Any, types: Any, args: Any = (), kwargs: 
     given = tensors_in((*args, *(kwargs or {}).values()))
 
     def converted(tensor: Tensor) -> Tensor:
-        if isinstance(tensor, cls) or tensor.is_sparse:
+        if isinstance(tensor, cls) or (is_stand_in(tensor) and not is_emulated(tensor)):
             return tensor
         if views_are_copies(tensor) and type(tensor) is Tensor and not any(tensor is other for other in given):
             tensor.__class__ = cls
@@ -81,6 +82,19 @@ Tensor.__torch_function__ = classmethod(_default_override)
 Parameter.__torch_function__ = staticmethod(disabled_override)
 
 
+def is_stand_in(value: object) -> bool:
+    kind = type(value)
+    return getattr(kind, "_is_stand_in", False) is True or getattr(kind, "is_sparse", False) is True
+
+
+def has_own_override(value: object) -> bool:
+    """Of the values that have a say in an op. A stand-in is no subclass to the program, unless it was made one."""
+    if not is_emulated(value):
+        return not is_stand_in(value)
+    shown: Any = value.__class__
+    return shown is not Tensor and shown.__torch_function__ is not disabled_override and not context.overrides_off
+
+
 def overriding(values: Iterable[Any]) -> list[Any]:
     """The values that have a say in an op."""
     found = []
@@ -92,7 +106,9 @@ def overriding(values: Iterable[Any]) -> list[Any]:
         if override is None:
             if isinstance(value, (tuple, list)) and value and (kind is tuple or type(value[0]) not in _NUMBERS):
                 found += overriding(value)
-        elif override is not disabled_override and (not context.overrides_off or getattr(kind, "is_sparse", 0) is True):
+        elif is_stand_in(value):
+            found.append(value)
+        elif override is not disabled_override and not context.overrides_off:
             reject_real_torch(value)
             found.append(value)
     return found
@@ -102,24 +118,29 @@ def _in_turn(values: list[Any]) -> list[Any]:
     """One for each class, subclasses before their bases."""
     ordered: list[Any] = []
     for value in values:
-        if not any(type(value) is type(other) for other in ordered):
-            place = next((i for i, other in enumerate(ordered) if isinstance(value, type(other))), len(ordered))
+        if not any(value.__class__ is other.__class__ for other in ordered):
+            place = next((i for i, other in enumerate(ordered) if isinstance(value, other.__class__)), len(ordered))
             ordered.insert(place, value)
     return ordered
 
 
 def dispatch(function: Any, values: list[Any], args: Any, kwargs: Any) -> Any:
-    ordered = _in_turn(values)
-    # A sparse tensor is no subclass to the program, so it has the last word.
-    own = [value for value in ordered if getattr(type(value), "is_sparse", False) is not True]
-    kinds = tuple(map(type, own))
+    own = _in_turn([value for value in values if has_own_override(value)])
+    kinds = tuple(value.__class__ for value in own)
     if modes := context.function_modes:
         with context.changed(function_modes=modes[:-1]):
             result = modes[-1].__torch_function__(function, kinds, args, kwargs)
         if result is not NotImplemented:
             return result
-    for value in own or ordered:
-        result = value.__torch_function__(function, kinds, args, kwargs)
+    # Stand-ins have the last word: first the sparse ones, whose entries may be emulated.
+    ordered = own or _in_turn([value for value in values if not is_emulated(value)])
+    if values and not ordered:
+        return Emulation.answer(function, args, kwargs, None)
+    for value in ordered:
+        override = value.__torch_function__
+        if is_emulated(value) and getattr(override, "__self__", None) is type(value):
+            override = value.__class__.__torch_function__
+        result = override(function, kinds, args, kwargs)
         if result is not NotImplemented:
             return result
     raise TypeError(

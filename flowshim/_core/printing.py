@@ -1,6 +1,7 @@
 """repr() of tensors, in PyTorch's layout."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -10,6 +11,7 @@ from . import dtypes
 from .arrays import Array, to_array
 from .autograd.views import is_invalid
 from .declare import method
+from .emulation import is_emulated
 from .state import state
 from .tensor import Parameter, Tensor
 
@@ -46,6 +48,14 @@ def set_printoptions(
 
 def _cells(shown: Array) -> tuple[Any, int]:
     """How to write one number, and the width of a column."""
+    if shown.dtype.kind == "c":
+        (real, width), (imaginary, more) = _cells(shown.real), _cells(shown.imag)
+
+        def both(value: complex) -> str:
+            after = imaginary(value.imag)
+            return f"{real(value.real):>{width}}{'' if after[0] == '-' else '+'}{after}j"
+
+        return both, width + more + 1
     if shown.dtype.kind != "f":
         return str, max(len(str(value)) for value in shown.ravel().tolist())
     telling = shown[np.isfinite(shown) & (shown != 0)].astype(np.float64)
@@ -65,7 +75,9 @@ def _cells(shown: Array) -> tuple[Any, int]:
     return write, max((len(write(value)) for value in telling.tolist()), default=1)
 
 
-def _body(array: Array, indent: int) -> str:
+def show_values(array: Array, indent: int) -> str:
+    if not array.size:
+        return "[]"
     edge = _options.edgeitems
     cut = [array.size > _options.threshold and size > 2 * edge for size in array.shape]
     for dim in np.flatnonzero(cut):
@@ -74,7 +86,7 @@ def _body(array: Array, indent: int) -> str:
 
     def lay_out(part: Any, depth: int) -> str:
         if depth == array.ndim:
-            return str(write(part).rjust(width))
+            return str(write(part).rjust(0 if array.dtype.kind == "c" else width))
         items = [lay_out(item, depth + 1) for item in part]
         margin = " " * (indent + depth + 1)
         if depth < array.ndim - 1:
@@ -87,7 +99,7 @@ def _body(array: Array, indent: int) -> str:
     return lay_out(array.tolist(), 0)
 
 
-def _notes(tensor: Tensor) -> list[str]:
+def notes_on(tensor: Tensor) -> list[str]:
     notes = []
     if not tensor.is_local:
         notes += [f"placement={tensor.placement}", f"sbp={tensor.sbp}"]
@@ -95,26 +107,38 @@ def _notes(tensor: Tensor) -> list[str]:
         notes.append(f"device='{tensor.device}'")
     if tensor.is_lazy or (not tensor.numel() and len(tensor.shape) != 1):
         notes.append(f"size={tuple(tensor.shape)}")
-    implied = (state.default_dtype, dtypes.int64, dtypes.bool_) if tensor.numel() else (state.default_dtype,)
+    implied = [state.default_dtype]
+    if tensor.numel():
+        implied += [dtypes.int64, dtypes.bool_, dtypes.COMPLEX_OF.get(state.default_dtype)]
     if not any(tensor.dtype is dtype for dtype in implied):
         notes.append(f"dtype={tensor.dtype}")
-    if is_invalid(tensor):
-        notes.append("grad_fn=<Invalid>")
-    elif tensor.grad_fn is not None:
-        notes.append(f"grad_fn=<{tensor.grad_fn.name()}>")
-    elif tensor.requires_grad:
-        notes.append("requires_grad=True")
     return notes
 
 
+def _autograd_notes(tensor: Tensor) -> list[str]:
+    if is_invalid(tensor):
+        return ["grad_fn=<Invalid>"]
+    if tensor.grad_fn is not None:
+        return [f"grad_fn=<{tensor.grad_fn.name()}>"]
+    return ["requires_grad=True"] * tensor.requires_grad
+
+
 def tensor_repr(self: Tensor, *, tensor_contents: str | None = None) -> str:
-    opening = "tensor(" if type(self) is Tensor or isinstance(self, Parameter) else type(self).__name__ + "("
-    contents = tensor_contents or (
-        "..." if self.is_lazy else _body(to_array(self), len(opening)) if self.numel() else "[]"
+    if is_emulated(self):
+        return str(self._text(tensor_contents))
+    return with_notes(
+        self,
+        lambda indent: tensor_contents or ("..." if self.is_lazy else show_values(to_array(self), indent)),
+        notes_on(self),
     )
-    text = opening + contents
+
+
+def with_notes(tensor: Tensor, contents: Callable[[int], str], notes: list[str]) -> str:
+    """`contents` takes the indent."""
+    opening = "tensor(" if tensor.__class__ is Tensor or isinstance(tensor, Parameter) else type(tensor).__name__ + "("
+    text = opening + contents(len(opening))
     column = len(text) - text.rfind("\n") + 1
-    for note in _notes(self):
+    for note in notes + _autograd_notes(tensor):
         if column + len(note) + 2 > _options.linewidth:
             text, column = f"{text},\n{' ' * len(opening)}{note}", len(opening) + len(note)
         else:

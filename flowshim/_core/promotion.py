@@ -176,6 +176,7 @@ def _has_too_many_dims(tensors: list[Tensor]) -> bool:
 
 def _as_operand(value: Any) -> Any:
     if isinstance(value, np.ndarray) and value.ndim:
+        dtypes.from_numpy(value.dtype)
         return Tensor._of_array(value)
     value = number(value)
     dtypes.of_number(value)

@@ -124,6 +124,7 @@ def _host_memory() -> int:
 def check_fits(shape: Shape, dtype: DType, place: dict[str, Any]) -> None:
     """OneFlow's scheduler aborts when an allocation fails."""
     check_rank(shape)
+    dtypes.is_float(dtype)  # which raises for a dtype that has no kernels
     count = math.prod(shape)
     if count <= LARGE or "device" not in place:
         return

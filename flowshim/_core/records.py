@@ -35,6 +35,7 @@ class Declaration:
     positional: int
     takes_tensor: bool
     returns: type | None
+    cast: object
     public_names: list[str] = field(default_factory=list)
     # Set in _cuda. `run` then tries the kernel first, and `composed` is what it was before.
     cuda: Body | None = None

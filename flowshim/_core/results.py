@@ -24,7 +24,7 @@ def owned(result: Any, inputs: list[Tensor]) -> Any:
     """Results that are contiguous, share nothing with the inputs, and are no views of some temporary."""
     if not isinstance(result, Tensor):
         return map_tensors(result, lambda tensor: owned(tensor, inputs))
-    if result.is_sparse:
+    if result.is_sparse or result._is_stand_in:
         return result
     own = result._state
     for tensor in inputs:
@@ -43,6 +43,8 @@ def owned(result: Any, inputs: list[Tensor]) -> Any:
 
 def laid_out(tensor: Tensor, strides: Strides | None) -> Tensor:
     """For a fresh, contiguous tensor."""
+    if tensor._is_stand_in:
+        return tensor._laid_out(strides)
     if strides is None or not tensor.numel() or views_are_copies(tensor) or strides == strides_of(tensor):
         return tensor
     return with_strides(tensor, strides)

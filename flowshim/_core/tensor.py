@@ -34,7 +34,7 @@ class TensorState:
 
     __slots__ = (
         "memory", "counter", "base", "seen", "sealed", "route", "copies", "rebinding", "graph_role", "grad",
-        "gradient_of", "retains_grad", "frozen", "is_saved_input", "is_view_in_torch",
+        "gradient_of", "retains_grad", "frozen", "is_saved_input", "is_view_in_torch", "payload",
     )  # fmt: skip
 
     memory: Memory
@@ -52,6 +52,7 @@ class TensorState:
     frozen: "tuple[Tensor, int] | None"  # a frozen leaf's node, and its C++ tensor at that time
     is_saved_input: bool | None  # a derivative has read it back; in PyTorch that gives the op's very input
     is_view_in_torch: bool | None  # see `ends_in_view` in declare.py
+    payload: object  # what an emulated tensor is made of
 
 
 class Tensor(StockTensor):
@@ -61,6 +62,7 @@ class Tensor(StockTensor):
     __hash__ = object.__hash__
 
     _state: TensorState | None
+    _is_stand_in = False  # OneFlow holds none of its data: it is sparse, or see emulation.py
     is_sparse = False
 
     if TYPE_CHECKING:  # the ops add these
@@ -108,7 +110,8 @@ class Parameter(Tensor, StockParameter, metaclass=_ParameterMeta):
             data = Tensor()
         if not isinstance(data, Tensor):
             raise TypeError(f"a Parameter is made from a Tensor, not from {type(data).__name__}")
-        if cls is not Parameter or type(data) is Tensor or issubclass(type(data), Parameter) or data.is_sparse:
+        shown = data.__class__
+        if cls is not Parameter or shown is Tensor or issubclass(shown, Parameter):
             return Tensor._make_subclass(cls, data, requires_grad)
         marked = data.detach().requires_grad_(requires_grad)  # a subclass keeps its behaviour
         marked._is_param = True

@@ -28,7 +28,7 @@ def unsqueezed(shape: Shape, strides: Sequence[int], dim: int) -> Strides:
 
 
 def expanded(tensor: Tensor, shape: Shape) -> Strides:
-    sizes, strides = list(tensor.shape), list(strides_of(tensor))
+    sizes, strides = list(tensor.shape), list(tensor.stride())
     if not sizes:
         return (0,) * len(shape)
     for d in reversed(range(len(shape))):

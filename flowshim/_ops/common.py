@@ -131,7 +131,7 @@ def common_dtype(tensors: Sequence[Tensor]) -> Any:
 
 
 def require_float(tensor: Tensor, name: str) -> None:
-    if not dtypes.is_float(tensor.dtype):
+    if not dtypes.is_inexact(tensor.dtype):
         raise RuntimeError(f"{name}: expected a floating point tensor, but got {tensor.dtype}")
 
 

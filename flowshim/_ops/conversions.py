@@ -9,6 +9,7 @@ from .._backend import flow, gpus
 from .._core import devices, dtypes, layouts, primitives
 from .._core.arrays import array_beside, to_array
 from .._core.declare import method, op
+from .._core.emulation import shown_class
 from .._core.errors import reject_real_torch, require
 from .._core.known import could_be_index, note_copy, note_values
 from .._core.limits import is_out_of_reach
@@ -109,7 +110,7 @@ def parse_to(*args: Any, device: Any = None, dtype: Any = None, non_blocking: An
     for argument in (*args, options.get("other"), options.get("tensor")):
         if isinstance(argument, Tensor):
             device, dtype = argument.device if argument.is_local else None, argument.dtype
-        elif isinstance(argument, (flow.dtype, dtypes.AbsentDType)) or any(argument is t for t in (float, int, bool)):
+        elif isinstance(argument, flow.dtype) or any(argument is t for t in (float, int, bool, complex)):
             dtype = argument
         elif isinstance(argument, (str, devices.device, int)) and not isinstance(argument, bool):
             device = argument
@@ -117,7 +118,7 @@ def parse_to(*args: Any, device: Any = None, dtype: Any = None, non_blocking: An
             reject_real_torch(argument)
             raise TypeError(f"to() received an invalid argument of type {type(argument).__name__}")
     device = None if device is None else devices.device(device)
-    return device, dtype and dtypes.checked(dtype), non_blocking, options.get("memory_format")
+    return device, dtype and dtypes.known(dtype), non_blocking, options.get("memory_format")
 
 
 def _moved(input: Tensor, device: devices.device) -> Tensor:
@@ -132,6 +133,7 @@ def _moved(input: Tensor, device: devices.device) -> Tensor:
 @op(function=False, method=True, view=True)
 def to(input: Tensor, *args: Any, copy: bool = False, **options: Any) -> Tensor:
     device, dtype, _, wanted = parse_to(*args, **options)
+    dtype = dtype and dtypes.checked(dtype)
     flags = [argument for argument in args if isinstance(argument, bool)]
     result = input
     if is_out_of_reach(input) and (dtype not in (None, input.dtype) or device not in (None, input.device)):
@@ -164,8 +166,7 @@ def _declare_cast(name: str, dtype: Any) -> None:
 
 for _name, _dtype in {
     "float": dtypes.float32, "double": dtypes.float64, "half": dtypes.float16, "bfloat16": dtypes.bfloat16,
-    "short": dtypes.REFUSED["int16"], "cfloat": dtypes.REFUSED["complex64"], "cdouble": dtypes.REFUSED["complex128"],
-    "chalf": dtypes.REFUSED["complex32"],
+    "short": dtypes.int16, "cfloat": dtypes.complex64, "cdouble": dtypes.complex128, "chalf": dtypes.complex32,
     "long": dtypes.int64, "int": dtypes.int32, "char": dtypes.int8, "byte": dtypes.uint8, "bool": dtypes.bool_,
 }.items():  # fmt: skip
     _declare_cast(_name, _dtype)
@@ -188,9 +189,14 @@ def cuda(input: Tensor, device: Any = None, non_blocking: bool = False, memory_f
     return to(input, device, memory_format=memory_format)
 
 
-@op(method=True, view=True, also=["resolve_conj", "resolve_neg", "conj"])
-def positive(input: Tensor) -> Tensor:
-    return input
+def _declare_as_it_is(name: str) -> None:
+    @op(name, method=True, view=True)
+    def as_it_is(input: Tensor) -> Tensor:
+        return input
+
+
+for _name in ("positive", "conj", "resolve_conj", "resolve_neg"):
+    _declare_as_it_is(_name)
 
 
 @op(method=True, inplace=True, saves=(), layout=layouts.like_input)
@@ -237,7 +243,7 @@ def reinterpret(input: Tensor, dtype: Any) -> Tensor:
 def as_subclass(self: Tensor, cls: type) -> Tensor:
     with ModesOff():
         result = self.permute(range(len(self.shape)))
-    result.__class__ = cls
+    result.__class__ = shown_class(cls)
     return result
 
 

@@ -12,7 +12,8 @@ from .._core import devices, dtypes, limits
 from .._core.arguments import Number, integer, integers, number, sizes
 from .._core.arrays import Array, from_array
 from .._core.declare import op, ops
-from .._core.errors import refuse, reject_real_torch, require
+from .._core.emulation import is_emulated
+from .._core.errors import NeedsEmulation, refuse, reject_real_torch, require
 from .._core.known import note_range
 from .._core.memory import alias, mark_exported, memory_of
 from .._core.primitives import cast, check_fits, filled
@@ -62,7 +63,7 @@ def size_of(size: Any, options: dict[str, Any]) -> list[int]:
 def _plain_data(data: Any, found: set[Any]) -> Any:
     """Nested lists that NumPy can read. Notes the dtype of each kind of leaf in `found`."""
     if isinstance(data, Tensor):
-        found.add(data.dtype)
+        found.add(dtypes.checked(data.dtype))
         require(data.numel() == 1, "only one element tensors can be converted to Python scalars", ValueError)
         return data.item()
     if isinstance(data, (np.ndarray, np.generic)):
@@ -104,9 +105,14 @@ def _as_array(data: Any, dtype: Any) -> tuple[Array, Any]:
 @op(view=True)
 def tensor(data: Any, *, dtype: Any = None, **options: Any) -> Tensor:
     dtype = None if dtype is None else dtypes.checked(dtype)
+    if is_emulated(data):
+        raise NeedsEmulation("meta" if data.is_meta else data.dtype)
     if isinstance(data, Tensor):
         return made(
-            (data.detach() if data.is_sparse else alias(data)).to(options.get("device"), dtype, copy=True), options
+            (data.detach() if data.is_sparse or data._is_stand_in else alias(data)).to(
+                options.get("device"), dtype, copy=True
+            ),
+            options,
         )
     return made(from_array(*_as_array(data, dtype), place_for(options)), options)
 
@@ -132,7 +138,7 @@ def from_numpy(ndarray: Any) -> Tensor:
 
 @op(view=True)
 def as_tensor(data: Any, dtype: Any = None, device: Any = None) -> Tensor:
-    if isinstance(data, np.ndarray) and data.dtype.name in dtypes.SUPPORTED:
+    if isinstance(data, np.ndarray) and data.dtype.name in (*dtypes.SUPPORTED, *dtypes.EMULATED):
         return from_numpy(data).to(devices.usable(device), dtype)
     if isinstance(data, Tensor):
         return data.to(device, dtype)
@@ -282,6 +288,8 @@ def _spaced(start: Any, end: Any, steps: Any, dtype: Any) -> Array:
     """Counted from the nearer end, and from whole ends for an integer dtype."""
     steps = integer(steps, "steps")
     require(steps >= 0, "number of steps must be non-negative")
+    for value in (start, end):
+        dtypes.of_number(number(value))  # which hands complex ends on
     start, end = ((float if dtypes.is_float(dtype) else int)(number(value)) for value in (start, end))
     if steps == 1:
         return np.array([start], np.float64)

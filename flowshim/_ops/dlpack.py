@@ -57,7 +57,10 @@ def _header(capsule: object) -> _Header:
 def to_dlpack(tensor: Tensor) -> object:
     require(str(tensor.layout) == "torch.strided", "Can't export tensors with layout other than strided", BufferError)
     require(not views_are_copies(tensor), "Can't export a global or lazy tensor", BufferError)
-    if not tensor.is_cuda and tensor.dtype is not dtypes.bfloat16:
+    require(not tensor.is_conj(), "Can't export tensors with the conjugate bit set", BufferError)
+    if tensor.is_cuda:
+        dtypes.checked(tensor.dtype)
+    elif tensor.dtype is not dtypes.bfloat16:
         return tensor.detach().numpy().__dlpack__()
     capsule = np.asarray(_Lent(mark_exported(alias(tensor)))).__dlpack__()
     internal.eager.Sync()

@@ -8,18 +8,21 @@ import numpy as np
 
 from .._core import dtypes, layouts
 from .._core.arrays import Array
+from .._core.autograd.emulated import outside_graph, with_any_gradient
 from .._core.declare import LINALG, linalg, op, ops
 from .._core.errors import LinAlgError, require
 from .._core.grad_mode import is_grad_enabled
-from .._core.primitives import bare, hollow, with_gradient
+from .._core.primitives import hollow
 from .._core.tensor import Tensor
-from .common import INF, holds_anywhere, named, on_host
+from .common import INF, holds_anywhere, named
+from .hosted import doubled, in_double
 
 HOST: dict[str, Any] = {"module": LINALG, "host": True, "autocast": "float32"}
 
 
-def lapack() -> Any:
-    return importlib.import_module("scipy.linalg.lapack")
+def lapack(name: str, like: Array) -> Callable[..., Any]:
+    """The routine for double precision, real or complex as the array is."""
+    return getattr(importlib.import_module("scipy.linalg.lapack"), ("z" if like.dtype.kind == "c" else "d") + name)
 
 
 def check_matrix(A: Tensor, name: str, square: bool = False) -> None:
@@ -29,24 +32,29 @@ def check_matrix(A: Tensor, name: str, square: bool = False) -> None:
         f"{name}: A must be batches of square matrices, but they are {A.shape[-2]} by {A.shape[-1]}",
     )
     require(
-        A.dtype in (dtypes.float32, dtypes.float64),
-        f"{name}: Expected a float32 or float64 tensor as input. Got {A.dtype}",
+        dtypes.real_of(A.dtype) in (dtypes.float32, dtypes.float64),
+        f"{name}: Expected a float32 or float64 tensor, or a complex one, as input. Got {A.dtype}",
     )
 
 
 def each_matrix(function: Callable[..., Any], results: list[tuple[Any, Any]], *operands: Tensor) -> Any:
-    """function on each matrix of the batch. `results` has the shape and type of what it returns for one."""
+    """function on each matrix of the batch. `results` has the shape and type of what it returns for one.
+
+    `float` stands for the type of the matrices, which may be complex.
+    """
 
     def run(*arrays: Array) -> tuple[Array, ...]:
         batch = arrays[0].shape[:-2]
-        outputs = tuple(np.zeros((*batch, *shape), kind) for shape, kind in results)
+        outputs = tuple(
+            np.zeros((*batch, *shape), arrays[0].dtype if kind is float else kind) for shape, kind in results
+        )
         if all(array.size for array in arrays):
             for at in np.ndindex(batch):
                 for output, value in zip(outputs, function(*(array[at] for array in arrays))):
                     output[at] = value
         return outputs
 
-    return on_host(run, *operands)
+    return in_double(run, *operands)
 
 
 def check_info(info: Tensor, name: str, problem: str) -> None:
@@ -60,6 +68,12 @@ def identity_like(A: Tensor) -> Tensor:
     return ops.eye(A.shape[-1], dtype=A.dtype, device=A.device)
 
 
+def hermitian_of(A: Tensor) -> Tensor:
+    """The matrix that the lower triangle stands for."""
+    lower = A.tril(-1)
+    return lower + lower.mH + A.diagonal(0, -2, -1).real.diag_embed()
+
+
 def factored(
     name: str, factor: Callable[[Tensor], Any], values: tuple[Tensor, ...], A: Tensor, backward: Callable[..., Tensor]
 ) -> Any:
@@ -69,8 +83,17 @@ def factored(
     def run(*given: Tensor) -> Tensor:
         return backward(*given[:count], *(factor(given[count]) if is_grad_enabled() else given[count + 1 :]))
 
-    result = with_gradient(name, values, [A], run, [A, *map(bare, values)])
+    result = with_any_gradient(name, values, [A], run, [A, *map(outside_graph, values)])
     return (result,) if isinstance(result, Tensor) else result
+
+
+def require_free_phase(turns: Tensor, name: str) -> None:
+    """A complex eigenvector is known up to a factor of size 1, and a loss must not depend on that."""
+    if turns.is_complex() and holds_anywhere(turns.imag.abs() > 1e-2):
+        raise RuntimeError(
+            f"{name}_backward: The vectors in the complex case are specified up to multiplication by e^{{i phi}}. "
+            "The specified loss function depends on this quantity, so it is ill-defined."
+        )
 
 
 def _require_finite(A: Tensor, name: str) -> None:
@@ -96,8 +119,8 @@ SINGULAR = "The diagonal element {} is zero, so the input matrix is singular."
 @op(saves=("result",), layout=layouts.column_major, **HOST)
 def cholesky_ex(input: Tensor, *, upper: bool = False, check_errors: bool = False) -> Any:
     check_matrix(input, "linalg.cholesky", square=True)
-    A = input.mT if upper else input
-    L, info = each_matrix(lambda a: lapack().dpotrf(a, lower=True), [(A.shape[-2:], float), ((), np.int32)], A)
+    A = input.mH if upper else input
+    L, info = each_matrix(lambda a: lapack("potrf", a)(a, lower=True), [(A.shape[-2:], float), ((), np.int32)], A)
     if check_errors:
         check_info(
             info,
@@ -106,12 +129,12 @@ def cholesky_ex(input: Tensor, *, upper: bool = False, check_errors: bool = Fals
         )
 
     def backward(gradient: Tensor, L: Tensor) -> Tensor:
-        inner = (L.mT @ gradient.tril()).tril()
-        inner = 0.5 * (inner + inner.tril(-1).mT)
-        return linalg.solve_triangular(L, linalg.solve_triangular(L.mT, inner, upper=True), upper=False, left=False)
+        inner = (L.mH @ gradient.tril()).tril()
+        inner = 0.5 * (inner + inner.tril(-1).mH)
+        return linalg.solve_triangular(L, linalg.solve_triangular(L.mH, inner, upper=True), upper=False, left=False)
 
-    (L,) = factored("cholesky", lambda a: [cholesky(a)], (L,), A, backward)
-    return _Cholesky(L.mT if upper else L, info)
+    (L,) = factored("cholesky", lambda a: [cholesky(a.mH if upper else a)], (L,), input, backward)
+    return _Cholesky(L.mH if upper else L, info)
 
 
 @op(saves=("result",), layout=layouts.column_major, **HOST)
@@ -137,10 +160,11 @@ def eigh(input: Tensor, UPLO: str = "L") -> Any:
     _require_finite(input.tril() if UPLO.upper() == "L" else input.triu(), "linalg.eigh")
 
     def backward(of_values: Tensor, of_vectors: Tensor, values: Tensor, vectors: Tensor) -> Tensor:
-        turn = vectors.mT @ of_vectors
-        return vectors @ (_over_gaps(0.5 * (turn - turn.mT), values) + of_values.diag_embed()) @ vectors.mT
+        turn = vectors.mH @ of_vectors
+        require_free_phase(turn.diagonal(0, -2, -1), "linalg_eigh")
+        return vectors @ (_over_gaps(0.5 * (turn - turn.mH), values) + of_values.diag_embed()) @ vectors.mH
 
-    results = on_host(lambda a: tuple(np.linalg.eigh(a, "L" if UPLO in "Ll" else "U")), input)
+    results = in_double(lambda a: tuple(np.linalg.eigh(a, "L" if UPLO in "Ll" else "U")), input)
     return _Eigh(*factored("eigh", lambda a: eigh(a, UPLO), results, input, backward))
 
 
@@ -167,7 +191,7 @@ def _null_space(a: Array) -> Array:
 def _svd_arrays(a: Array, full_matrices: bool) -> tuple[Array, Array, Array]:
     U, S, Vh = np.linalg.svd(a, full_matrices)
     rows, columns = a.shape[-2:]
-    if full_matrices and rows < columns < min(2 * rows, 32):
+    if full_matrices and a.dtype.kind == "f" and rows < columns < min(2 * rows, 32):
         Vh[..., rows:, :] = np.where((S[..., -1:, None] > 1e-6 * S[..., :1, None]), _null_space(a), Vh[..., rows:, :])
     return U, S, Vh
 
@@ -175,14 +199,18 @@ def _svd_arrays(a: Array, full_matrices: bool) -> tuple[Array, Array, Array]:
 def _svd_backward(of_u: Tensor, of_s: Tensor, of_vh: Tensor, U: Tensor, S: Tensor, Vh: Tensor) -> Tensor:
     rank = S.shape[-1]
     U, of_u, Vh, of_vh = U[..., :rank], of_u[..., :rank], Vh[..., :rank, :], of_vh[..., :rank, :]
-    left, right, row, column = U.mT @ of_u, Vh @ of_vh.mT, S.unsqueeze(-2), S.unsqueeze(-1)
-    inner = _over_gaps((left - left.mT) * row + column * (right - right.mT), S.square()) + of_s.diag_embed()
+    left, right, row, column = U.mH @ of_u, Vh @ of_vh.mH, S.unsqueeze(-2), S.unsqueeze(-1)
+    inner = _over_gaps((left - left.mH) * row + column * (right - right.mH), S.square()) + of_s.diag_embed()
+    if U.is_complex():
+        turns = left.diagonal(0, -2, -1)
+        require_free_phase(turns + right.diagonal(0, -2, -1), "svd")
+        inner = inner + (1j * turns.imag / S.masked_fill(turns.imag == 0, 1)).diag_embed()
     gradient = U @ inner @ Vh
     if U.shape[-2] > rank:
         outside = of_u - U @ left
         gradient = gradient + outside / row.masked_fill((outside == 0).all(-2, True), 1) @ Vh
     if Vh.shape[-1] > rank:
-        outside = of_vh - right.mT @ Vh
+        outside = of_vh - right.mH @ Vh
         gradient = gradient + U @ (outside / column.masked_fill((outside == 0).all(-1, True), 1))
     return gradient
 
@@ -191,7 +219,7 @@ def _svd_backward(of_u: Tensor, of_s: Tensor, of_vh: Tensor, U: Tensor, S: Tenso
 def svd(A: Tensor, full_matrices: bool = True, *, driver: Any = None) -> Any:
     check_matrix(A, "linalg.svd")
     _require_finite(A, "linalg.svd")
-    results = on_host(lambda a: _svd_arrays(a, full_matrices), A)
+    results = in_double(lambda a: _svd_arrays(a, full_matrices), A)
     return _Svd(*factored("svd", lambda a: svd(a, full_matrices), results, A, _svd_backward))
 
 
@@ -203,19 +231,19 @@ def svdvals(A: Tensor, *, driver: Any = None) -> Tensor:
 @op("svd", method=True, view=True, host=True)
 def old_svd(input: Tensor, some: bool = True, compute_uv: bool = True) -> Any:
     U, S, Vh = svd(input, not (some and compute_uv))
-    return _OldSvd(U, S, Vh.mT) if compute_uv else _OldSvd(ops.zeros_like(U), S, ops.zeros_like(Vh))
+    return _OldSvd(U, S, Vh.mH) if compute_uv else _OldSvd(ops.zeros_like(U), S, ops.zeros_like(Vh))
 
 
 @op(host=True)
 def svd_lowrank(A: Tensor, q: int | None = 6, niter: int | None = 2, M: Tensor | None = None) -> Any:
     A = A.to_dense() if M is None else A.to_dense() - M
     is_wide = A.shape[-2] < A.shape[-1]
-    A = A.mT if is_wide else A
+    A = A.mH if is_wide else A
     basis = qr(A @ ops.randn(A.shape[-1], 6 if q is None else q, dtype=A.dtype, device=A.device)).Q
     for _ in range(2 if niter is None else niter):
-        basis = qr(A @ qr(A.mT @ basis).Q).Q
-    U, S, Vh = svd(basis.mT @ A, False)
-    return (Vh.mT, S, basis @ U) if is_wide else (basis @ U, S, Vh.mT)
+        basis = qr(A @ qr(A.mH @ basis).Q).Q
+    U, S, Vh = svd(basis.mH @ A, False)
+    return (Vh.mH, S, basis @ U) if is_wide else (basis @ U, S, Vh.mH)
 
 
 @op(host=True)
@@ -230,22 +258,24 @@ def pca_lowrank(A: Tensor, q: int | None = None, center: bool = True, niter: int
 @op(saves=("A", "result"), **HOST)
 def polar(A: Tensor) -> Any:
     require(A.shape[-2] >= A.shape[-1], "linalg.polar: the matrix must have at least as many rows as columns")
-    U, S, Vh = svd(A.double(), False)
-    return _Polar((U @ Vh).to(A.dtype), (Vh.mT * S.unsqueeze(-2) @ Vh).to(A.dtype))
+    U, S, Vh = svd(doubled(A), False)
+    return _Polar((U @ Vh).to(A.dtype), (Vh.mH * S.unsqueeze(-2) @ Vh).to(A.dtype))
 
 
 @op(saves=("A",), **HOST)
 def matrix_sqrth(A: Tensor) -> Tensor:
-    values, vectors = eigh(bare(A))
+    values, vectors = eigh(outside_graph(A))
     roots = values.clamp(min=0).sqrt()
 
     def backward(gradient: Tensor, a: Tensor, V: Tensor, r: Tensor) -> Tensor:
         if is_grad_enabled():
             squares, V = eigh(a)
             r = squares.sqrt()
-        return V @ (V.mT @ (0.5 * (gradient + gradient.mT)) @ V / (r.unsqueeze(-1) + r.unsqueeze(-2))) @ V.mT
+        return V @ (V.mH @ (0.5 * (gradient + gradient.mH)) @ V / (r.unsqueeze(-1) + r.unsqueeze(-2))) @ V.mH
 
-    return with_gradient("matrix_sqrth", vectors * roots.unsqueeze(-2) @ vectors.mT, [A], backward, [A, vectors, roots])
+    return with_any_gradient(
+        "matrix_sqrth", vectors * roots.unsqueeze(-2) @ vectors.mH, [A], backward, [A, vectors, roots]
+    )
 
 
 def _qr_backward(of_q: Tensor, of_r: Tensor, Q: Tensor, R: Tensor) -> Tensor:
@@ -255,10 +285,10 @@ def _qr_backward(of_q: Tensor, of_r: Tensor, Q: Tensor, R: Tensor) -> Tensor:
     )
     if rows < columns:  # the square part on the left decides Q
         rest = of_r[..., rows:]
-        square = _qr_backward(of_q + Q @ R[..., rows:] @ rest.mT, of_r[..., :rows], Q, R[..., :rows])
+        square = _qr_backward(of_q + Q @ R[..., rows:] @ rest.mH, of_r[..., :rows], Q, R[..., :rows])
         return ops.cat([square, Q @ rest], -1)
-    inner = (R @ of_r.mT - of_q.mT @ Q).tril()
-    return linalg.solve_triangular(R.mT, of_q + Q @ (inner + inner.tril(-1).mT), upper=False, left=False)
+    inner = (R @ of_r.mH - of_q.mH @ Q).tril()
+    return linalg.solve_triangular(R.mH, of_q + Q @ hermitian_of(inner), upper=False, left=False)
 
 
 @op(saves=("result",), layout=layouts.column_major, **HOST)
@@ -266,7 +296,7 @@ def qr(A: Tensor, mode: str = "reduced") -> Any:
     check_matrix(A, "linalg.qr")
     require(mode in ("reduced", "complete", "r"), f"qr received unrecognized mode '{mode}'")
     kind: Any = "reduced" if mode == "r" else mode
-    Q, R = factored("qr", lambda a: qr(a, kind), on_host(lambda a: tuple(np.linalg.qr(a, kind)), A), A, _qr_backward)
+    Q, R = factored("qr", lambda a: qr(a, kind), in_double(lambda a: tuple(np.linalg.qr(a, kind)), A), A, _qr_backward)
     return _Qr(A.new_empty(0) if mode == "r" else Q, R)
 
 
@@ -279,7 +309,7 @@ def old_qr(input: Tensor, some: bool = True) -> Any:
 def geqrf(input: Tensor) -> Any:
     check_matrix(input, "geqrf")
     shape = input.shape[-2:]
-    return _Geqrf(*each_matrix(lambda a: lapack().dgeqrf(a)[:2], [(shape, float), ((min(shape),), float)], input))
+    return _Geqrf(*each_matrix(lambda a: lapack("geqrf", a)(a)[:2], [(shape, float), ((min(shape),), float)], input))
 
 
 def _reflected(reflectors: Tensor, tau: Tensor, other: Tensor, transpose: bool) -> Tensor:
@@ -287,7 +317,7 @@ def _reflected(reflectors: Tensor, tau: Tensor, other: Tensor, transpose: bool) 
     vectors = reflectors[..., :count].tril(-1) + ops.eye(rows, count, dtype=tau.dtype, device=tau.device)
     for i in range(count) if transpose else reversed(range(count)):
         vector = vectors[..., i : i + 1]
-        other = other - tau[..., i, None, None] * vector * (vector.mT @ other)
+        other = other - (tau.conj() if transpose else tau)[..., i, None, None] * vector * (vector.mH @ other)
     return other
 
 
@@ -299,19 +329,19 @@ def householder_product(input: Tensor, tau: Tensor) -> Tensor:
         "linalg.householder_product: needs rows >= columns >= reflectors",
     )
     start = ops.eye(*input.shape[-2:], dtype=input.dtype, device=input.device).expand(input.shape)
-    product = _reflected(input.double(), tau.double(), start.double(), False).to(input.dtype)
-    return product + hollow([], input, tau)  # joined to both, even with no reflector
+    product = _reflected(doubled(input), doubled(tau), doubled(start), False).to(input.dtype)
+    return product + hollow([], input.real, tau.real)  # joined to both, even with no reflector
 
 
 @op(method=True, saves=("input", "input2", "input3", "result"), layout=layouts.column_major)
 def ormqr(input: Tensor, input2: Tensor, input3: Tensor, left: bool = True, transpose: bool = False) -> Tensor:
     return (
-        _reflected(input, input2, input3, transpose) if left else _reflected(input, input2, input3.mT, not transpose).mT
+        _reflected(input, input2, input3, transpose) if left else _reflected(input, input2, input3.mH, not transpose).mH
     )
 
 
 def _getrf(a: Array) -> Any:
-    packed, pivots, info = lapack().dgetrf(a)
+    packed, pivots, info = lapack("getrf", a)(a)
     return packed, pivots + 1, info
 
 
@@ -319,13 +349,13 @@ def _lu_backward(gradient: Tensor, P: Tensor, L: Tensor, U: Tensor) -> Tensor:
     rank = L.shape[-1]
     square, below, beside = gradient[..., :rank, :rank], gradient[..., rank:, :rank], gradient[..., :rank, rank:]
     L1, U1 = L[..., :rank, :], U[..., :rank]
-    of_below = linalg.solve_triangular(U1.mT, below, upper=False, left=False)
-    of_beside = linalg.solve_triangular(L1.mT, beside, upper=True, unitriangular=True)
-    of_l, of_u = (square - of_beside @ U[..., rank:].mT).tril(-1), (square - L[..., rank:, :].mT @ of_below).triu()
+    of_below = linalg.solve_triangular(U1.mH, below, upper=False, left=False)
+    of_beside = linalg.solve_triangular(L1.mH, beside, upper=True, unitriangular=True)
+    of_l, of_u = (square - of_beside @ U[..., rank:].mH).tril(-1), (square - L[..., rank:, :].mH @ of_below).triu()
     inner = linalg.solve_triangular(
-        L1.mT, (L1.mT @ of_l).tril(-1) + (of_u @ U1.mT).triu(), upper=True, unitriangular=True
+        L1.mH, (L1.mH @ of_l).tril(-1) + (of_u @ U1.mH).triu(), upper=True, unitriangular=True
     )
-    of_square = linalg.solve_triangular(U1.mT, inner, upper=False, left=False)
+    of_square = linalg.solve_triangular(U1.mH, inner, upper=False, left=False)
     return P @ (ops.cat([of_square, of_below], -2) if below.numel() else ops.cat([of_square, of_beside], -1))
 
 
@@ -337,7 +367,7 @@ def lu_factor_ex(A: Tensor, *, pivot: bool = True, check_errors: bool = False) -
     packed, pivots, info = each_matrix(_getrf, [(shape, float), ((min(shape),), np.int32), ((), np.int32)], A)
     if check_errors:
         check_info(info, "linalg.lu_factor", SINGULAR)
-    order = bare(pivots).clone()
+    order = outside_graph(pivots).clone()
     (packed,) = factored(
         "lu",
         lambda a: [lu_factor_ex(a).LU],
@@ -368,7 +398,7 @@ def lu_unpack(LU_data: Tensor, LU_pivots: Tensor, unpack_data: bool = True, unpa
             result[at[:-1]][:, pair] = result[at[:-1]][:, pair[::-1]]
         return result
 
-    P = on_host(permutation, LU_data, LU_pivots) if unpack_pivots else LU_data.new_empty(0)
+    P = in_double(permutation, LU_data, LU_pivots).to(LU_data.dtype) if unpack_pivots else LU_data.new_empty(0)
     if not unpack_data:
         return _Lu(P, LU_data.new_empty(0), LU_data.new_empty(0))
     ones = ops.eye(rows, rank, dtype=LU_data.dtype, device=LU_data.device)
@@ -390,7 +420,9 @@ def ldl_factor_ex(A: Tensor, *, hermitian: bool = False, check_errors: bool = Fa
     check_matrix(A, "linalg.ldl_factor", square=True)
     size = A.shape[-1]
     packed, pivots, info = each_matrix(
-        lambda a: lapack().dsytrf(a, lower=True), [((size, size), float), ((size,), np.int32), ((), np.int32)], A
+        lambda a: lapack("hetrf" if hermitian and A.is_complex() else "sytrf", a)(a, lower=True),
+        [((size, size), float), ((size,), np.int32), ((), np.int32)],
+        A,
     )
     if check_errors:
         check_info(info, "linalg.ldl_factor", SINGULAR)
@@ -399,4 +431,4 @@ def ldl_factor_ex(A: Tensor, *, hermitian: bool = False, check_errors: bool = Fa
 
 @op(layout=layouts.column_major, **HOST)
 def ldl_factor(A: Tensor, *, hermitian: bool = False) -> Any:
-    return _Ldl(*ldl_factor_ex(A, check_errors=True)[:2])
+    return _Ldl(*ldl_factor_ex(A, hermitian=hermitian, check_errors=True)[:2])

@@ -1,6 +1,8 @@
-"""The Fourier functions that need no complex numbers."""
+"""The Fourier transforms. OneFlow has no kernels for them, so SciPy computes them on the host."""
 
-from collections.abc import Sequence
+import importlib
+import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,12 +10,16 @@ import numpy as np
 from .._core import dtypes, layouts
 from .._core.arguments import Dims, Shape, axes, integers
 from .._core.arrays import from_array
-from .._core.declare import op
+from .._core.autograd.emulated import with_any_gradient
+from .._core.declare import op, ops
+from .._core.dtypes import DType
 from .._core.errors import require
-from .._core.primitives import with_gradient
-from .._core.tensor import Tensor
-from .common import on_host
+from .._core.promotion import Body
+from .._core.state import state
+from .._core.tensor import Tensor, state_of
+from .common import arranged_by
 from .creation import made, place_for
+from .hosted import tensor_beside, values_of
 
 _FFT = "torch.fft"
 
@@ -39,11 +45,17 @@ def _declare_frequencies(name: str) -> None:
         return made(from_array(getattr(np.fft, name)(n, d), dtypes.or_default(dtype), place_for(options)), options)
 
 
-def _dims_and_sizes(input: Tensor, s: Sequence[int] | None, dim: Dims) -> tuple[list[int], list[int]]:
+def _dims_and_sizes(
+    input: Tensor, s: Sequence[int] | None, dim: Dims, is_halved: bool = True
+) -> tuple[list[int], list[int]]:
+    """Of the signal. `is_halved`: the input holds half of a spectrum."""
     rank = len(input.shape)
+    require(s is None or len(s) <= rank, f"Got shape with {len(s or ())} values but input has only {rank} dimensions")
     dims = axes(range(rank - (rank if s is None else len(s)), rank) if dim is None else dim, rank)
     size = [-1] * len(dims) if s is None else integers(s)
-    last = dims[-1] if dims else None
+    require(len(size) == len(dims), "When given, dim and shape arguments must have the same length")
+    require(rank or not dims, "Dimension specified as -1 but tensor has no dimensions", IndexError)
+    last = dims[-1] if dims and is_halved else None
     return dims, [
         n if n != -1 else 2 * (input.shape[d] - 1) if d == last else input.shape[d] for n, d in zip(size, dims)
     ]
@@ -66,53 +78,101 @@ def _layout(input: Tensor, s: Sequence[int] | None, dim: Dims) -> layouts.Rule:
     return rule
 
 
-def _from_half_spectrum(input: Tensor, s: Any, dim: Dims, norm: str | None, inverse: bool) -> Tensor:
-    """The real signal of a spectrum that is itself real, and of which the input holds one half."""
-    require(norm in (None, "backward", "forward", "ortho"), f'Invalid normalization mode: "{norm}"')
-    rank, (dims, size) = len(input.shape), _dims_and_sizes(input, s, dim)
-    require(input.shape and min(size) > 0, f"Invalid number of data points ({size}) specified")
-    input = input if dtypes.is_float(input.dtype) else input.to(dtypes.or_default(None))
-    for d, n in zip(dims, [*size[:-1], size[-1] // 2 + 1]):
-        input = input.movedim(d, -1)
-        input = (
-            input.new_zeros(*input.shape[:-1], n)
-            .slice_scatter(input[..., :n], -1, 0, min(n, input.shape[-1]))
-            .movedim(-1, d)
-        )
-    count = np.prod(size)
-    scale = count**-0.5 if norm == "ortho" else 1 / count if (norm == "forward") != inverse else 1
-    places = np.arange(size[-1] // 2 + 1)
-    mirrored = np.where((places == 0) | (2 * places == size[-1]), 1, 2).reshape(-1, *[1] * (rank - 1 - dims[-1]))
-    return _linear(
-        input,
-        lambda x: np.fft.irfftn(x, size, dims, "forward") * scale,
-        lambda x: np.fft.rfftn(x, size, dims).real * mirrored * scale,
+def _strides_of_spectrum(name: str, input: Tensor, dims: list[int], size: Shape, shape: Shape) -> layouts.Strides:
+    """Each of PyTorch's steps puts its own dimensions innermost."""
+    is_padded = any(input.shape[d] < n for d, n in zip(dims, size))
+    strides = layouts.contiguous_strides(shape) if is_padded else input.stride()
+    order = sorted(range(len(shape)), key=lambda d: -strides[d])
+    for step in {"rfft": (dims, dims[-1:]), "ihfft": (dims[-1:], dims[:-1])}.get(name, (dims,)):
+        order.sort(key=step.__contains__)
+    return layouts.strides_in_order(shape, order[::-1])
+
+
+def _by_scipy(name: str, input: Tensor, dtype: DType, size: Sequence[int], dims: Sequence[int]) -> Tensor:
+    """Unscaled."""
+    transform = getattr(importlib.import_module("scipy.fft"), name)
+    norm = "forward" if name.startswith("i") else "backward"
+    return tensor_beside(transform(values_of(input), size, dims, norm, workers=state.threads), input, dtype)
+
+
+def _fitted(input: Tensor, dims: Sequence[int], size: Sequence[int]) -> Tensor:
+    """Cut, or padded with zeros."""
+    margins = [0] * (2 * len(input.shape))
+    for d, n in zip(dims, size):
+        margins[-1 - 2 * d] = n - input.shape[d]
+    return ops.constant_pad_nd(input, margins) if any(margins) else input
+
+
+def _whole(input: Tensor, dims: Sequence[int], inverse: bool) -> Tensor:
+    value = _by_scipy("ifftn" if inverse else "fftn", input, input.dtype, [input.shape[d] for d in dims], dims)
+    return with_any_gradient("fft", value, [input], lambda gradient: _whole(gradient, dims, not inverse))
+
+
+def _to_half(input: Tensor, dims: Sequence[int]) -> Tensor:
+    size = [input.shape[d] for d in dims]
+    value = _by_scipy("rfftn", input, dtypes.complex_of(input.dtype), size, dims)
+    return with_any_gradient("rfft", value, [input], lambda gradient: _whole(_fitted(gradient, dims, size), dims, True))
+
+
+def _from_half(input: Tensor, dims: Sequence[int], size: Sequence[int]) -> Tensor:
+    places = np.arange(size[-1] // 2 + 1).reshape(-1, *[1] * (len(input.shape) - 1 - dims[-1]))
+    mirrored = np.where((places == 0) | (2 * places == size[-1]), 1.0, 2.0)
+
+    def backward(gradient: Tensor) -> Tensor:
+        return _to_half(gradient, dims) * tensor_beside(mirrored, gradient, gradient.dtype)
+
+    return with_any_gradient(
+        "irfft", _by_scipy("irfftn", input, dtypes.real_of(input.dtype), size, dims), [input], backward
     )
 
 
-def _linear(input: Tensor, apply: Any, transposed: Any) -> Tensor:
-    return with_gradient("irfft", on_host(apply, input), [input], lambda gradient: _linear(gradient, transposed, apply))
+def _transform(name: str, input: Tensor, s: Sequence[int] | None, dim: Dims, norm: str | None) -> Tensor:
+    require(norm in (None, "backward", "forward", "ortho"), f'Invalid normalization mode: "{norm}"')
+    is_halved, inverse = name in ("irfft", "hfft"), name.startswith("i")
+    dims, size = _dims_and_sizes(input, s, dim, is_halved)
+    require(min(size, default=name.removeprefix("i") == "fft") > 0, f"Invalid number of data points ({size}) specified")
+    given = input = input if dtypes.is_inexact(input.dtype) else input.to(dtypes.or_default(None))
+    require(not dtypes.is_half(dtypes.real_of(input.dtype)), f"Unsupported dtype {input.dtype}")
+    if name in ("rfft", "ihfft"):
+        result = _to_half(_fitted(input, dims, size), dims)
+        result = result.conj_physical() if inverse else result
+    elif is_halved:
+        input = _fitted(input, dims, [*size[:-1], size[-1] // 2 + 1]).to(dtypes.complex_of(input.dtype))
+        result = _from_half(input if inverse else input.conj(), dims, size)
+    else:
+        input = _fitted(input, dims, size).to(dtypes.complex_of(input.dtype))
+        result = _whole(input, dims, inverse) if dims else input.clone()
+    count = math.prod(size)
+    result = result * count**-0.5 if norm == "ortho" else result / count if (norm == "forward") != inverse else result
+    if is_halved:
+        real = given.detach().real
+        return arranged_by(_layout(real, s, dim), [real], result) if given.is_complex() else result
+    result = arranged_by(lambda _, shape: _strides_of_spectrum(name, given, dims, size, shape), [], result)
+    if inverse and not given.is_complex() and not result.is_meta:  # in PyTorch, the conjugate view of a temporary
+        state_of(result._parts).is_view_in_torch = True
+    return result
 
 
-def _declare_transforms(name: str, inverse: bool) -> None:
-    of_line = layouts.BySettings(lambda x, n=None, dim=-1, norm=None: _layout(x, None if n is None else [n], dim))
-    of_plane = layouts.BySettings(lambda x, s=None, dim=(-2, -1), norm=None: _layout(x, s, dim))
-    of_space = layouts.BySettings(lambda x, s=None, dim=None, norm=None: _layout(x, s, dim))
+def _declare_transforms(name: str) -> None:
+    def declared(ending: str, choose: Callable[..., layouts.Rule]) -> Callable[[Body], Body]:
+        if name in ("irfft", "hfft"):
+            return op(name + ending, module=_FFT, host=True, saves=(), layout=layouts.BySettings(choose))
+        return op(name + ending, module=_FFT, host=True, view=True)  # its result is complex
 
-    @op(name, module=_FFT, host=True, saves=(), layout=of_line)
+    @declared("", lambda x, n=None, dim=-1, norm=None: _layout(x, None if n is None else [n], dim))
     def line(input: Tensor, n: int | None = None, dim: int = -1, norm: str | None = None) -> Tensor:
-        return _from_half_spectrum(input, None if n is None else [n], dim, norm, inverse)
+        return _transform(name, input, None if n is None else [n], dim, norm)
 
-    @op(f"{name}2", module=_FFT, host=True, saves=(), layout=of_plane)
-    def plane(input: Tensor, s: Any = None, dim: Dims = (-2, -1), norm: str | None = None) -> Tensor:
-        return _from_half_spectrum(input, s, dim, norm, inverse)
+    @declared("2", lambda x, s=None, dim=(-2, -1), norm=None: _layout(x, s, dim))
+    def plane(input: Tensor, s: Dims = None, dim: Dims = (-2, -1), norm: str | None = None) -> Tensor:
+        return _transform(name, input, s, dim, norm)
 
-    @op(f"{name}n", module=_FFT, host=True, saves=(), layout=of_space)
-    def space(input: Tensor, s: Any = None, dim: Dims = None, norm: str | None = None) -> Tensor:
-        return _from_half_spectrum(input, s, dim, norm, inverse)
+    @declared("n", lambda x, s=None, dim=None, norm=None: _layout(x, s, dim))
+    def space(input: Tensor, s: Dims = None, dim: Dims = None, norm: str | None = None) -> Tensor:
+        return _transform(name, input, s, dim, norm)
 
 
 _declare_frequencies("fftfreq")
 _declare_frequencies("rfftfreq")
-_declare_transforms("irfft", inverse=True)
-_declare_transforms("hfft", inverse=False)
+for _name in ("fft", "ifft", "rfft", "irfft", "hfft", "ihfft"):
+    _declare_transforms(_name)

@@ -361,7 +361,7 @@ def _layout_of_coordinates(indices: Tensor, shape: Sequence[int]) -> layouts.Rul
 
 @op(saves=(), layout=layouts.BySettings(_layout_of_coordinates))
 def unravel_index(indices: Tensor, shape: Any) -> tuple[Any, ...]:
-    shape = integers(shape)
+    shape, indices = integers(shape), indices.long()
     return tuple(indices // max(math.prod(shape[d + 1 :]), 1) % max(shape[d], 1) for d in range(len(shape)))
 
 

@@ -8,14 +8,18 @@ from .._backend import flow
 from .._core import dtypes
 from .._core.declare import method, ops
 from .._core.errors import refuse, require
-from .._core.state import state
+from .._core.state import context, state
 from .._core.tensor import Tensor
 from .storage_types import Storage, TypedStorage
 
 _DTYPES = {
     "Float": dtypes.float32, "Double": dtypes.float64, "Half": dtypes.float16, "BFloat16": dtypes.bfloat16,
     "Long": dtypes.int64, "Int": dtypes.int32, "Char": dtypes.int8, "Byte": dtypes.uint8, "Bool": dtypes.bool_,
-    "Short": dtypes.REFUSED["int16"],
+    "Short": dtypes.int16,
+}  # fmt: skip
+_WITHOUT_A_CLASS = {
+    "ComplexHalf": dtypes.complex32, "ComplexFloat": dtypes.complex64, "ComplexDouble": dtypes.complex128,
+    "UInt16": dtypes.uint16, "UInt32": dtypes.uint32, "UInt64": dtypes.uint64,
 }  # fmt: skip
 
 
@@ -45,6 +49,8 @@ def _construct(dtype: Any, args: tuple[Any, ...], options: dict[str, Any]) -> Te
 
 def _new_tensor(cls: type, *args: Any, **options: Any) -> Tensor:
     given = args[0].dtype if len(args) == 1 and isinstance(args[0], Tensor) else state.default_dtype
+    if str(context.default_device) == "meta":  # which PyTorch's old constructors do not follow
+        options = {"device": "cpu", **options}
     result = _construct(given, args, options)
     if cls is not Tensor:
         result.__class__ = cls
@@ -64,7 +70,7 @@ class TensorType(type):
     is_cuda: bool
 
     def __call__(cls, *args: Any, **options: Any) -> Tensor:
-        return _construct(dtypes.checked(cls.dtype), args, {"device": "cuda" if cls.is_cuda else "cpu", **options})
+        return _construct(cls.dtype, args, {"device": "cuda" if cls.is_cuda else "cpu", **options})
 
     def __instancecheck__(cls, instance: Any) -> bool:
         return isinstance(instance, Tensor) and instance.dtype is cls.dtype and instance.is_cuda == cls.is_cuda
@@ -93,9 +99,10 @@ def tensor_type(kind: Any) -> TensorType:
 @method
 def type_op(self: Tensor, dtype: Any = None, non_blocking: bool = False) -> Any:
     if dtype is None:
-        name = next(name for name, found in _DTYPES.items() if found is self.dtype)
+        names = {**_DTYPES, **_WITHOUT_A_CLASS}
+        name = next((name for name, found in names.items() if found is self.dtype), str(self.dtype)[6:].capitalize())
         return f"torch.{'cuda.' * self.is_cuda}{'sparse.' * self.is_sparse}{name}Tensor"
-    if isinstance(dtype, (flow.dtype, dtypes.AbsentDType)) or dtype in (float, int, bool):
+    if isinstance(dtype, flow.dtype) or dtype in (float, int, bool):
         return self.to(dtype)
     kind = tensor_type(dtype)
     return self.to(None if kind.is_cuda == self.is_cuda else "cuda" if kind.is_cuda else "cpu", kind.dtype)

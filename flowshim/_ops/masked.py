@@ -13,7 +13,7 @@ _MASKED = "torch.masked"
 
 
 def _limit(dtype: Any, largest: bool) -> Any:
-    if dtypes.is_float(dtype):
+    if dtypes.is_inexact(dtype):
         return INF if largest else -INF
     return largest if dtype is dtypes.bool_ else getattr(dtypes.iinfo(dtype), "max" if largest else "min")
 

@@ -41,7 +41,7 @@ def _reduce_data(tensor: Tensor, requires_grad: bool, place: Placing) -> Reduced
         return portable("_utils._rebuild_meta_tensor_no_storage"), facts
     with ModesOff():
         data = from_array(to_array(tensor), tensor.dtype, {"device": devices.CPU}) if tensor.is_global else tensor
-        data = data.detach()
+        data = data.detach().resolve_conj()
     arguments = *place(data), tuple(data.shape), tuple(data.stride()), requires_grad, OrderedDict()
     if class_name_of(data.dtype):
         return portable("_utils._rebuild_tensor_v2"), arguments
@@ -61,11 +61,11 @@ def reduce_tensor(tensor: Tensor, place: Placing = _whole_storage) -> Reduced:
     """As PyTorch pickles it."""
     state = _attributes(tensor)
     if issubclass(type(tensor), Parameter):
-        return reduce_parameter(alias(tensor), tensor.requires_grad, state)
+        return reduce_parameter(Tensor._make_subclass(Tensor, tensor), tensor.requires_grad, state)
     rebuild, arguments = _reduce_data(tensor, tensor.requires_grad, place)
-    if type(tensor) is Tensor and not state:
+    if tensor.__class__ is Tensor and not state:
         return rebuild, arguments
-    kind = portable("Tensor") if type(tensor) is Tensor else type(tensor)
+    kind = portable("Tensor") if tensor.__class__ is Tensor else tensor.__class__
     return portable("_tensor._rebuild_from_type_v2"), (rebuild, kind, arguments, state)
 
 

@@ -96,11 +96,16 @@ def mv(input: Tensor, vec: Tensor) -> Tensor:
     return matmul(input, vec)
 
 
-@op(method=True, also=["vdot"], saves=CROSSWISE, autocast="cuda widest")
+@op(method=True, saves=CROSSWISE, autocast="cuda widest")
 def dot(input: Tensor, tensor: Any = None, *, other: Any = None) -> Tensor:
     other = tensor if other is None else other
     _ranks("dot", (input, 1), (other, 1))
     return matmul(input, other)
+
+
+@op(method=True, saves=CROSSWISE, autocast="cuda widest")
+def vdot(input: Tensor, other: Tensor) -> Tensor:
+    return dot(input.conj(), other)
 
 
 @op(method=True, also=["ger"], saves=CROSSWISE, through_views=("input",))
@@ -264,7 +269,7 @@ def cross(input: Tensor, other: Tensor, dim: int | None = None) -> Tensor:
 
 @op(module=LINALG, cast=widen_halves, saves=("x", "y"), autocast="cuda lower")
 def vecdot(x: Tensor, y: Tensor, *, dim: int = -1) -> Tensor:
-    return (x * y).sum(dim)
+    return (x.conj() * y).sum(dim)
 
 
 @op(module=LINALG, saves=("tensors",), autocast="lower", ends_in_view=True)
@@ -365,7 +370,7 @@ def _contract(terms: list[Term], output: list[Any]) -> Tensor:
         needed = dict.fromkeys([*output, *(label for _, labels in plain[i:] for label in labels)])
         result = _product(result, term, list(needed), size)
     tensor, labels = result
-    if len(terms) == 1 and any(label not in output for label in labels) and not dtypes.is_float(tensor.dtype):
+    if len(terms) == 1 and any(label not in output for label in labels) and not dtypes.is_inexact(tensor.dtype):
         result = tensor.long(), labels
     if len(labels) == len(output):
         return _arranged(result, output)

@@ -177,11 +177,21 @@ def numel(input: Tensor) -> int:
 
 @op(view=True)
 def is_floating_point(input: Tensor) -> bool:
-    return dtypes.is_float(input.dtype)
+    return bool(input.dtype.is_floating_point)
 
 
-@op(method=True, view=True, also=["is_conj", "is_neg", "is_inference"])
+@op(method=True, view=True)
 def is_complex(input: Tensor) -> bool:
+    return bool(input.dtype.is_complex)
+
+
+@op(method=True, view=True)
+def is_conj(input: Tensor) -> bool:
+    return False
+
+
+@op(method=True, view=True, also=["is_inference"])
+def is_neg(input: Tensor) -> bool:
     return False
 
 
@@ -192,7 +202,7 @@ def is_same_size(input: Tensor, other: Tensor) -> bool:
 
 @op(method=True, view=True)
 def is_signed(input: Tensor) -> bool:
-    return input.dtype is not dtypes.uint8 and input.dtype is not dtypes.bool_
+    return bool(input.dtype.is_signed)
 
 
 @op(method=True, view=True)
@@ -202,6 +212,7 @@ def get_device(input: Tensor) -> int:
 
 Tensor.__bool__ = is_nonzero
 Tensor.__float__ = lambda self: float(_only_element(self))
+Tensor.__complex__ = lambda self: complex(_only_element(self))
 Tensor.__int__ = lambda self: int(_only_element(self))
 Tensor.__reversed__ = lambda self: self.flip(0) if self.shape else self
 Tensor.__setstate__ = lambda self, attributes: self.__dict__.update(attributes)
@@ -211,7 +222,6 @@ Tensor.element_size = lambda self: self.dtype.bytes
 Tensor.itemsize = property(Tensor.element_size)
 Tensor.nbytes = property(lambda self: self.numel() * self.dtype.bytes)
 Tensor.is_cpu = property(lambda self: not self.is_cuda)
-Tensor.real = property(lambda self: self)
 Tensor.names = property(lambda self: (None,) * len(self.shape))
 Tensor.is_set_to = lambda self, other: (
     (self.data_ptr(), self.shape, self.stride()) == (other.data_ptr(), other.shape, other.stride())

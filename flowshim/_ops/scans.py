@@ -157,5 +157,5 @@ def gradient(input: Tensor, *, spacing: Any = None, dim: Any = None, edge_order:
     dims = list(range(len(input.shape))) if dim is None else axes(dim, len(input.shape))
     spacings = spacing if isinstance(spacing, (list, tuple)) else [1 if spacing is None else spacing] * len(dims)
     require(len(spacings) == len(dims), "torch.gradient expected one spacing for each dimension")
-    values = input if dtypes.is_float(input.dtype) else input.to(dtypes.or_default(None))
+    values = input if dtypes.is_inexact(input.dtype) else input.to(dtypes.or_default(None))
     return tuple(_slope(values.movedim(d, -1), each, edge_order).movedim(-1, d) for d, each in zip(dims, spacings))

@@ -9,13 +9,15 @@ import numpy as np
 from .._core import dtypes, layouts
 from .._core.arguments import Shape, axes, broadcast
 from .._core.arrays import Array
+from .._core.autograd.emulated import outside_graph, with_any_gradient
 from .._core.declare import linalg, op, ops
 from .._core.errors import require
 from .._core.grad_mode import is_grad_enabled
-from .._core.primitives import bare, hollow, with_gradient
+from .._core.primitives import hollow
 from .._core.tensor import Tensor
 from .common import named
-from .factorizations import HOST, SINGULAR, check_info, check_matrix, each_matrix, identity_like, lapack
+from .factorizations import HOST, SINGULAR, check_info, check_matrix, each_matrix, hermitian_of, identity_like, lapack
+from .hosted import doubled
 
 _Solve, _Inverse = named("linalg_solve_ex", "result info"), named("linalg_inv_ex", "inverse info")
 _Triangular = named("triangular_solve", "solution cloned_coefficient")
@@ -38,15 +40,15 @@ def _solution(A: Tensor, B: Tensor, X: Tensor, solve: Any, solve_transposed: Any
     """Joins X, the solution of A X = B, to A and B."""
 
     def backward(gradient: Tensor, a: Tensor, b: Tensor, x: Tensor) -> tuple[Tensor, Tensor]:
-        of_b = solve_transposed(a.mT, gradient)
-        return -of_b @ (solve(a, b) if is_grad_enabled() else x).mT, of_b
+        of_b = solve_transposed(a.mH, gradient)
+        return -of_b @ (solve(a, b) if is_grad_enabled() else x).mH, of_b
 
-    return with_gradient("solve", X, [A, B], backward, [A, B, bare(X)])
+    return with_any_gradient("solve", X, [A, B], backward, [A, B, outside_graph(X)])
 
 
 def _gesv(a: Array, b: Array) -> Any:
-    packed, pivots, info = lapack().dgetrf(a)
-    return lapack().dgetrs(packed, pivots, b)[0], info
+    packed, pivots, info = lapack("getrf", a)(a)
+    return lapack("getrs", a)(packed, pivots, b)[0], info
 
 
 def _solved(A: Tensor, B: Tensor) -> tuple[Tensor, Tensor]:
@@ -109,9 +111,9 @@ def solve_triangular(A: Tensor, B: Tensor, *, upper: bool, left: bool = True, un
     A = A + identity_like(A) if unitriangular else A
 
     def trsm(a: Array, b: Array) -> Any:
-        from scipy.linalg.blas import dtrsm
+        from scipy.linalg.blas import dtrsm, ztrsm
 
-        return [dtrsm(1.0, a, b, lower=not upper)]
+        return [(ztrsm if a.dtype.kind == "c" else dtrsm)(1.0, a, b, lower=not upper)]
 
     (X,) = each_matrix(trsm, [(B.shape[-2:], float)], A, B)
     return _solution(
@@ -131,14 +133,14 @@ def triangular_solve(
 
 def _from_cholesky(factor: Tensor, upper: bool) -> Tensor:
     """Only the factor's triangle is read, but PyTorch's gradient covers all of it."""
-    L = (factor.mT if upper else factor).double()
-    L = L - bare(L).triu(1)
-    return L @ L.mT
+    L = doubled(factor.mH if upper else factor)
+    L = L - outside_graph(L).triu(1)
+    return L @ L.mH
 
 
 @op(method=True, saves=("input", "input2", "result"), host=True, layout=layouts.column_major)
 def cholesky_solve(input: Tensor, input2: Tensor, upper: bool = False) -> Tensor:
-    return _solved(_from_cholesky(input2, upper), input.double())[0].to(input.dtype)
+    return _solved(_from_cholesky(input2, upper), doubled(input))[0].to(input.dtype)
 
 
 @op(method=True, saves=("input", "result"), host=True, layout=layouts.column_major)
@@ -152,10 +154,10 @@ def _layout_by_side(*_: Tensor, left: bool = True, adjoint: bool = False) -> lay
 
 @op(saves=("LU", "pivots", "result"), layout=layouts.BySettings(_layout_by_side), **HOST)
 def lu_solve(LU: Tensor, pivots: Tensor, B: Tensor, *, left: bool = True, adjoint: bool = False) -> Tensor:
-    P, L, U = ops.lu_unpack(LU.double(), pivots)
+    P, L, U = ops.lu_unpack(doubled(LU), pivots)
     A = P @ L @ U
-    A = A.mT if adjoint else A
-    return (_solved(A, B.double())[0] if left else _solved(A.mT, B.double().mT)[0].mT).to(B.dtype)
+    A = A.mH if adjoint else A
+    return (_solved(A, doubled(B))[0] if left else _solved(A.mT, doubled(B).mT)[0].mT).to(B.dtype)
 
 
 @op("lu_solve", method=True, saves=("LU_data", "LU_pivots", "result"), host=True, layout=layouts.column_major)
@@ -165,20 +167,23 @@ def old_lu_solve(input: Tensor, LU_data: Tensor, LU_pivots: Tensor) -> Tensor:
 
 @op(layout=layouts.column_major, **HOST)
 def ldl_solve(LD: Tensor, pivots: Tensor, B: Tensor, *, hermitian: bool = False) -> Tensor:
+    def mirrored(a: Array) -> Array:
+        return a.T.conj() if hermitian else a.T
+
     def rebuilt(packed: Array, order: Array) -> Any:
         """Each step of LAPACK's sytrf swaps a row, and takes out a block of one or two."""
         size, k = len(packed), 0
-        left, middle = np.eye(size), np.zeros((size, size))
+        left, middle = np.eye(size, dtype=packed.dtype), np.zeros((size, size), packed.dtype)
         while k < size:
             end, other = k + (1 if order[k] > 0 else 2), abs(order[k]) - 1
             left[:, [end - 1, other]] = left[:, [other, end - 1]]
             left[:, k:end] += left[:, end:] @ packed[end:, k:end]
-            middle[k:end, k:end] = np.tril(packed[k:end, k:end]) + np.tril(packed[k:end, k:end], -1).T
+            middle[k:end, k:end] = np.tril(packed[k:end, k:end]) + mirrored(np.tril(packed[k:end, k:end], -1))
             k = end
-        return [left @ middle @ left.T]
+        return [left @ middle @ mirrored(left)]
 
-    (A,) = each_matrix(rebuilt, [(LD.shape[-2:], float)], LD.double(), pivots)
-    return _solved(A, bare(B).double())[0].to(B.dtype)
+    (A,) = each_matrix(rebuilt, [(LD.shape[-2:], float)], doubled(LD), pivots)
+    return _solved(A, doubled(outside_graph(B)))[0].to(B.dtype)
 
 
 @op(view=True, **HOST)
@@ -213,23 +218,19 @@ def significant(A: Tensor, sizes: Tensor, atol: Any, rtol: Any) -> Tensor:
     return sizes > ops.maximum(atol.unsqueeze(-1), rtol.unsqueeze(-1) * sizes.amax(-1, True))
 
 
-def symmetric(A: Tensor) -> Tensor:
-    return A.tril() + A.tril(-1).mT
-
-
 @op(saves=("A", "result"), **HOST)
 def pinv(A: Tensor, rcond: Any = None, hermitian: bool = False, *, atol: Any = None, rtol: Any = None) -> Tensor:
     check_matrix(A, "linalg.pinv")
     rtol = rtol if rcond is None else rcond
-    U, S, Vh = linalg.svd((symmetric(bare(A)) if hermitian else bare(A)).double(), False)
-    value = (Vh.mT * ops.where(significant(A, S, atol, rtol), 1 / S, 0).unsqueeze(-2) @ U.mT).to(A.dtype)
+    U, S, Vh = linalg.svd(doubled(hermitian_of(outside_graph(A)) if hermitian else outside_graph(A)), False)
+    value = (Vh.mH * ops.where(significant(A, S, atol, rtol), 1 / S, 0).unsqueeze(-2) @ U.mH).to(A.dtype)
 
     def backward(g: Tensor, a: Tensor, x: Tensor) -> Tensor:
         x = pinv(a, None, hermitian, atol=atol, rtol=rtol) if is_grad_enabled() else x
-        g, a, x = g.double(), a.double(), x.double()
-        return -x.mT @ g @ x.mT + (g.mT - a @ x @ g.mT) @ x @ x.mT + x.mT @ x @ (g.mT - g.mT @ x @ a)
+        g, a, x = doubled(g), doubled(a), doubled(x)
+        return -x.mH @ g @ x.mH + (g.mH - a @ x @ g.mH) @ x @ x.mH + x.mH @ x @ (g.mH - g.mH @ x @ a)
 
-    return with_gradient("pinv", value, [A], backward, [A, bare(value)])
+    return with_any_gradient("pinv", value, [A], backward, [A, outside_graph(value)])
 
 
 @op(method=True, saves=("input", "result"), host=True)
@@ -260,14 +261,15 @@ def lstsq(A: Tensor, B: Tensor, rcond: float | None = None, *, driver: str | Non
     vectors = _holds_vectors(A, B)
     B = B.unsqueeze(-1) if vectors else B
     A = A.expand(*broadcast([A.shape[:-2], B.shape[:-2]]), *A.shape[-2:])
-    X, sizes = pinv(A, rcond) @ B, linalg.svdvals(bare(A))
+    X, sizes = pinv(A, rcond) @ B, linalg.svdvals(outside_graph(A))
     rank = significant(A, sizes, None, rcond).sum(-1)
     has_residuals = (
         A.shape[-2] > A.shape[-1] and driver != "gelsy" and (driver == "gels" or bool((rank == A.shape[-1]).all()))
     )
+    errors = A @ X - B
     return _Lstsq(
         X.squeeze(-1) if vectors else X,
-        (A @ X - B).square().sum(-2) if has_residuals else hollow([0], A, B),
+        (errors * errors.conj()).real.sum(-2) if has_residuals else hollow([0], A.real, B.real),
         rank.new_empty(0) if driver == "gels" else rank,
-        sizes if driver in ("gelsd", "gelss") else A.new_empty(0),
+        sizes if driver in ("gelsd", "gelss") else sizes.new_empty(0),
     )

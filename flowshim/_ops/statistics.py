@@ -82,9 +82,10 @@ def cov(
     input: Tensor, *, correction: int = 1, fweights: Tensor | None = None, aweights: Tensor | None = None
 ) -> Tensor:
     require(len(input.shape) <= 2, f"cov(): expected input to have two or fewer dimensions but got {len(input.shape)}")
-    rows = ops.atleast_2d(input if dtypes.is_float(input.dtype) else input.to(dtypes.or_default(None)))
+    rows = ops.atleast_2d(input if dtypes.is_inexact(input.dtype) else input.to(dtypes.or_default(None)))
     # PyTorch multiplies and adds up the weights in their own dtype.
-    weights = constant(1, rows, rows.shape[1:], rows.dtype if fweights is None and aweights is None else dtypes.int64)
+    is_plain = fweights is None and aweights is None
+    weights = constant(1, rows, rows.shape[1:], dtypes.real_of(rows.dtype) if is_plain else dtypes.int64)
     for given in (fweights, aweights):
         if given is not None:
             require(
@@ -95,7 +96,7 @@ def cov(
     total = weights.sum()
     centred = rows - (rows * weights).sum(1, True) / total
     freedom = total - (correction if aweights is None else correction * (weights * aweights).sum() / total)
-    return (centred @ (centred * weights).t() / freedom.clamp(min=0)).squeeze()
+    return (centred @ (centred * weights).mH / freedom.clamp(min=0)).squeeze()
 
 
 @op(method=True, saves=())

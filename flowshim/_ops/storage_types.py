@@ -11,6 +11,7 @@ import numpy as np
 from .._core import devices, dtypes
 from .._core.declare import ops
 from .._core.dtypes import DType
+from .._core.emulation import is_emulated
 from .._core.errors import refuse, require
 from .._core.memory import alias, memory_of
 from .._core.portable import Reduced, portable
@@ -69,7 +70,7 @@ class Storage:
     @classmethod
     def _over(cls: type[Self], tensor: Tensor, item: DType = None) -> Self:
         self = object.__new__(cls)
-        self._tensor = alias(tensor)
+        self._tensor = tensor._detached() if tensor.is_meta else alias(tensor._parts if is_emulated(tensor) else tensor)
         self._item = dtypes.uint8 if issubclass(cls, UntypedStorage) else tensor.dtype if item is None else item
         return self
 
@@ -78,7 +79,7 @@ class Storage:
 
     def _elements(self, dtype: DType = None) -> Tensor:
         """All of the memory, as one dimension."""
-        dtype, tensor = self._item if dtype is None else dtypes.checked(dtype), self._tensor
+        dtype, tensor = self._item if dtype is None else dtypes.known(dtype), self._tensor
         whole = tensor.as_strided([self.nbytes() // tensor.dtype.bytes], [1], 0)
         if dtype is not tensor.dtype and self.nbytes() % dtype.itemsize:
             whole = whole.view(dtypes.uint8)[: self.nbytes() - self.nbytes() % dtype.itemsize]
@@ -86,13 +87,13 @@ class Storage:
 
     device = property(lambda self: self._tensor.device)
     is_cuda = property(lambda self: self._tensor.is_cuda)
-    _cdata = property(lambda self: id(memory_of(self._tensor)))
+    _cdata = property(lambda self: id(self._tensor._extent if self._tensor.is_meta else memory_of(self._tensor)))
 
     def get_device(self) -> int:
         return int(self._tensor.get_device())
 
     def nbytes(self) -> int:
-        return nbytes_of(self._tensor)
+        return int(self._tensor._extent.nbytes) if self._tensor.is_meta else nbytes_of(self._tensor)
 
     def element_size(self) -> int:
         return int(self._item.itemsize)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from .._backend import flow
 from .._core import dtypes, layouts, memory
 from .._core.arguments import axis, integer, integers, replaced, sizes
 from .._core.arrays import Array, array_beside
@@ -41,7 +42,9 @@ def _restrided(input: Tensor, arrange: Callable[[Sequence[int]], Geometry]) -> T
     return with_gradient("restride", value, [input], lambda g: _summed_at(g, _positions(*packed), count).reshape(shape))
 
 
-def _arranged(input: Tensor, arrange: Callable[[Sequence[int]], Geometry]) -> Tensor:
+def arranged(input: Tensor, arrange: Callable[[Sequence[int]], Geometry]) -> Tensor:
+    if input._is_stand_in:
+        return input._arranged(arrange)
     shape = arrange([0] * len(input.shape))[0]
     return memory.view(input, _restrided, arrange) if all(shape) else empty_view(input, shape)
 
@@ -54,7 +57,7 @@ def diagonal(input: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Te
     row, column = max(-offset, 0), max(offset, 0)
     length = max(0, min(shape[first] - row, shape[second] - column))
     rest = [d for d in range(len(shape)) if d not in (first, second)]
-    return _arranged(
+    return arranged(
         input,
         lambda steps: (
             [*(shape[d] for d in rest), length],
@@ -73,7 +76,7 @@ def unfold(input: Tensor, dimension: int, size: int, step: int) -> Tensor:
     if not shape:
         return input.reshape(1)[:size]
     windows = [*replaced(shape, dim, (length - size) // step + 1), size]
-    return _arranged(input, lambda steps: (windows, [*replaced(steps, dim, steps[dim] * step), steps[dim]], 0))
+    return arranged(input, lambda steps: (windows, [*replaced(steps, dim, steps[dim] * step), steps[dim]], 0))
 
 
 def _window(input: Tensor, size: Sequence[int], strides: Sequence[int], shift: int) -> Tensor:
@@ -150,7 +153,7 @@ def as_strided_scatter(input: Tensor, src: Tensor, size: Any, stride: Any, stora
 def _declare_copying(name: str, method: bool = False) -> None:
     @op(f"{name}_copy", method=method, saves=())
     def copying(input: Tensor, *args: Any, **kwargs: Any) -> Any:
-        return getattr(input, "reshape" if name == "view" and not isinstance(args[0], type(input.dtype)) else name)(
+        return getattr(input, "reshape" if name == "view" and not isinstance(args[0], flow.dtype) else name)(
             *args, **kwargs
         )
 

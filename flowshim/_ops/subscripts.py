@@ -63,7 +63,7 @@ def _item(item: Any, like: Tensor) -> Any:
     return _index_beside(item, like)
 
 
-def _items(index: Any, like: Tensor) -> list[Any]:
+def index_items(index: Any, like: Tensor) -> list[Any]:
     if isinstance(index, list) and len(index) < 32:
         # An old rule: a short list that holds sequences or slices counts as a tuple.
         if any(
@@ -109,7 +109,7 @@ def _width(item: Any) -> int:
 
 
 def _select(input: Tensor, index: Any) -> _Selection:
-    items, sizes = _items(index, input), list(input.shape)
+    items, sizes = index_items(index, input), list(input.shape)
     spare = len(sizes) - sum(map(_width, items))
     if spare < 0:
         raise IndexError(f"too many indices for tensor of dimension {len(sizes)}")
@@ -209,6 +209,13 @@ def getitem(input: Tensor, index: Any) -> Tensor:
     return arranged_by(
         partial(_layout_of_picked, list(chosen.picks)), [box, *chosen.picks.values()], _picked(box, chosen.picks)
     )
+
+
+def shape_picked(input: Tensor, index: Any) -> tuple[Tensor, Shape | None]:
+    """For a tensor without values: the view that the slices give, and the shape of what tensors pick from that."""
+    chosen = _select(input, index)
+    box = chosen.box_of(input)
+    return box, _Rows(box, chosen.picks).result_shape if chosen.picks else None
 
 
 def _spread(value: Tensor, shape: Sequence[int]) -> Tensor:

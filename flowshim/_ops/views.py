@@ -14,7 +14,7 @@ from .._core.errors import require
 from .._core.grad_mode import is_grad_enabled, no_grad
 from .._core.memory import memory_of
 from .._core.primitives import hollow, is_dense, with_gradient
-from .._core.raw import check_rank, strides_of, views_are_copies
+from .._core.raw import check_rank, views_are_copies
 from .._core.tensor import Tensor, state_of
 from .conversions import reinterpret
 
@@ -26,6 +26,8 @@ def empty_view(input: Tensor, shape: Shape) -> Tensor:
 
 def _view(input: Tensor, shape: Shape, function: Callable[..., Tensor], *arguments: Any) -> Tensor:
     check_rank(shape)
+    if input._is_stand_in:
+        return input._viewed(function, shape, *arguments)
     if not all(shape) or not input.numel():
         return empty_view(input, shape)
     return memory.view(input, function, *arguments)
@@ -33,6 +35,8 @@ def _view(input: Tensor, shape: Shape, function: Callable[..., Tensor], *argumen
 
 def restated(view: Tensor, strides: Callable[[], Sequence[int]]) -> Tensor:
     """OneFlow gives dimensions of size 1 other strides than PyTorch."""
+    if view._is_stand_in:
+        return view._restated(strides)
     return view_strides.restate(view, strides()) if view_strides.can_differ(view) else view
 
 
@@ -46,16 +50,16 @@ def _reshaped(input: Tensor, shape: Shape, strides: Callable[[], Sequence[int]] 
 
 def _with_only(input: Tensor, dims: Sequence[int]) -> Tensor:
     """The others have size 1."""
-    return _reshaped(input, [input.shape[d] for d in dims], lambda: [strides_of(input)[d] for d in dims])
+    return _reshaped(input, [input.shape[d] for d in dims], lambda: [input.stride()[d] for d in dims])
 
 
 def sliced(input: Tensor, starts: Sequence[int], stops: Sequence[int], steps: Sequence[int]) -> Tensor:
     shape = [len(range(*bounds)) for bounds in zip(starts, stops, steps)]
     view = _view(input, shape, prims.slice, starts, stops, steps)
-    return restated(view, lambda: [stride * step for stride, step in zip(strides_of(input), steps)])
+    return restated(view, lambda: [stride * step for stride, step in zip(input.stride(), steps)])
 
 
-def _inferred(shape: list[int], count: int) -> list[int]:
+def inferred(shape: list[int], count: int) -> list[int]:
     require(shape.count(-1) <= 1, "only one dimension can be inferred")
     require(all(size >= -1 for size in shape), f"invalid shape dimension {min(shape, default=0)}")
     known = abs(math.prod(shape))
@@ -71,7 +75,7 @@ def _inferred(shape: list[int], count: int) -> list[int]:
 
 def _is_viewable(input: Tensor, shape: Shape) -> bool:
     """Each place where the old layout jumps in memory must be a boundary of the new shape too."""
-    if is_dense(input) or not input.numel():
+    if (is_dense(input) and not input._is_stand_in) or not input.numel():
         return True
     boundaries = set(itertools.accumulate(shape, lambda a, b: a * b))
     dims = [(size, step) for size, step in zip(input.shape, input.stride()) if size > 1]
@@ -83,7 +87,7 @@ def _is_viewable(input: Tensor, shape: Shape) -> bool:
 
 @op(method=True, view=True)
 def reshape(input: Tensor, *sizes: Any, shape: Any = None) -> Tensor:
-    wanted = _inferred(integers(sizes if shape is None else shape), input.numel())
+    wanted = inferred(integers(sizes if shape is None else shape), input.numel())
     if _is_viewable(input, wanted):
         return _reshaped(input, wanted)
     copy = _reshaped(input.contiguous(), wanted)
@@ -95,7 +99,7 @@ def reshape(input: Tensor, *sizes: Any, shape: Any = None) -> Tensor:
 def view(input: Tensor, *sizes: Any, size: Any = None, dtype: Any = None) -> Tensor:
     if dtype is not None or (len(sizes) == 1 and isinstance(sizes[0], flow.dtype)):
         return reinterpret(input, dtypes.checked(dtype or sizes[0]))
-    wanted = _inferred(integers(sizes if size is None else size), input.numel())
+    wanted = inferred(integers(sizes if size is None else size), input.numel())
     if _is_viewable(input, wanted):
         return _reshaped(input, wanted)
     if memory_of(input).exact_layout:
@@ -136,7 +140,7 @@ def ravel(input: Tensor) -> Tensor:
 def unflatten(input: Tensor, dim: int, sizes: Any) -> Tensor:
     dim = axis(dim, len(input.shape))
     require(len(sizes), "unflatten: sizes must be non-empty")
-    return _reshaped(input, replaced(input.shape, dim, *_inferred(integers(sizes), input.shape[dim])))
+    return _reshaped(input, replaced(input.shape, dim, *inferred(integers(sizes), input.shape[dim])))
 
 
 @op(method=True, view=True)
@@ -151,7 +155,7 @@ def unsqueeze(input: Tensor, dim: int) -> Tensor:
     shape = list(input.shape)
     dim = axis(dim, len(shape) + 1)
     wanted = [*shape[:dim], 1, *shape[dim:]]
-    return _reshaped(input, wanted, lambda: view_strides.unsqueezed(shape, strides_of(input), dim))
+    return _reshaped(input, wanted, lambda: view_strides.unsqueezed(shape, input.stride(), dim))
 
 
 @op(method=True, view=True)
@@ -182,14 +186,19 @@ def t(input: Tensor) -> Tensor:
     return transpose(input, 0, -1)
 
 
-@op(method=True, view=True)
-def adjoint(input: Tensor) -> Tensor:
+def _matrices_transposed(input: Tensor) -> Tensor:
     require(len(input.shape) != 1, "tensor.mT is only supported on matrices or batches of matrices. Got 1-D tensor.")
     return transpose(input, -2, -1) if input.shape else input
 
 
-Tensor.T = Tensor.H = property(lambda self: permute(self, range(len(self.shape))[::-1]))
-Tensor.mT = Tensor.mH = property(adjoint)
+@op(method=True, view=True)
+def adjoint(input: Tensor) -> Tensor:
+    return _matrices_transposed(input).conj()
+
+
+Tensor.T = property(lambda self: permute(self, range(len(self.shape))[::-1]))
+Tensor.H = property(lambda self: self.T.conj())
+Tensor.mT, Tensor.mH = property(_matrices_transposed), property(adjoint)
 
 
 @op(method=True, view=True, also=["moveaxis"])
@@ -280,7 +289,7 @@ def _siblings(
     name: str, input: Tensor, cut: Callable[[], tuple[Tensor, ...]], join: Callable[[Sequence[Tensor]], Tensor]
 ) -> tuple[Tensor, ...]:
     """Views that cover the input. As in PyTorch they have one node, and so autograd follows no write to them."""
-    if views_are_copies(input) or not is_grad_enabled():
+    if input._is_stand_in or views_are_copies(input) or not is_grad_enabled():
         return cut()
     with no_grad():
         pieces = cut()

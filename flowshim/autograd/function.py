@@ -4,15 +4,19 @@ import functools
 import inspect
 import weakref
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from .._backend import graph
+from .._core.arguments import tensors_in
 from .._core.autograd.accumulation import own_copy
-from .._core.autograd.derivatives import Derivative, Gradients, Layout, layout_of, with_gradient, zeros
+from .._core.autograd.derivatives import Derivative, Gradients, Layout, layout_of, zeros
+from .._core.autograd.emulated import outside_graph, stored_gradient, with_any_gradient
 from .._core.autograd.notes import ensure_node
 from .._core.autograd.saved import Saved, raise_freed, save_strictly
 from .._core.autograd.views import catch_up, in_graph
 from .._core.dtypes import is_float
+from .._core.emulation import is_emulated, stored, wrapper_of
 from .._core.errors import refuse, require
 from .._core.grad_mode import is_grad_enabled, no_grad
 from .._core.memory import MADE_BY_FUNCTION, add_view, base_of, mark_shared, memory_of
@@ -21,6 +25,8 @@ from .._core.state import context
 from .._core.tensor import Parameter, Tensor, state_of
 from .._core.transforms import indivisible
 from .._core.writes import as_read_by_write, check_writable, rejoin, with_write
+
+Wrapper = Callable[[Tensor], Tensor]
 
 
 class _Kept:
@@ -34,6 +40,19 @@ class _Kept:
         return self.saved.in_graph() if self.original is None else self.original
 
 
+@dataclass
+class _Packing:
+    """For a call with complex tensors, or others that are emulated. The node knows only what those are stored as."""
+
+    outputs: list[Wrapper]
+    saved: list[Wrapper]
+    is_complex: list[bool]  # for each argument
+
+
+def _wrapped(wrappers: Sequence[Wrapper], tensors: Sequence[Tensor | None]) -> list[Tensor | None]:
+    return [tensor if tensor is None else wrap(tensor) for wrap, tensor in zip(wrappers, tensors)]
+
+
 class FunctionCtx:
     needs_input_grad: tuple[bool, ...] = ()
     materialize_grads = True
@@ -43,6 +62,7 @@ class FunctionCtx:
     _kept: Sequence[_Kept | None] = ()
     _node: Callable[[], "_Node | None"] | None = None
     _freed = False
+    _packing: "_Packing | None" = None
 
     def save_for_backward(self, *tensors: Any) -> None:
         for i, tensor in enumerate(tensors):
@@ -70,7 +90,8 @@ class FunctionCtx:
             return self.to_save
         if self._freed or self._node() is None:
             raise_freed()
-        return tuple(None if kept is None else kept.get() for kept in self._kept)
+        tensors = tuple(None if kept is None else kept.get() for kept in self._kept)
+        return tensors if self._packing is None else tuple(_wrapped(self._packing.saved, tensors))
 
     saved_variables = saved_tensors
 
@@ -112,13 +133,15 @@ class _Node(Derivative):
         if ctx.materialize_grads:
             given = [zeros(layout) if x is None and layout else x for x, layout in zip(given, self.output_layouts)]
         backward = self.function.vjp if self.function.backward is Function.backward else self.function.backward
-        returned = backward(ctx, *given)
+        returned = backward(ctx, *(given if ctx._packing is None else _wrapped(ctx._packing.outputs, given)))
         results = list(returned) if isinstance(returned, (tuple, list)) else [returned]
         if len(results) < self.argument_count or any(extra is not None for extra in results[self.argument_count :]):
             raise RuntimeError(
                 f"function {self.name} returned an incorrect number of gradients "
                 f"(expected {self.argument_count}, got {len(results)})"
             )
+        for i, is_complex in enumerate(ctx._packing.is_complex if ctx._packing else ()):
+            results[i] = stored_gradient(results[i], is_complex) if isinstance(results[i], Tensor) else results[i]
         wanted = [results[self.tensor_places[place]] for place in self.places]
         return self.fitted([self._checked(*each) for each in zip(wanted, self.places, self.input_layouts)], needed)
 
@@ -127,6 +150,7 @@ class _Node(Derivative):
             return None
         if not isinstance(result, Tensor):
             raise TypeError(f"expected Tensor or None (got {type(result).__name__})")
+        require(not is_emulated(result), f"Function {self.name} returned a {result.dtype} gradient for a real input")
         shape, _, where = layout
         if len(shape) > len(result.shape) or any(n not in (1, m) for n, m in zip(shape[::-1], result.shape[::-1])):
             raise RuntimeError(
@@ -144,7 +168,7 @@ class _Node(Derivative):
 
 def _fresh_output(output: Tensor, inputs: list[Tensor]) -> Tensor:
     """Another object, since the context may hold the first, and the node holds the context."""
-    if output.is_sparse:
+    if output.is_sparse or output._is_stand_in:
         refuse("a sparse tensor as the output of an autograd.Function", "return its values")
     result = bare(output)
     if any(memory_of(output) is memory_of(tensor) for tensor in inputs):
@@ -217,6 +241,23 @@ def _record(
     ctx.to_save = ctx.dirty_tensors = ctx.non_differentiable = ()
 
 
+def _record_emulated(function: type["Function"], ctx: FunctionCtx, args: Sequence[Any], outputs: list[Any]) -> None:
+    if any(tensor.is_meta for tensor in tensors_in(args)):
+        return
+    if any(map(is_emulated, ctx.dirty_tensors)):
+        refuse(f"mark_dirty() on a {ctx.dirty_tensors[0].dtype} tensor", "return a new tensor")
+    is_complex = [isinstance(x, Tensor) and x.is_complex() for x in args]
+    ctx._packing = _Packing([*map(wrapper_of, outputs)], [*map(wrapper_of, ctx.to_save)], is_complex)
+    plain_args, plain_outputs = [*map(stored, args)], [*map(stored, outputs)]
+    known = {id(shown): plain for shown, plain in zip((*outputs, *args), (*plain_outputs, *plain_args))}
+    ctx.to_save, ctx.non_differentiable = (
+        tuple(known[id(x)] if id(x) in known else stored(x) for x in tensors)
+        for tensors in (ctx.to_save, ctx.non_differentiable)
+    )
+    _record(function, ctx, plain_args, [_pinned(x) for x in plain_args if isinstance(x, Tensor)], plain_outputs)
+    outputs[:] = _wrapped(ctx._packing.outputs, plain_outputs)
+
+
 class Function:
     generate_vmap_rule = False
 
@@ -258,7 +299,10 @@ class Function:
         if pinned is None:
             return result
         outputs = list(result) if isinstance(result, tuple) else [result]
-        _record(cls, ctx, args, pinned, outputs)
+        if any(map(is_emulated, (*args, *outputs, *ctx.to_save))):
+            _record_emulated(cls, ctx, args, outputs)
+        else:
+            _record(cls, ctx, args, pinned, outputs)
         return tuple(outputs) if isinstance(result, tuple) else outputs[0]
 
 
@@ -273,7 +317,7 @@ def once_differentiable(fn: Callable[..., Any]) -> Callable[..., Any]:
 
         def guarded(result: Any) -> Any:
             return (
-                with_gradient("once_differentiable", bare(result), args, fail)
+                with_any_gradient("once_differentiable", outside_graph(result), tensors_in(args), fail)
                 if isinstance(result, Tensor) and needs_grad(*args)
                 else result
             )

@@ -1,6 +1,5 @@
 """A mixture whose components are one batch of distributions."""
 
-
 from flowshim._core.tensor import Tensor
 from flowshim.distributions import constraints
 from flowshim.distributions.categorical import Categorical

@@ -64,6 +64,13 @@ def sparse_rows(grad: Tensor) -> tuple[tuple[Tensor, ...], Tensor]:
     return tuple(grad.indices().unbind(0)), grad.values()
 
 
+def _as_complex(state: State, halves: Tensor) -> State:
+    return {
+        name: fs.view_as_complex(x).detach() if isinstance(x, Tensor) and x.shape == halves.shape else x
+        for name, x in state.items()
+    }
+
+
 class RuleOptimizer(Optimizer):
     _elementwise = True  # so the rule can be applied to some rows of a table alone
 
@@ -90,6 +97,22 @@ class RuleOptimizer(Optimizer):
 
     def _apply_rule(self, parameter: Tensor, grad: Tensor, state: State, group: Group) -> None:
         raise NotImplementedError
+
+    def _first_state(self, parameter: Tensor, group: Group) -> State:
+        if not parameter.dtype.is_complex:
+            return self._rule_state(parameter, group)
+        halves = fs.view_as_real(parameter.detach())
+        return _as_complex(self._rule_state(halves, group), halves)
+
+    def _apply_rule_to_halves(self, parameter: Tensor, grad: Tensor, state: State, group: Group) -> None:
+        """A complex number is updated as two real ones."""
+        halves = fs.view_as_real(parameter.detach())
+        seen = {
+            name: fs.view_as_real(x) if isinstance(x, Tensor) and x.is_complex() else x for name, x in state.items()
+        }
+        changed = dict(seen)
+        self._apply_rule(halves, fs.view_as_real(grad.resolve_conj()), changed, group)
+        state.update(_as_complex({name: x for name, x in changed.items() if x is not seen.get(name)}, halves))
 
     def _apply_rule_to_all(self, pending: Pending, group: Group) -> None:
         """For those on GPUs, where one launch may serve many."""
@@ -122,9 +145,11 @@ class RuleOptimizer(Optimizer):
                         parameter._step(self, group)
                     elif (grad := parameter.grad) is not None:
                         state = self.state.get(parameter, {})
-                        if not state and (state := self._rule_state(parameter, group)):
+                        if not state and (state := self._first_state(parameter, group)):
                             self.state[parameter] = state
-                        if grad.is_sparse:
+                        if parameter._is_stand_in and parameter.is_complex():
+                            self._apply_rule_to_halves(parameter, grad, state, group)
+                        elif grad.is_sparse:
                             self._apply_sparse_rule(parameter, grad, state, group)
                         elif grad.is_cuda:
                             on_gpus.append((parameter, grad, state))

@@ -37,7 +37,7 @@ class Adagrad(RuleOptimizer):
         for group in self.param_groups:
             for parameter in group["params"]:
                 if isinstance(parameter, Tensor):
-                    self.state[parameter] = self._rule_state(parameter, group)
+                    self.state[parameter] = self._first_state(parameter, group)
 
     def _rule_state(self, parameter: Tensor, group: Group) -> State:
         return {"step": scalar(), "sum": fs.full_like(parameter, self.defaults["initial_accumulator_value"])}

@@ -89,6 +89,10 @@ def _direction(grad: Tensor, state: dict[str, Any], history_size: int) -> Tensor
     return direction
 
 
+def _as_real(tensor: Tensor) -> Tensor:
+    return fs.view_as_real(tensor) if tensor.is_complex() else tensor
+
+
 class LBFGS(Optimizer):
     def __init__(
         self,
@@ -125,12 +129,14 @@ class LBFGS(Optimizer):
             returned = closure()
         parameters = self._all_parameters()
         self.state[parameters[0]]["func_evals"] += 1
-        grad = fs.cat([(fs.zeros_like(p) if p.grad is None else p.grad.to_dense()).reshape(-1) for p in parameters])
+        grad = fs.cat(
+            [_as_real(fs.zeros_like(p) if p.grad is None else p.grad.to_dense()).reshape(-1) for p in parameters]
+        )
         loss = float(returned.detach() if isinstance(returned, Tensor) else returned)
         return (returned, -loss, -grad) if self.param_groups[0].get("maximize") else (returned, loss, grad)
 
     def _move(self, t: float, direction: Tensor) -> None:
-        parameters = self._all_parameters()
+        parameters = [_as_real(parameter) for parameter in self._all_parameters()]
         for parameter, part in zip(parameters, direction.split([p.numel() for p in parameters])):
             parameter.add_(part.reshape(parameter.shape), alpha=t)
 

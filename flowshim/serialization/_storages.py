@@ -11,6 +11,7 @@ from flowshim._backend import flow
 from flowshim._core import dtypes
 from flowshim._core.arrays import to_array
 from flowshim._core.dtypes import DType
+from flowshim._core.emulation import stored
 from flowshim._core.memory import mark_shared
 from flowshim._core.raw import retyped
 from flowshim._core.tensor import Tensor
@@ -22,13 +23,14 @@ _CHUNK = 1 << 20
 
 
 def dtype_of(kind: Kind) -> DType:
-    return dtypes.checked(kind.dtype) if isinstance(kind, StorageType) else dtypes.uint8
+    return dtypes.known(kind.dtype) if isinstance(kind, StorageType) else dtypes.uint8
 
 
 def bytes_of(run: Tensor) -> Bytes:
     """The memory of a contiguous tensor on the CPU."""
     if not run.numel():
         return np.empty(0, np.uint8)
+    run = stored(run)
     return to_array(retyped(run, dtypes.uint8, [run.nbytes], [1], run.storage_offset() * run.element_size()))
 
 
@@ -47,6 +49,8 @@ def read_elements(file: IO[bytes], dtype: DType, count: int, is_big_endian: bool
 
 
 def mapped_elements(mapping: Bytes, dtype: DType) -> Tensor:
+    if id(dtype) in dtypes.EMULATED_IDS:
+        return mapped_elements(mapping, dtypes.uint8).view(dtype)
     elements = retyped(flow.from_numpy(mapping), dtype, [mapping.size // dtype.itemsize], [1], 0)
     mark_shared(elements)
     return elements

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from ..._backend import engine, graph
 from .. import modes
 from ..arguments import tensor_argument, tensors_in
+from ..emulation import is_emulated, stored
 from ..errors import refuse, require
 from ..grad_mode import enable_grad
 from ..primitives import cast, constant, copy, unchanged
@@ -75,6 +76,21 @@ def _seeds(outputs: list[Any], given: Any, create_graph: bool) -> list[Tensor]:
         return [_seed(i, output, seed, True) for i, (output, seed) in enumerate(zip(outputs, given))]
 
 
+def _stored_outputs(outputs: list[Any], given: Any) -> tuple[list[Any], Any]:
+    """With their gradients. Autograd knows a complex tensor as a real one."""
+    seeds = [None] * len(outputs) if given is None else _as_list(given)
+    if not any(map(is_emulated, (*outputs, *seeds))):
+        return outputs, given
+    for i, (output, seed) in enumerate(zip(outputs, seeds)):
+        if isinstance(output, Tensor) and output.is_complex() != (seed is not None and seed.is_complex()):
+            require(
+                seed is not None, f"grad can be implicitly created only for real scalar outputs, not {output.dtype}"
+            )
+            raise RuntimeError(f"For complex tensors, both grad_output[{i}] and output[{i}] must be complex")
+    with enable_grad():
+        return [*map(stored, outputs)], [*map(stored, seeds)]
+
+
 def _one_root(outputs: list[Tensor], seeds: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
     """For OneFlow's own pass, which runs a node twice if two outputs share it."""
     if len(outputs) == 1:
@@ -108,8 +124,8 @@ def backward(
     grad_variables: Any = None,
     inputs: Any = None,
 ) -> None:
-    outputs = _as_list(tensors)
-    seeds = _seeds(outputs, grad_variables if grad_tensors is None else grad_tensors, create_graph)
+    outputs, given = _stored_outputs(_as_list(tensors), grad_variables if grad_tensors is None else grad_tensors)
+    seeds = _seeds(outputs, given, create_graph)
     keeps = bool(create_graph if retain_graph is None else retain_graph)
     if engine.is_tracing():
         if inputs is not None:
@@ -120,6 +136,7 @@ def backward(
             engine.stock_backward(*_one_root(outputs, seeds), keeps, bool(create_graph))
         return
     ends = None if inputs is None else _differentiated(inputs, "backward")
+    ends = ends and [end._in_autograd() if is_emulated(end) else end for end in ends]
     for end in tensors_in(ends or ()):
         catch_up(end)
         end.retain_grad()
@@ -161,7 +178,8 @@ def grad(
     if materialize_grads and allow_unused is False:
         raise ValueError("Expected allow_unused to be True or not passed when materialize_grads=True")
     outputs, ends = _as_list(outputs), _differentiated(inputs, "grad")
-    if (special := modes.overriding([*outputs, *ends])) and not any(x.is_sparse for x in tensors_in(special)):
+    special = [x for x in modes.overriding([*outputs, *ends]) if not is_emulated(x) or modes.has_own_override(x)]
+    if special and not any(x.is_sparse for x in tensors_in(special)):
         options = {
             "grad_outputs": grad_outputs, "retain_graph": retain_graph, "create_graph": create_graph,
             "only_inputs": only_inputs, "allow_unused": allow_unused, "is_grads_batched": is_grads_batched,
@@ -169,6 +187,8 @@ def grad(
         }  # fmt: skip
         return tuple(modes.dispatch(grad, special, (tuple(outputs), tuple(ends)), options))
     keeps = bool(create_graph if retain_graph is None else retain_graph)
+    outputs, grad_outputs = _stored_outputs(outputs, grad_outputs)
+    shown, ends = ends, [end._in_autograd() if is_emulated(end) else end for end in ends]
     if is_grads_batched:
         found = _batched(outputs, ends, grad_outputs, keeps, create_graph)
     elif engine.is_tracing():
@@ -178,16 +198,16 @@ def grad(
         seeds = _seeds(outputs, grad_outputs, create_graph)
         found = _run(Pass(keeps, create_graph, accumulates=False), outputs, seeds, ends)
     if materialize_grads:
-        return tuple(
+        found = [
             constant(0, end, end.shape).requires_grad_(create_graph) if gradient is None else gradient
             for end, gradient in zip(ends, found)
-        )
+        ]
     if not allow_unused and any(gradient is None for gradient in found):
         raise RuntimeError(
             "One of the differentiated Tensors appears to not have been used in the graph. "
             "Set allow_unused=True if this is the desired behavior."
         )
-    return tuple(found)
+    return tuple(end._as_gradient(x) if is_emulated(end) and x is not None else x for end, x in zip(shown, found))
 
 
 def differentiate(

@@ -10,6 +10,7 @@ from ..._backend import engine, graph
 from ..arguments import Shape
 from ..devices import place_of
 from ..dtypes import DType, is_float
+from ..errors import refuse
 from ..raw import bare, filled, needs_grad
 from ..state import context
 from ..tensor import Tensor
@@ -57,6 +58,8 @@ class Derivative:
                 tracked[i] = tensor._in_graph()
                 if tracked[i] is not tensor:
                     self.dead_ends = (*self.dead_ends, self.places[i])
+        if any(tensor._is_stand_in and not tensor.is_sparse for tensor in tracked):
+            refuse(f"the gradient of {self.name} for this kind of tensor", "it is defined for plain ones only")
         self.wanted = [(tensor.shape, tensor.dtype) for tensor in tracked]
         if engine.is_tracing():
             graph.add_node(self.name, self, outputs, tracked)

@@ -9,6 +9,7 @@ from ..._backend.objects import StockTensor, exchange, exchange_data, inner_of
 from .. import dtypes
 from ..arguments import tensor_argument
 from ..declare import method, overridable
+from ..emulation import is_emulated, replace_data, shown_class
 from ..errors import refuse, require
 from ..grad_mode import enable_grad, no_grad
 from ..memory import alias, base_of, is_same_window, leave_base, living, mark_shared, memory_of
@@ -132,6 +133,8 @@ def _replace_leaf(self: Tensor, new: Tensor) -> None:
 
 
 def _set_data(self: Tensor, data: Tensor) -> None:
+    if is_emulated(data):
+        return replace_data(self, data)
     if is_same_window(self, tensor_argument(data, "data")):
         return
     if self.requires_grad and not dtypes.is_float(data.dtype):
@@ -263,10 +266,10 @@ def _version(self: Tensor) -> int:
 
 
 def _make_subclass(cls: type, data: Tensor, require_grad: bool = False) -> Tensor:
-    if data.is_sparse:
+    if data.is_sparse or (data._is_stand_in and not is_emulated(data)):
         return data.detach().requires_grad_(require_grad)
-    result = alias(data)
-    result.__class__ = cls
+    result = data._detached() if is_emulated(data) else alias(data)
+    result.__class__ = shown_class(cls)
     return result.requires_grad_(require_grad)
 
 

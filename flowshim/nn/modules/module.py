@@ -347,13 +347,17 @@ class Module(StatefulModule):
                 device = argument
         if unknown := kwargs.keys() - {"non_blocking", "memory_format"}:
             raise TypeError(f"to() got unexpected keyword arguments {sorted(unknown)}")
-        if dtype is not None and not dtype.is_floating_point:
-            raise TypeError(f"nn.Module.to only accepts floating point dtypes, but got desired dtype={dtype}")
+        if dtype is not None and not (dtype.is_floating_point or dtype.is_complex):
+            raise TypeError(
+                f"nn.Module.to only accepts floating point or complex dtypes, but got desired dtype={dtype}"
+            )
         if device is not None:
             self._apply(lambda tensor: tensor.to(device))
         if (wanted := kwargs.get("memory_format")) is not None:
             self._apply(lambda tensor: tensor.to(memory_format=wanted) if tensor.dim() in (4, 5) else tensor)
-        return self if dtype is None else _cast(self, dtype)
+        if dtype is not None:
+            self._apply(lambda x: x.to(dtype) if x.is_floating_point() or x.is_complex() else x)
+        return self
 
     def to_empty(self: T, *, device: Any, recurse: bool = True) -> T:
         return self._apply(lambda tensor: fs.empty_like(tensor, device=device), recurse=recurse)

@@ -1,1 +1,0 @@
-"""torch._dynamo. Nothing is compiled here; its other names are hints or stand-ins."""

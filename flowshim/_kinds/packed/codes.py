@@ -1,0 +1,95 @@
+"""The values of the narrow dtypes, to and from the parts that hold them. All of it runs on the tensor's device."""
+
+import functools
+
+import numpy as np
+
+from ..._core import dtypes
+from ..._core.arrays import Array, array_beside
+from ..._core.declare import ops
+from ..._core.dtypes import DType, float32, float64, int32, int64, uint8
+from ..._core.errors import refuse
+from ..._core.float8 import FLOAT8_FORMATS, Format
+from ..._core.grad_mode import is_grad_enabled
+from ..._core.primitives import with_gradient
+from ..._core.tensor import Tensor
+from .tensor import Packed, packed
+
+
+def wide_dtype(dtype: DType) -> DType:
+    """One with kernels that holds each value. The upper half of uint64 is negative there."""
+    return float32 if dtype.is_floating_point else int32 if dtype.itemsize == 2 else int64
+
+
+@functools.cache
+def _values(small: Format) -> Array:
+    return np.array([small.value_of(code) for code in range(256)], np.float32)
+
+
+@functools.cache
+def _midpoints(small: Format) -> Array:
+    sizes = np.array([small.size_of(code) for code in range(small.last_finite + 2)])
+    return (sizes[:-1] + sizes[1:]) / 2
+
+
+def _without_gradient(value: Tensor, source: Tensor) -> Tensor:
+    """A float8 weight may be used, and the backward pass that reaches it is refused."""
+    if not (source.requires_grad and is_grad_enabled()):
+        return value
+    anchor = value.new_zeros((), requires_grad=True)
+    return with_gradient(
+        "to_copy", value, [anchor], lambda _: refuse(f"a gradient through {source.dtype}", "detach the tensor first")
+    )
+
+
+def decoded(tensor: Packed) -> Tensor:
+    """In its wide dtype."""
+    dtype, parts = tensor.dtype, tensor._parts
+    if dtype.is_floating_point:
+        table = array_beside(_values(FLOAT8_FORMATS[dtype.name]), parts, float32)
+        return _without_gradient(table.take(parts[..., 0].long()), tensor)
+    if dtype.itemsize == 2:
+        high = parts[..., 1].to(dtypes.int8 if dtype.is_signed else None)
+        return parts[..., 0].int().add(high.int(), alpha=256)
+    values = parts[..., 0].to(int64, copy=True)
+    return values.add(values < 0, alpha=1 << 32) if dtype is dtypes.uint32 else values
+
+
+def as_plain(tensor: Packed, dtype: DType) -> Tensor:
+    values = decoded(tensor)
+    if tensor.dtype is dtypes.uint64 and dtype.is_floating_point:
+        halved = (values >> 1 & (1 << 63) - 1 | values & 1).to(dtypes.widened(dtype))  # the last bit decides ties
+        values = ops.where(values < 0, halved * 2, values.to(halved.dtype))
+    return values.to(dtype)
+
+
+def _float8_codes(values: Tensor, small: Format) -> Tensor:
+    """Rounded to the nearest, and ties to the even code."""
+    values = values.float().double()
+    sizes, midpoints = values.abs().nan_to_num(0).contiguous(), array_beside(_midpoints(small), values, float64)
+    below, above = ops.searchsorted(midpoints, sizes), ops.searchsorted(midpoints, sizes, right=True)
+    if not small.is_signed:  # which has no even codes: ties go up, and so does all above its least number
+        return ops.maximum(above, (sizes > small.least_normal).long()).masked_fill(values.isnan(), small.nan)
+    codes = ops.where(below % 2 == 0, below, above)
+    if small.has_negative_zero:
+        codes = codes.clamp(max=small.last_finite + small.has_infinity).masked_fill(values.isnan(), small.nan)
+        return codes + 128 * values.signbit()
+    is_lost = values.isnan() | (codes > small.last_finite)
+    return (codes + 128 * ((values < 0) & (codes > 0))).masked_fill(is_lost, small.nan)
+
+
+def encoded(source: Tensor, dtype: DType) -> Packed:
+    """From a plain tensor. Integers wrap around."""
+    values = source.detach()
+    if dtype.is_floating_point:
+        result = packed(_float8_codes(values, FLOAT8_FORMATS[dtype.name]).to(uint8).unsqueeze(-1).clone(), dtype)
+        result._own.asks_for_grad = source.requires_grad and is_grad_enabled()
+        return result
+    if dtype is dtypes.uint64 and values.is_floating_point():
+        values = values.double()
+        values = ops.where(values >= 2.0**63, values - 2.0**64, values)
+    values = values.to(wide_dtype(dtype))
+    if dtype.itemsize == 2:
+        low = values.to(uint8)
+        return packed(ops.stack([low, ((values - low) // 256).to(uint8)], -1), dtype)
+    return packed(values.unsqueeze(-1).to(int32 if dtype is dtypes.uint32 else int64, copy=True), dtype)
