@@ -29,7 +29,7 @@ def encode(destination: str, dtype: str) -> None:
         batch = tokenizer(texts, padding="max_length", truncation=True, max_length=length, return_tensors="pt")
         with torch.no_grad():
             states[str(length)] = model(**batch).last_hidden_state.numpy()
-    np.savez(destination, framework=torch.__name__, **states)
+    np.savez(destination, framework=torch.__spec__.name, **states)
 
 
 def main() -> int:

@@ -50,7 +50,7 @@ seen["safetensors"] = [t.float().sum().item() for _, t in sorted(safetensors.tor
 with tensorboardX.SummaryWriter("events") as writer:
     writer.add_scalar("loss", images.mean(), 0)
     writer.add_histogram("pixels", images, 0)
-print(json.dumps([torch.__name__, seen]))
+print(json.dumps([torch.__package__, seen]))
 """
 
 
@@ -75,7 +75,7 @@ def test_libraries_give_pytorchs_numbers(tmp_path):
 def test_spawned_workers_and_child_interpreters_are_redirected(tmp_path):
     program = """
 import flowshim.redirect, json, subprocess, sys, torch.nn.functional, flowshim.nn.functional
-child = subprocess.check_output([sys.executable, "-c", "import torch; print(torch.__name__)"], text=True)
+child = subprocess.check_output([sys.executable, "-c", "import torch; print(torch.__package__)"], text=True)
 print(json.dumps([child.strip(), sys.modules["torch.nn.functional"] is flowshim.nn.functional]))
 """
     assert printed(tmp_path, program) == ["flowshim", True]

@@ -38,7 +38,8 @@ class TorchFinder:
 
     def exec_module(self, module: ModuleType) -> None:
         """Swaps the entry, so that each module exists once under two names."""
-        sys.modules[module.__name__] = importlib.import_module(_ours(module.__name__))
+        name = module.__name__
+        sys.modules[name] = importlib.import_module(_ours(name))
 
     def get_code(self, name: str) -> Any:
         """For `python -m torch.distributed.run`."""
@@ -62,7 +63,7 @@ class TorchFinder:
 
 def install() -> None:
     loaded = sys.modules.get("torch")
-    if loaded is not None and loaded.__name__ != "flowshim":
+    if loaded is not None and loaded is not sys.modules.get("flowshim"):
         raise ImportError(
             "real PyTorch was loaded before flowshim.redirect, and the two cannot be mixed. Put "
             "`import flowshim.redirect` before the first import of a library that uses torch, "

@@ -10,8 +10,9 @@ from collections.abc import Sequence
 from types import ModuleType
 from typing import Any
 
+from .._core.portable import is_redirected
 from .._core.tensor import Tensor
-from . import catalog, lookup, reasons, refusals
+from . import catalog, identity, lookup, reasons, refusals
 from .kinds import Elsewhere, Refused, Unnoticed
 from .names import MODULES
 
@@ -25,7 +26,7 @@ def add_to(namespace: dict[str, Any]) -> None:
 
 def _complete(module: ModuleType) -> None:
     """Gives a module a __getattr__ for the names that PyTorch's has and it lacks."""
-    namespace, path = vars(module), module.__name__.replace("flowshim", "torch", 1)
+    namespace, path = vars(module), identity.theirs(vars(module)["__name__"])
     own = namespace.get("__getattr__")
     known: dict[str, object] = {}  # apart from the namespace, which goes on showing only what is implemented
 
@@ -34,7 +35,10 @@ def _complete(module: ModuleType) -> None:
             return known[name]
         if own is not None:
             try:
-                return own(name)
+                found = own(name)
+                if is_redirected() and name in namespace:
+                    identity.adopt_member(path, name, found)
+                return found
             except AttributeError:
                 pass
         found = _special(namespace, path, name)
@@ -42,11 +46,15 @@ def _complete(module: ModuleType) -> None:
             found = lookup.find(path, name)
         if found is lookup.ABSENT:
             raise AttributeError(f"module {module.__name__!r} has no attribute {name!r}")
+        if is_redirected():
+            identity.adopt_member(path, name, found)
         return known.setdefault(name, found)
 
     __getattr__.own = own  # type: ignore[attr-defined]
     namespace["__getattr__"] = __getattr__
     add_to(namespace)
+    if is_redirected():
+        identity.adopt(module)
 
 
 def _special(namespace: dict[str, object], path: str, name: str) -> object:
@@ -63,7 +71,15 @@ def _special(namespace: dict[str, object], path: str, name: str) -> object:
 
 class _FileLoader(importlib.machinery.SourceFileLoader):
     def exec_module(self, module: ModuleType) -> None:
-        super().exec_module(module)
+        is_announced = is_redirected() and lookup.is_module(identity.theirs(self.name))
+        if is_announced:
+            identity.announce(module)
+        try:
+            super().exec_module(module)
+        except BaseException:
+            if is_announced:
+                del sys.modules[identity.theirs(self.name)]
+            raise
         _complete(module)
 
 
@@ -83,7 +99,7 @@ class _Finder:
             if type(on_disk.loader) is importlib.machinery.SourceFileLoader:
                 on_disk.loader = _FileLoader(name, on_disk.origin)
             return on_disk
-        if not lookup.is_module(name.replace("flowshim", "torch", 1)):
+        if not lookup.is_module(identity.theirs(name)):
             return None
         loader: Any = self
         return importlib.machinery.ModuleSpec(name, loader, is_package=True)
@@ -93,8 +109,8 @@ class _Finder:
 
     def exec_module(self, module: ModuleType) -> None:
         _complete(module)
-        parent, name = catalog.place(module.__name__)
-        if catalog.entry(parent.replace("flowshim", "torch", 1), name):
+        parent, name = catalog.place(vars(module)["__name__"])
+        if catalog.entry(identity.theirs(parent), name):
             _keep_name(sys.modules[parent], name)
 
 
@@ -118,13 +134,24 @@ def _complete_tensor() -> None:
             setattr(Tensor, name, refusal(f"torch.Tensor.{name}"))
 
 
+def _loaded() -> list[ModuleType]:
+    return [module for name, module in list(sys.modules.items()) if _is_pytorchs(name) and name != __name__]
+
+
+def adopt_loaded() -> None:
+    """For a redirect that comes after the import of flowshim."""
+    for module in _loaded():
+        identity.adopt(module)
+    for (path, name), standin in list(lookup.made.items()):
+        identity.adopt_member(path, name, standin)
+
+
 def install() -> None:
     """Called when the root module has all its own names."""
     for key, listed in MODULES.items():
         path = f"torch.{key}".rstrip(".")
         reasons.GIVEN |= {f"{path}.{name}": it.reason for name, it in listed.items() if isinstance(it, Refused)}
     sys.meta_path.insert(0, _Finder())  # or a folder of .pyi files would be imported as an empty package
-    for name, module in list(sys.modules.items()):
-        if _is_pytorchs(name) and name != __name__:
-            _complete(module)
+    for module in _loaded():
+        _complete(module)
     _complete_tensor()

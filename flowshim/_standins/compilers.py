@@ -1,23 +1,33 @@
 """Hints for PyTorch's compilers and tracers. A program runs the same without them."""
 
-from .kinds import Settings, Unnoticed, each, first, no, nothing, refused, unchanged
+from .kinds import Elsewhere, Settings, Unnoticed, each, elsewhere, first, no, nothing, refused, unchanged, yes
 from .reasons import TRACING
 
 COMPILERS: dict[str, dict[str, object]] = {
-    "": {"compile": unchanged, "_is_tracing": no},
+    "": {"compile": Elsewhere("_dynamo.eval_frame"), "_is_tracing": no},
     "compiler": {
-        **each(unchanged, "compile disable allow_in_graph assume_constant_result"),
+        **elsewhere("_dynamo.eval_frame", "compile disable"),
+        **each(unchanged, "allow_in_graph assume_constant_result nonstrict_trace wrap_numpy"),
         **each(no, "is_compiling is_dynamo_compiling is_exporting"),
-        **each(nothing, "reset cudagraph_mark_step_begin"),
+        **each(nothing, "reset cudagraph_mark_step_begin set_enable_guard_collectives"),
+        **dict(set_stance=Unnoticed, nested_compile_region=unchanged, substitute_in_graph=lambda *_, **__: first),
+        "list_backends": lambda *_, **__: ["eager", "inductor"],
     },
     "_dynamo": {
-        **each(unchanged, "disable allow_in_graph assume_constant_result"),
+        **elsewhere("_dynamo.eval_frame", "disable optimize OptimizedModule"),
+        **each(
+            unchanged, "allow_in_graph assume_constant_result disallow_in_graph forbid_in_graph nonstrict_trace run"
+        ),
+        **each(nothing, "maybe_mark_dynamic reset_code_caches"),
+        **each(Unnoticed, "set_stance error_on_graph_break patch_dynamo_config"),
         **each(nothing, "reset graph_break mark_dynamic mark_static mark_static_address"),
-        **dict(is_compiling=no, optimize=lambda *_, **__: first),
-        **refused(TRACING, "OptimizedModule"),
+        **dict(is_compiling=no, dont_skip_tracing=unchanged, substitute_in_graph=lambda *_, **__: first),
     },
     "_dynamo.config": {},
-    "_dynamo.eval_frame": refused(TRACING, "OptimizedModule"),
+    "_dynamo.decorators": {"mark_unbacked": nothing, "skip": unchanged},
+    "_dynamo.eval_frame": {"is_dynamo_supported": yes, "check_if_dynamo_supported": nothing},
+    "_compile": {"_disable_dynamo": unchanged},
+    "_logging": {"set_logs": nothing},
     "_dynamo.utils": {"is_compile_supported": no},
     "_inductor": {},
     "_inductor.config": {"triton": Settings()},

@@ -19,7 +19,7 @@ _ROOT = os.path.dirname(os.path.dirname(__file__))
 # PyTorch has packages of these names too, and what ours hold has nothing to do with them.
 LAYERS = ("_backend", "_native", "_core", "_prims", "_ops", "_cuda", "_standins", "_site")
 ABSENT = object()
-_made: dict[Place, object] = {}
+made: dict[Place, object] = {}
 
 
 def ours(module: str) -> str:
@@ -82,15 +82,15 @@ def find(module: str, name: str) -> object:
         return importlib.import_module(ours(entry.detail)) if found is ABSENT else found
     if (found := implementation(module, name)) is not ABSENT:
         return found
-    if home not in _made:
-        _made.setdefault(home, _stand_in(*home))
-    return _made[home]
+    if home not in made:
+        made.setdefault(home, _stand_in(*home))
+    return made[home]
 
 
 def stands_in(module: str, name: str) -> bool:
     """Whether the name has no implementation, under this or any other of its names."""
     found = find(module, name)
-    return found is not ABSENT and _made.get(catalog.home(module, name), ABSENT) is found
+    return found is not ABSENT and made.get(catalog.home(module, name), ABSENT) is found
 
 
 def _from_outside(module: str, name: str) -> object:

@@ -30,6 +30,7 @@ class ReduceOp(enum.Enum):
     BXOR = 7
 
 
+ReduceOp.RedOpType = ReduceOp  # type: ignore[attr-defined]
 _COMBINE: dict[ReduceOp, Any] = dict(
     zip(ReduceOp, (np.add, np.add, np.multiply, np.minimum, np.maximum, np.bitwise_and, np.bitwise_or, np.bitwise_xor))
 )

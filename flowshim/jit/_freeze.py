@@ -91,7 +91,7 @@ def _layers(module: nn.Module) -> Iterator[nn.Module]:
 
 def _is_stock(layer: nn.Module) -> bool:
     has_hooks = layer._forward_hooks or layer._forward_pre_hooks
-    return type(layer).__module__.startswith("flowshim.") and not has_hooks and not layer._modules
+    return type(layer).__module__.startswith(("flowshim.", "torch.")) and not has_hooks and not layer._modules
 
 
 def _certain(source: CompiledModule, folds: bool) -> tuple[list[nn.Module], list[nn.Module]]:

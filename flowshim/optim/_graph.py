@@ -18,7 +18,7 @@ _OPTIONS = {
 
 def _kind(optimizer: Optimizer) -> str:
     name = type(optimizer).__name__
-    if name not in _OPTIONS or not type(optimizer).__module__.startswith("flowshim.optim"):
+    if name not in _OPTIONS or not type(optimizer).__module__.startswith(("flowshim.optim", "torch.optim")):
         refuse(f"{name} in nn.Graph", f"OneFlow compiles only these as PyTorch computes them: {', '.join(_OPTIONS)}")
     return "AdamW" if optimizer.defaults.get("decoupled_weight_decay") else name
 

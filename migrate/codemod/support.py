@@ -36,6 +36,9 @@ class Support:
     def has(self, name: str) -> bool:
         return name in self._names or name in self._modules
 
+    def has_module(self, name: str) -> bool:
+        return name in self._modules
+
     def look_up(self, dotted: str, target: str) -> tuple[str, str]:
         """The part of `dotted` that the table knows, and its status on `target`.
 

@@ -81,8 +81,9 @@ class Runs(contextlib.ExitStack):
             "PYTHONHASHSEED": "0",
             "MPLBACKEND": "Agg",
             **os.environ,
+            "TORCHDYNAMO_DISABLE": "1",
         }
-        eager = {**not_redirected(environment), "TORCHDYNAMO_DISABLE": "1", "PYTORCH_JIT": "0"}
+        eager = {**not_redirected(environment), "PYTORCH_JIT": "0"}
         try:
             self._spawn(job.torch_python, [configs[role] for role in ("reference", *TWINS)], eager)
             self._spawn(sys.executable, [configs["port"]], redirected(environment))

@@ -21,7 +21,8 @@ _QUESTION = re.compile(r"_?(is|has|in|are)_|.*_(available|enabled|supported|acti
 _ABILITY = re.compile(r"_?has_|.*(available|built|support|compiled|capable)", re.IGNORECASE)
 # What Python itself looks up on a class, to make, copy, compare or show its instances.
 _HOUSEKEEPING = re.compile(
-    r"__(?!(call|enter|exit|iter|next|len|contains|[gs]etitem|bool|int|float|index|torch_\w+)__)|_abc_|_pybind|_is_protocol"
+    r"__(?!(call|enter|exit|iter|next|len|contains|[gs]etitem|bool|int|float|index|torch_\w+)__)"
+    r"|_abc_|_pybind|_is_protocol"
 )
 _OFFERED_ELSEWHERE = (
     "torch._C",
@@ -125,12 +126,16 @@ class Writer:
         is_package = hasattr(self._survey.modules[module], "__path__")
         lists_imports = is_package or not is_private(module) or module.count(".") == 1 or module.startswith("torch._C.")
         lists_foreign = re.match(r"torch(\.(nn|optim|utils\.data|autograd|distributions|types|jit)\b|$)", module)
+        offered = vars(self._survey.modules[module]).get("__all__", ())
         groups = collections.defaultdict(list)
         for name, value in sorted(self._survey.contents[module].items()):
             if origin := self._origin(module, name, value):
                 home, original = origin
                 is_own_submodule = f"{home}.{original}" == f"{module}.{name}"
-                if not is_own_submodule and (lists_imports if home.partition(".")[0] == "torch" else lists_foreign):
+                is_listed = lists_imports if home.partition(".")[0] == "torch" else lists_foreign
+                # An alias of a type does not say where it was made, so this may be its home.
+                is_listed = is_listed or name in offered or bool(typing.get_args(value))
+                if is_listed and not is_own_submodule:
                     groups[f"from {home}"].append(name if name == original else f"{name}={original}")
             elif isinstance(value, ModuleType) or (inspect.isroutine(value) and not _is_pytorchs(value)):
                 continue

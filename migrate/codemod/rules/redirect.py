@@ -39,6 +39,8 @@ def _needs(file: File) -> Iterator[tuple[Position, str, bool]]:
     for item in file.imports:
         if reason := _library_reason(file, item):
             yield item.position, reason, True
+    if position := _looks_at_identity(file):
+        yield position, "it reads the name of a module, which may have to be PyTorch's", False
     for use in file.uses:
         call = use.reference.call
         if call is None:
@@ -63,6 +65,28 @@ def _needs(file: File) -> Iterator[tuple[Position, str, bool]]:
             r"(import|from)\W+torch\b", ast.unparse(call)
         ):
             yield use.position, "the code in this string imports torch", False
+
+
+def _looks_at_identity(file: File) -> Position | None:
+    """The first statement that reads `torch.__name__`, or the `__module__` of what may be a layer or an optimizer."""
+    text, support = file.source.text, file.project.support
+    if file.target == "oneflow" or not ("__module__" in text or "__name__" in text) or not file.project.uses_torch:
+        return None
+    for use in file.torch_uses:
+        if use.name.endswith(".__name__") and support.has_module(use.name.removesuffix(".__name__")):
+            return use.position
+    body = file.source.tree.body
+    for statement in body if "__module__" in text else ():
+        if any(map(_reads_module_of_another, ast.walk(statement))):
+            return Position(statement, (body,), False)
+    return None
+
+
+def _reads_module_of_another(node: ast.AST) -> bool:
+    if isinstance(node, ast.Attribute) and node.attr == "__module__" and isinstance(node.ctx, ast.Load):
+        return ast.unparse(node.value) not in ("self", "cls", "self.__class__", "type(self)")
+    is_getattr = isinstance(node, ast.Call) and ast.unparse(node.func) == "getattr"
+    return is_getattr and any(getattr(part, "value", None) == "__module__" for part in ast.iter_child_nodes(node))
 
 
 def _library_reason(file: File, item: Import) -> str | None:

@@ -21,7 +21,7 @@ from .overlay import Overlay
 from .patching import AfterImport, wrap
 from .precision import compute_in_float64
 from .randomness import Draws, seed_python
-from .values import user_line
+from .values import is_pytorch, user_line
 from .watch import Watch
 from .wire import Waiting
 
@@ -29,7 +29,7 @@ from .wire import Waiting
 def main(encoded: str) -> None:
     configs = json.loads(encoded)
     if configs[0]["role"] != "port":
-        if importlib.import_module("torch").__name__ != "torch":
+        if not is_pytorch(importlib.import_module("torch")):
             sys.exit("in this interpreter `import torch` does not give PyTorch; name another with --torch-python")
         with contextlib.suppress(ImportError):
             importlib.import_module("torch._dynamo")  # any optimizer would, in each of the three
@@ -168,7 +168,7 @@ def _environment(framework: Any) -> dict[str, Any]:
             return int(value()) if callable(value) else bool(value)
 
     return {
-        "framework": "PyTorch " + str(framework.__version__) if framework.__name__ == "torch" else framework.__name__,
+        "framework": "PyTorch " + str(framework.__version__) if is_pytorch(framework) else framework.__package__,
         "threads": setting("get_num_threads"),
         "tf32_matmul": setting("backends", "cuda", "matmul", "allow_tf32"),
         "tf32_convolution": setting("backends", "cudnn", "allow_tf32"),

@@ -27,6 +27,11 @@ class Gap(NamedTuple):
     scale: float
 
 
+def is_pytorch(framework: object) -> bool:
+    """Under the redirect, flowshim's `__name__` is "torch" too."""
+    return getattr(framework, "__package__", None) == "torch"
+
+
 def to_array(tensor: Any, copy: bool = True) -> np.ndarray | None:
     """None for a tensor that has no plain values, such as a nested, meta or lazy one."""
     try:
@@ -35,7 +40,12 @@ def to_array(tensor: Any, copy: bool = True) -> np.ndarray | None:
             value = value.to_dense()
         dtype, value = dtype_name(value), value.cpu()
         # Of the tensor itself, .numpy() would forbid a later resize_.
-        if not copy and dtype == "float32" and type(value).__module__ == "torch" and hasattr(np, "from_dlpack"):
+        if (
+            not copy
+            and dtype == "float32"
+            and is_pytorch(sys.modules.get(type(value).__module__))
+            and hasattr(np, "from_dlpack")
+        ):
             array = np.from_dlpack(value)
         else:
             array = (value.float() if dtype == "bfloat16" else value.clone()).numpy()
@@ -49,7 +59,7 @@ def dtype_name(tensor: Any) -> str:
 
 
 def like(framework: Any, tensor: Any, array: np.ndarray) -> Any:
-    make = framework.from_numpy if framework.__name__ == "torch" else framework.tensor
+    make = framework.from_numpy if is_pytorch(framework) else framework.tensor
     return make(array).to(device=tensor.device, dtype=tensor.dtype)
 
 

@@ -17,6 +17,9 @@ LINE = "import flowshim.redirect"
         "import pickle\n@\nimport flowshim\npickle.load(f)\n",
         "from importlib.metadata import version\n@\nversion('torch')\n",
         "@\nexec('import torch')\n",
+        "@\nimport flowshim as torch\nprint(torch.nn.__name__)\n",
+        "@\nimport flowshim\ndef f(m): return type(m).__module__.startswith('torch.nn')\n",
+        "@\nimport flowshim\ndef f(m): return getattr(m, '__module__', '')\n",
     ],
 )
 def test_comes_before_the_library(code):
@@ -28,6 +31,8 @@ def test_comes_before_the_library(code):
     "code",
     [
         "import numpy, scipy, tqdm",
+        "import flowshim as torch\nprint(__name__, torch.nn.ReLU.__name__)\ndef f(self): return self.__module__",
+        "def f(m): return m.__module__",
         "import wandb, pickle\npickle.load(f)",
         "import typing\nif typing.TYPE_CHECKING:\n import timm",
         "import flowshim, importlib\nimportlib.import_module('models.' + name)",
