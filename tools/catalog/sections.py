@@ -134,7 +134,7 @@ class Writer:
                 is_own_submodule = f"{home}.{original}" == f"{module}.{name}"
                 is_listed = lists_imports if home.partition(".")[0] == "torch" else lists_foreign
                 # An alias of a type does not say where it was made, so this may be its home.
-                is_listed = is_listed or name in offered or bool(typing.get_args(value))
+                is_listed = is_listed or home == module or name in offered or bool(typing.get_args(value))
                 if is_listed and not is_own_submodule:
                     groups[f"from {home}"].append(name if name == original else f"{name}={original}")
             elif isinstance(value, ModuleType) or (inspect.isroutine(value) and not _is_pytorchs(value)):
