@@ -2,7 +2,6 @@
 
 import collections.abc
 import contextlib
-import os
 import typing
 from typing import Any
 
@@ -11,33 +10,11 @@ from .._core.modes import ModesOff, OverridesOff, disabled_override
 from .._core.tensor import Tensor
 from .._ops.conversions import parse_to
 from .compilers import COMPILERS
-from .kinds import Refused, Settings, Unnoticed, each, first, no, nothing, refused, second, unchanged, yes, zero
+from .kinds import Settings, Unnoticed, each, first, no, nothing, refused, second, unchanged, yes, zero
 from .places import PLACES
 from .reasons import COMPILED, QUANTIZED, SHARDED, TRACING
 
-COMPLEX = "OneFlow has no complex numbers"
 PROFILER = "PyTorch's profiler cannot see OneFlow; use a Python profiler"
-
-
-class _Operators:
-    """torch.ops. No library of operators can be loaded, so each namespace is empty."""
-
-    loaded_libraries: frozenset[str] = frozenset()
-
-    def __init__(self, path: str = "torch.ops") -> None:
-        self._path = path
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("__") or self._path != "torch.ops":
-            raise AttributeError(f"flowshim does not support {self._path}.{name}: {COMPILED}")
-        return _Operators(f"{self._path}.{name}")
-
-    def load_library(self, path: str) -> None:
-        raise OSError(f"flowshim cannot load {os.path.basename(path)}: {COMPILED}")
-
-
-class _Library(Unnoticed):
-    define = impl = staticmethod(unchanged)
 
 
 def _is_instance(value: Any, kind: Any) -> bool:
@@ -81,21 +58,13 @@ _QUANTIZATION = refused(
     "get_default_qconfig prepare prepare_qat quantize_dynamic",
 )
 
-Tensor.stft = Tensor.istft = lambda *_, **__: refuse("Tensor.stft and istft", COMPLEX)
-_NO_UINT64 = "its result would be uint64, for which OneFlow has no kernels"
-Tensor.hash_tensor = lambda *_, **__: refuse("Tensor.hash_tensor", _NO_UINT64)
 
 MODULES: dict[str, dict[str, Any]] = {
     "": {
-        "ops": _Operators(),
-        **refused(COMPLEX, "complex polar view_as_complex view_as_real imag stft istft"),
-        **refused(_NO_UINT64, "hash_tensor"),
         **refused(QUANTIZED, "quantize_per_tensor quantize_per_channel"),
         **refused(TRACING, "Graph Node Value SymInt SymFloat SymBool"),
         **refused("only COO sparse tensors are supported", "sparse_csr_tensor sparse_csc_tensor"),
     },
-    "fft": refused(COMPLEX, "fft fft2 fftn ifft ifft2 ifftn rfft rfft2 rfftn ihfft ihfft2 ihfftn"),
-    "linalg": refused(COMPLEX, "eig eigvals"),
     "hub": refused("it would run a repository's code; clone and migrate that instead", "load list"),
     "autograd.profiler": {**each(Unnoticed, "record_function emit_nvtx"), "profile": _disabled_profile},
     "profiler": {
@@ -140,21 +109,10 @@ MODULES: dict[str, dict[str, Any]] = {
         **each(unchanged, "_copy_to_script_wrapper unused"),
         "is_scripting": no,
     },
-    "onnx": {
-        "is_in_onnx_export": no,
-        "register_custom_op_symbolic": nothing,
-        **refused(TRACING, "export _export"),
-        **each(Settings(), "OperatorExportTypes TrainingMode"),
-    },
+    "onnx": each(nothing, "register_custom_op_symbolic unregister_custom_op_symbolic"),
     "onnx.symbolic_helper": {"parse_args": lambda *_: first},
     "onnx.symbolic_opset11": refused(TRACING, "select squeeze unsqueeze"),
-    "onnx.operators": refused(TRACING, "shape_as_tensor"),
     "export": refused(TRACING, "export save load"),
-    "library": {
-        **each(lambda *_, **__: first, "register_fake impl_abstract impl"),
-        **each(nothing, "register_autograd register_autocast define"),
-        **dict(Library=_Library, custom_op=Refused(COMPILED)),
-    },
     "_custom_ops": {},
     "distributed.algorithms": {},
     "distributed.algorithms.join": refused("give each rank the same number of batches", "Join Joinable JoinHook"),
@@ -176,7 +134,7 @@ MODULES: dict[str, dict[str, Any]] = {
         **each(Tensor, "_TensorBase TensorBase"),
         "_LinAlgError": LinAlgError,
         **each(nothing, "_jit_override_can_fuse_on_cpu _jit_override_can_fuse_on_gpu _jit_set_texpr_fuser_enabled"),
-        **dict(DispatchKey=Settings(), DispatchKeySet=first, _get_privateuse1_backend_name=lambda: "privateuseone"),
+        "_get_privateuse1_backend_name": lambda: "privateuseone",
         **refused(TRACING, "Graph Node Value"),
         "_disabled_torch_function_impl": disabled_override,
     },
