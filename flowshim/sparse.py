@@ -1,27 +1,40 @@
-"""torch.sparse, for COO tensors."""
+"""torch.sparse."""
 
-from typing import Any
+import contextlib
 
 from ._core.exports import export, missing
-from ._core.tensor import Tensor as _Tensor
-from ._ops.legacy_types import CPU_TYPES
-from ._ops.sparse import sparse_coo_tensor as _sparse_coo_tensor
+from ._ops.sparse.legacy import sparse_types as _sparse_types
 
 export(globals())
+globals().update(_sparse_types(__name__))
 
 
-def _constructor(dtype: Any) -> Any:
-    def construct(*args: Any, device: Any = None) -> Any:
-        if args and isinstance(args[0], _Tensor):  # given values keep their dtype, whatever the constructor's name
-            return _sparse_coo_tensor(*args, device=device)
-        size = args[0] if args and not isinstance(args[0], int) else args or (0,)
-        return _sparse_coo_tensor(size, dtype=dtype, device=device)
+class check_sparse_tensor_invariants(contextlib.ContextDecorator):
+    """It only keeps the setting: flowshim always checks the indices."""
 
-    return construct
+    _is_enabled = False
+
+    def __init__(self, enable: bool = True) -> None:
+        self.state = enable
+
+    @staticmethod
+    def is_enabled() -> bool:
+        return check_sparse_tensor_invariants._is_enabled
+
+    @staticmethod
+    def enable() -> None:
+        check_sparse_tensor_invariants._is_enabled = True
+
+    @staticmethod
+    def disable() -> None:
+        check_sparse_tensor_invariants._is_enabled = False
+
+    def __enter__(self) -> None:
+        self.saved_state, check_sparse_tensor_invariants._is_enabled = self.is_enabled(), self.state
+
+    def __exit__(self, *_: object) -> None:
+        check_sparse_tensor_invariants._is_enabled = self.saved_state
 
 
-globals().update({name: _constructor(kind.dtype) for name, kind in CPU_TYPES.items()})
-
-
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> object:
     raise missing(__name__, name)

@@ -205,6 +205,9 @@ def _declare_fillers(name: str, value: int) -> None:
     @op(name, view=True)
     def of_size(*size: Any, dtype: Any = None, **options: Any) -> Tensor:
         shape = size_of(size, options)
+        if not value and "sparse" in str(options.get("layout")):
+            empty = ops.sparse_coo_tensor(shape, dtype=dtype, device=options.get("device"))
+            return empty.to_sparse(layout=options["layout"]).requires_grad_(options.get("requires_grad", False))
         return made(filled(shape, value, dtypes.or_default(dtype), place_for(options)), options)
 
     @op(f"{name}_like", view=True)

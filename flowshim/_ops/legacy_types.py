@@ -68,12 +68,15 @@ def new(self: Tensor, *args: Any, **options: Any) -> Tensor:
 class TensorType(type):
     dtype: Any
     is_cuda: bool
+    is_sparse: bool
 
     def __call__(cls, *args: Any, **options: Any) -> Tensor:
         return _construct(cls.dtype, args, {"device": "cuda" if cls.is_cuda else "cpu", **options})
 
     def __instancecheck__(cls, instance: Any) -> bool:
-        return isinstance(instance, Tensor) and instance.dtype is cls.dtype and instance.is_cuda == cls.is_cuda
+        if not isinstance(instance, Tensor) or instance.is_sparse != cls.is_sparse:
+            return False
+        return instance.dtype is cls.dtype and instance.is_cuda == cls.is_cuda
 
 
 def _types(module: str) -> dict[str, TensorType]:
@@ -91,9 +94,7 @@ def tensor_type(kind: Any) -> TensorType:
         return next(found for found in CPU_TYPES.values() if found.dtype is state.default_dtype)
     module, _, name = str(kind).rpartition(".")
     require(name in CPU_TYPES, f"invalid type: '{kind}'", ValueError)
-    if module.endswith("sparse"):
-        refuse(f"the type {kind}", "use to_sparse()")
-    return (CUDA_TYPES if module.endswith("cuda") else CPU_TYPES)[name]
+    return (CUDA_TYPES if "cuda" in module else CPU_TYPES)[name]
 
 
 @method
@@ -105,4 +106,6 @@ def type_op(self: Tensor, dtype: Any = None, non_blocking: bool = False) -> Any:
     if isinstance(dtype, flow.dtype) or dtype in (float, int, bool):
         return self.to(dtype)
     kind = tensor_type(dtype)
+    if not self.is_sparse and (kind.is_sparse or ".sparse." in str(dtype)):
+        refuse(f"converting a dense tensor to the type {dtype}", "use to_sparse()")
     return self.to(None if kind.is_cuda == self.is_cuda else "cuda" if kind.is_cuda else "cpu", kind.dtype)

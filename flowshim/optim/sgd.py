@@ -81,6 +81,9 @@ class SGD(RuleOptimizer):
             else:  # coalesced, or it would grow with every step
                 buffer.copy_((buffer * momentum).add(grad, alpha=1 - float(group["dampening"])).coalesce())
             grad = grad.add(buffer, alpha=momentum) if group["nesterov"] else buffer
+        if parameter.is_sparse:
+            parameter.add_(grad, alpha=-float(group["lr"]))
+            return
         where, values = sparse_rows(grad)
         parameter.index_put_(where, parameter[where].add_(values, alpha=-float(group["lr"])))
 

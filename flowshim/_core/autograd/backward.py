@@ -179,7 +179,7 @@ def grad(
         raise ValueError("Expected allow_unused to be True or not passed when materialize_grads=True")
     outputs, ends = _as_list(outputs), _differentiated(inputs, "grad")
     special = [x for x in modes.overriding([*outputs, *ends]) if not is_emulated(x) or modes.has_own_override(x)]
-    if special and not any(x.is_sparse for x in tensors_in(special)):
+    if special:
         options = {
             "grad_outputs": grad_outputs, "retain_graph": retain_graph, "create_graph": create_graph,
             "only_inputs": only_inputs, "allow_unused": allow_unused, "is_grads_batched": is_grads_batched,

@@ -133,7 +133,6 @@ class Module(StatefulModule):
     forward: Callable[..., Any] = _forward_unimplemented
     _compiled_call_impl = None
     _repr_fields = ""  # the attributes that repr prints, separated by spaces
-    _added_later: Mapping[str, object] = {}  # the attributes that old pickles lack, and how such a module behaved
     # OneFlow's own code reads these two.
     _is_ddp_module = False
     _oneflow_internal_module_tensor_applied_dict__ = None
@@ -205,7 +204,8 @@ class Module(StatefulModule):
         return self.__dict__.copy()
 
     def __setstate__(self, state: dict) -> None:
-        added = {name: value for name, value in self._added_later.items() if name not in state.get("_modules", ())}
+        later = getattr(type(self), "_added_later", {})  # what old pickles lack, and how such a module behaved
+        added = {name: value for name, value in later.items() if name not in state.get("_modules", ())}
         self.__dict__.update({**_blank_state(), **added, **state})  # an old pickle lacks the newer tables too
 
     def __dir__(self) -> list[str]:
