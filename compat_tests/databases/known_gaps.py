@@ -18,40 +18,21 @@ class Gap:
         return [(v, name) for variants, names in self.where.items() for v in variants.split() for name in names.split()]
 
 
-_FOURIER = "fft.fft fft.fft2 fft.fftn fft.ifft fft.ifft2 fft.ifftn fft.ihfft fft.ihfft2 fft.ihfftn"
-_FOURIER += " fft.rfft fft.rfft2 fft.rfftn"
-_CASTS = "float32 strided method int64 float16 bfloat16 autocast"
 _TOLERANCE = "Not equal to tolerance"
 _GRID_SAMPLE = "nn.functional.grid_sample grid_sampler_2d grid_sampler_3d"
 _LINEAR_LOSS = "nn.functional.linear_cross_entropy"
 GAPS = [
+    Gap("refuses to guess", NotImplementedError, "on the meta device", {"meta": "linalg.tensorinv linalg.tensorsolve"}),
     Gap(
-        "its result would be complex", NotImplementedError, "OneFlow has no complex numbers",
-        {
-            "float32 autocast second overwritten": f"{_FOURIER} complex linalg.eig linalg.eigvals polar stft "
-            "view_as_complex",
-            "mixed mixed_twice": f"{_FOURIER} complex linalg.eigvals polar stft view_as_complex",
-            "strided layout": f"{_FOURIER} complex linalg.eig linalg.eigvals polar stft",
-            "hooked": f"{_FOURIER} complex stft",
-            "int64": _FOURIER,
-            "float16": "complex polar view_as_complex",
-            "method": "stft",
-        },
+        "in complex64 PyTorch loses digits that flowshim keeps", AssertionError, _TOLERANCE,
+        {"complex64": "linalg.householder_product logsumexp"},
     ),
-    Gap(
-        "there are no complex dtypes", NotImplementedError, "does not support the dtype complex",
-        {
-            f"{_CASTS} second overwritten mixed mixed_twice hooked layout": "cdouble cfloat chalf",
-            "complex64": "imag istft nn.functional.silu@complex view_as_real",
-        },
-    ),
-    Gap("there is no int16", NotImplementedError, "does not support the dtype int16", {f"{_CASTS} layout": "short"}),
-    Gap("its result would be uint64", NotImplementedError, "hash_tensor", {_CASTS: "hash_tensor"}),
+    Gap("for p=inf PyTorch's gradient is NaN", AssertionError, "nan location mismatch", {"complex64": "renorm"}),
     Gap("refuses bin edges that do not rise", ValueError, "monotonically", {"float32 strided layout": "histogramdd"}),
     Gap(
         "refuses a gradient that PyTorch gets wrong", NotImplementedError, "the gradient of as_strided_scatter",
         {
-            "float32 method float16 bfloat16 autocast layout": "as_strided_scatter",
+            "float32 method float16 bfloat16 complex64 autocast layout": "as_strided_scatter",
             "second overwritten mixed mixed_twice hooked zeros": "as_strided_scatter",
         },
     ),

@@ -323,7 +323,7 @@ def _aligned(term: Term, labels: Sequence[Any]) -> Tensor:
 def _summed(term: Term, keep: Any) -> Term:
     tensor, labels = term
     dims = [d for d, label in enumerate(labels) if label not in keep]
-    return (tensor.sum(dims, dtype=tensor.dtype) if dims else tensor), [label for label in labels if label in keep]
+    return (tensor.sum(dims) if dims else tensor), [label for label in labels if label in keep]
 
 
 def _product(first: Term, second: Term, keep: list[Any], size: dict[Any, int]) -> Term:
@@ -369,10 +369,7 @@ def _contract(terms: list[Term], output: list[Any]) -> Tensor:
     for i, term in enumerate(plain[1:], 2):
         needed = dict.fromkeys([*output, *(label for _, labels in plain[i:] for label in labels)])
         result = _product(result, term, list(needed), size)
-    tensor, labels = result
-    if len(terms) == 1 and any(label not in output for label in labels) and not dtypes.is_inexact(tensor.dtype):
-        result = tensor.long(), labels
-    if len(labels) == len(output):
+    if len(result[1]) == len(output):
         return _arranged(result, output)
     return _arranged(_summed(result, output), output).contiguous()
 
