@@ -23,7 +23,7 @@ from .packed.writes import in_place
 
 # Their results are places, counts or totals, whose dtype does not follow the input's.
 _COUNTING = frozenset(
-    """sum nansum prod cumsum cumprod trace argsort argmax argmin nonzero argwhere nonzero_static count_nonzero bincount
+    """sum sum_to_size nansum prod cumsum cumprod trace argsort argmax argmin nonzero argwhere nonzero_static count_nonzero bincount
     searchsorted bucketize F.one_hot masked.sum masked.prod
     linalg.vander vander unravel_index""".split()
 )

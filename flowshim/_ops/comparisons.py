@@ -66,7 +66,7 @@ def bitwise_not(input: Tensor) -> Tensor:
 @method
 def __invert__(self: Tensor) -> Tensor:
     require(
-        not is_float(self.dtype),
+        dtypes.category(self.dtype) <= dtypes.INTEGRAL,
         "~ (operator.invert) is only implemented on integer and Boolean-type tensors",
         TypeError,
     )

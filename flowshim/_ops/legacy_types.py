@@ -102,7 +102,7 @@ def type_op(self: Tensor, dtype: Any = None, non_blocking: bool = False) -> Any:
     if dtype is None:
         names = {**_DTYPES, **_WITHOUT_A_CLASS}
         name = next((name for name, found in names.items() if found is self.dtype), str(self.dtype)[6:].capitalize())
-        return f"torch.{'cuda.' * self.is_cuda}{'sparse.' * self.is_sparse}{name}Tensor"
+        return f"torch.{'cuda.' * self.is_cuda}{'meta.' * self.is_meta}{'sparse.' * self.is_sparse}{name}Tensor"
     if isinstance(dtype, flow.dtype) or dtype in (float, int, bool):
         return self.to(dtype)
     kind = tensor_type(dtype)

@@ -323,7 +323,9 @@ def _aligned(term: Term, labels: Sequence[Any]) -> Tensor:
 def _summed(term: Term, keep: Any) -> Term:
     tensor, labels = term
     dims = [d for d, label in enumerate(labels) if label not in keep]
-    return (tensor.sum(dims) if dims else tensor), [label for label in labels if label in keep]
+    is_sum = math.prod(tensor.shape[d] for d in dims) != 1  # which widens integers
+    total = tensor.sum(dims, dtype=None if is_sum else tensor.dtype) if dims else tensor
+    return total, [label for label in labels if label in keep]
 
 
 def _product(first: Term, second: Term, keep: list[Any], size: dict[Any, int]) -> Term:
@@ -369,7 +371,10 @@ def _contract(terms: list[Term], output: list[Any]) -> Tensor:
     for i, term in enumerate(plain[1:], 2):
         needed = dict.fromkeys([*output, *(label for _, labels in plain[i:] for label in labels)])
         result = _product(result, term, list(needed), size)
-    if len(result[1]) == len(output):
+    tensor, labels = result
+    if len(terms) == 1 and any(label not in output for label in labels) and not dtypes.is_inexact(tensor.dtype):
+        result = tensor.long(), labels
+    if len(labels) == len(output):
         return _arranged(result, output)
     return _arranged(_summed(result, output), output).contiguous()
 

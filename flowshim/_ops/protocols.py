@@ -70,6 +70,12 @@ def _only_element(self: Tensor) -> Any:
     return item(self)
 
 
+def _only_real(self: Tensor) -> float:
+    value = _only_element(self)
+    require(not value.imag, "a complex value cannot be converted to a real type without overflow")
+    return value.real
+
+
 @method
 def __index__(self: Tensor) -> int:
     if self.numel() != 1 or dtypes.is_float(self.dtype):
@@ -96,7 +102,7 @@ def __iter__(self: Tensor) -> Iterator[Tensor]:
 
 @method
 def __contains__(self: Tensor, element: Any) -> bool:
-    if not isinstance(element, (Tensor, int, float, np.generic)):
+    if not isinstance(element, (Tensor, int, float, complex, np.generic)):
         raise RuntimeError(f"Tensor.__contains__ only supports Tensor or scalar, but you passed in a {type(element)}.")
     return bool((self == element).any())
 
@@ -211,9 +217,9 @@ def get_device(input: Tensor) -> int:
 
 
 Tensor.__bool__ = is_nonzero
-Tensor.__float__ = lambda self: float(_only_element(self))
+Tensor.__float__ = lambda self: float(_only_real(self))
 Tensor.__complex__ = lambda self: complex(_only_element(self))
-Tensor.__int__ = lambda self: int(_only_element(self))
+Tensor.__int__ = lambda self: int(_only_real(self))
 Tensor.__reversed__ = lambda self: self.flip(0) if self.shape else self
 Tensor.__setstate__ = lambda self, attributes: self.__dict__.update(attributes)
 Tensor.dim = Tensor.ndimension = lambda self: len(self.shape)

@@ -6,13 +6,17 @@ from typing import Any
 from .._core.arguments import tensors_in
 from .._core.autograd.backward import grad
 from .._core.declare import ops
-from .._core.dtypes import is_float
+from .._core.dtypes import is_inexact
 from .._core.tensor import Tensor
 from .functional import jacobian
 
 
 class GradcheckError(RuntimeError):
     pass
+
+
+def _as_real(tensor: Tensor) -> Tensor:
+    return ops.view_as_real(tensor.resolve_conj()) if tensor.is_complex() else tensor
 
 
 def gradcheck(
@@ -32,10 +36,11 @@ def gradcheck(
     for place in places:
 
         def flat(x: Tensor, place: int = place) -> Tensor:
-            outputs = tensors_in([func(*inputs[:place], x, *inputs[place + 1 :])])
-            return ops.cat([output.reshape(-1) for output in outputs if is_float(output.dtype)])
+            given = ops.view_as_complex(x) if inputs[place].is_complex() else x
+            outputs = tensors_in([func(*inputs[:place], given, *inputs[place + 1 :])])
+            return ops.cat([_as_real(output).reshape(-1) for output in outputs if is_inexact(output.dtype)])
 
-        point = inputs[place]
+        point = _as_real(inputs[place])
         steps = eps * ops.eye(point.numel(), dtype=point.dtype, device=point.device).reshape(-1, *point.shape)
         numerical = ops.stack([(flat(point + step) - flat(point - step)).detach() / (2 * eps) for step in steps], 1)
         analytical = jacobian(flat, point).reshape(numerical.shape).to(numerical.dtype)

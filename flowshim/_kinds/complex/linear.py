@@ -17,7 +17,7 @@ from .parts import RULES, complex_dtype, halves, joined, require_real
 _SUMS = {
     **dict.fromkeys("sum mean cumsum trace sum_to_size F.fold".split(), ("input",)),
     "index_add": ("input", "source"),
-    "scatter_add": ("input", "src"),
+    **dict.fromkeys(("scatter_add", "scatter_reduce"), ("input", "src")),
 }
 _LINEAR = MOVES | _SUMS
 
@@ -33,7 +33,7 @@ def _halves_of(value: Operand, split: Callable[[Tensor], tuple[Tensor, Tensor]])
 @RULES.generic(" ".join(_LINEAR))
 def _by_halves(call: Call) -> object:
     named = call.bound().arguments
-    if named.get("reduce") not in (None, "add") or named.get("max_norm") is not None:
+    if named.get("reduce") not in (None, "add", "sum", "mean") or named.get("max_norm") is not None:
         refuse(f"{call.name} on complex numbers with these options", "it is not linear in them")
     require_real(named.get("alpha"), "alpha")
     data = {name: named[name] for name in _LINEAR[call.name] if name in named}

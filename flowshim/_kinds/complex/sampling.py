@@ -12,16 +12,22 @@ from ..packed.factories import finished, where_to
 from .parts import RULES
 
 
+def _as_drawn(tensor: Tensor) -> Tensor:
+    if tensor.is_conj():
+        tensor._parts[..., 1].neg_()
+    return tensor
+
+
 @RULES.generic("uniform_")
 def _uniform(call: Call) -> Tensor:
     call.function(call.first._parts, *call.args[1:], **call.kwargs)
-    return call.first
+    return _as_drawn(call.first)
 
 
 @RULES.of("normal_")
 def normal_(self: Tensor, mean: float = 0.0, std: float = 1.0, *, generator: object = None) -> Tensor:
     self._parts.normal_(mean, std / math.sqrt(2), generator=generator)
-    return self
+    return _as_drawn(self)
 
 
 @RULES.generic("rand randn")
