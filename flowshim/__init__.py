@@ -58,6 +58,13 @@ _ELSEWHERE = {
 }  # fmt: skip
 
 
+def _make_wrapper_subclass(*args: _typing.Any, **kwargs: _typing.Any) -> _typing.Any:
+    return _importlib.import_module("._library.wrapper_subclasses", __package__).make_wrapper_subclass(*args, **kwargs)
+
+
+Tensor._make_wrapper_subclass = staticmethod(_make_wrapper_subclass)
+
+
 def __getattr__(name: str) -> _typing.Any:
     if name in _ELSEWHERE:
         return globals().setdefault(name, getattr(_importlib.import_module(f".{_ELSEWHERE[name]}", __name__), name))

@@ -90,7 +90,7 @@ def is_stand_in(value: object) -> bool:
 def has_own_override(value: object) -> bool:
     """Of the values that have a say in an op. A stand-in is no subclass to the program, unless it was made one."""
     if not is_emulated(value):
-        return not is_stand_in(value)
+        return not is_stand_in(value) or (getattr(value, "_has_function_override", False) and not context.overrides_off)
     shown: Any = value.__class__
     return shown is not Tensor and shown.__torch_function__ is not disabled_override and not context.overrides_off
 
@@ -137,7 +137,7 @@ def dispatch(function: Any, values: list[Any], args: Any, kwargs: Any) -> Any:
     if values and not ordered:
         return Emulation.answer(function, args, kwargs, None)
     for value in ordered:
-        override = value.__torch_function__
+        override = (not own and getattr(type(value), "_answer_as_stand_in", None)) or value.__torch_function__
         if is_emulated(value) and getattr(override, "__self__", None) is type(value):
             override = value.__class__.__torch_function__
         result = override(function, kinds, args, kwargs)

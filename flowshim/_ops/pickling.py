@@ -48,7 +48,7 @@ def _reduce_data(tensor: Tensor, requires_grad: bool, place: Placing) -> Reduced
     return portable("_utils._rebuild_tensor_v3"), (*arguments, data.dtype)
 
 
-def _attributes(tensor: Tensor) -> object:
+def attributes_of(tensor: Tensor) -> object:
     if type(tensor).__getstate__ is not Tensor.__getstate__:  # which is OneFlow's
         return tensor.__getstate__()
     subclasses = [kind for kind in type(tensor).__mro__ if not issubclass(Parameter, kind)]
@@ -59,7 +59,7 @@ def _attributes(tensor: Tensor) -> object:
 
 def reduce_tensor(tensor: Tensor, place: Placing = _whole_storage) -> Reduced:
     """As PyTorch pickles it."""
-    state = _attributes(tensor)
+    state = attributes_of(tensor)
     if issubclass(type(tensor), Parameter):
         return reduce_parameter(Tensor._make_subclass(Tensor, tensor), tensor.requires_grad, state)
     rebuild, arguments = _reduce_data(tensor, tensor.requires_grad, place)

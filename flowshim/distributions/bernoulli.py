@@ -15,6 +15,8 @@ from flowshim.nn import functional as F
 
 
 class Bernoulli(ByProbsOrLogits, ExponentialFamily):
+    """One trial, which gives 1 or 0."""
+
     support = constraints.boolean
     has_enumerate_support = True
     _mean_carrier_measure = 0

@@ -14,6 +14,8 @@ from flowshim.distributions.utils import (
 
 
 class Beta(ExponentialFamily):
+    """Over the unit interval, with a concentration for each end."""
+
     arg_constraints = {"concentration1": constraints.positive, "concentration0": constraints.positive}
     support = constraints.unit_interval
     has_rsample = True

@@ -11,6 +11,8 @@ from flowshim.nn import functional as F
 
 
 class Binomial(ByProbsOrLogits):
+    """The successes among `total_count` trials."""
+
     arg_constraints = {
         "total_count": constraints.nonnegative_integer,
         "probs": constraints.unit_interval,

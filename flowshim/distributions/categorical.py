@@ -16,6 +16,8 @@ from flowshim.distributions.utils import (
 
 
 class Categorical(Distribution):
+    """An index into the last dimension of the probabilities."""
+
     arg_constraints = {"probs": constraints.simplex, "logits": constraints.real_vector}
     has_enumerate_support = True
     _batched, _shared = "probs logits _param", "_num_events"

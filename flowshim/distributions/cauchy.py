@@ -14,6 +14,8 @@ from flowshim.distributions.utils import (
 
 
 class Cauchy(Distribution):
+    """The ratio of two normal variables, moved and scaled."""
+
     arg_constraints = {"loc": constraints.real, "scale": constraints.positive}
     support = constraints.real
     has_rsample = True

@@ -8,6 +8,8 @@ from flowshim.distributions.gamma import Gamma
 
 
 class Chi2(Gamma):
+    """The sum of `df` squared standard normal variables."""
+
     arg_constraints = {"df": constraints.positive}
     _batched = ""
 

@@ -39,6 +39,8 @@ def _draw(concentration: Tensor) -> Tensor:
 
 
 class Dirichlet(ExponentialFamily):
+    """Over vectors of probabilities."""
+
     arg_constraints = {"concentration": constraints.independent(constraints.positive, 1)}
     support = constraints.simplex
     has_rsample = True

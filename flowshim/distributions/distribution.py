@@ -10,6 +10,8 @@ from flowshim.distributions.utils import Shape, lazy_property
 
 
 class Distribution:
+    """A batch of distributions over events of one shape."""
+
     has_rsample = False
     has_enumerate_support = False
     arg_constraints: Any = {}

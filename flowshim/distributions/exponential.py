@@ -13,6 +13,8 @@ from flowshim.distributions.utils import (
 
 
 class Exponential(ExponentialFamily):
+    """The wait for an event that comes at a constant rate."""
+
     arg_constraints = {"rate": constraints.positive}
     support = constraints.nonnegative
     has_rsample = True

@@ -15,6 +15,8 @@ from flowshim.distributions.utils import (
 
 
 class FisherSnedecor(Distribution):
+    """The ratio of two chi-squared variables, each over its degrees of freedom."""
+
     arg_constraints = {"df1": constraints.positive, "df2": constraints.positive}
     support = constraints.positive
     has_rsample = True

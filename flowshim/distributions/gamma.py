@@ -15,6 +15,8 @@ _standard_gamma = fs._standard_gamma
 
 
 class Gamma(ExponentialFamily):
+    """Over the positive numbers, with a shape and a rate."""
+
     arg_constraints = {"concentration": constraints.positive, "rate": constraints.positive}
     support = constraints.nonnegative
     has_rsample = True

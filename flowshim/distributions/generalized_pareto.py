@@ -14,6 +14,8 @@ from flowshim.distributions.utils import (
 
 
 class GeneralizedPareto(Distribution):
+    """The excess over a threshold."""
+
     arg_constraints = {"loc": constraints.real, "scale": constraints.positive, "concentration": constraints.real}
     has_rsample = True
     _batched = "loc scale concentration"

@@ -12,6 +12,8 @@ from flowshim.nn import functional as F
 
 
 class Geometric(ByProbsOrLogits):
+    """The failures before the first success."""
+
     support = constraints.nonnegative_integer
 
     @property

@@ -17,6 +17,8 @@ from flowshim.distributions.utils import (
 
 
 class Gumbel(TransformedDistribution):
+    """The limit of the greatest of many light-tailed variables."""
+
     arg_constraints = {"loc": constraints.real, "scale": constraints.positive}
     support = constraints.real
     has_rsample = True

@@ -14,6 +14,8 @@ from flowshim.distributions.transforms import (
 
 
 class HalfCauchy(TransformedDistribution):
+    """The magnitude of a centred Cauchy variable."""
+
     arg_constraints = {"scale": constraints.positive}
     support = constraints.nonnegative
     _batched = ""

@@ -14,6 +14,8 @@ from flowshim.distributions.transforms import (
 
 
 class HalfNormal(TransformedDistribution):
+    """The magnitude of a centred normal variable."""
+
     arg_constraints = {"scale": constraints.positive}
     support = constraints.nonnegative
     _batched = ""

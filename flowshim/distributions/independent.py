@@ -12,6 +12,8 @@ from flowshim.distributions.utils import (
 
 
 class Independent(Distribution):
+    """Takes the last batch dimensions of a distribution as parts of one event."""
+
     has_rsample: Any = property(lambda self: self.base_dist.has_rsample)
     _batched, _shared = "base_dist", "reinterpreted_batch_ndims"
     has_enumerate_support: Any = property(

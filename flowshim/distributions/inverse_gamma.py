@@ -14,6 +14,8 @@ from flowshim.distributions.utils import (
 
 
 class InverseGamma(TransformedDistribution):
+    """The reciprocal of a gamma variable."""
+
     arg_constraints = {"concentration": constraints.positive, "rate": constraints.positive}
     support = constraints.positive
     has_rsample = True

@@ -16,6 +16,8 @@ from flowshim.distributions.utils import (
 
 
 class Kumaraswamy(TransformedDistribution):
+    """Like Beta, but with quantiles in closed form."""
+
     arg_constraints = {"concentration1": constraints.positive, "concentration0": constraints.positive}
     support = constraints.unit_interval
     has_rsample = True

@@ -13,6 +13,8 @@ from flowshim.distributions.utils import (
 
 
 class Laplace(Distribution):
+    """An exponential variable with a random sign, moved and scaled."""
+
     arg_constraints = {"loc": constraints.real, "scale": constraints.positive}
     support = constraints.real
     has_rsample = True

@@ -17,6 +17,8 @@ from flowshim.nn import functional as F
 
 
 class LKJCholesky(Distribution):
+    """Over Cholesky factors of correlation matrices."""
+
     arg_constraints = {"concentration": constraints.positive}
     support = constraints.corr_cholesky
     _batched, _shared = "concentration _beta", "dim"

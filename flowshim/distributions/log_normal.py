@@ -12,6 +12,8 @@ from flowshim.distributions.transforms import (
 
 
 class LogNormal(TransformedDistribution):
+    """The exponential of a normal variable."""
+
     arg_constraints = {"loc": constraints.real, "scale": constraints.positive}
     support = constraints.positive
     _batched = ""

@@ -9,6 +9,8 @@ from flowshim.distributions.utils import Value
 
 
 class LogisticNormal(TransformedDistribution):
+    """A normal vector, mapped onto the simplex by breaking a stick."""
+
     arg_constraints = {"loc": constraints.real, "scale": constraints.positive}
     support = constraints.simplex
     has_rsample = True

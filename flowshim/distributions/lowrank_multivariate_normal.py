@@ -29,6 +29,8 @@ def _batch_lowrank_mahalanobis(W: Tensor, D: Tensor, x: Tensor, capacitance_tril
 
 
 class LowRankMultivariateNormal(Distribution):
+    """Its covariance is `cov_factor @ cov_factor.mT` plus the diagonal `cov_diag`."""
+
     arg_constraints = {
         "loc": constraints.real_vector,
         "cov_factor": constraints.independent(constraints.real, 2),

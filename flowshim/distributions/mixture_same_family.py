@@ -8,6 +8,8 @@ from flowshim.distributions.utils import Shape
 
 
 class MixtureSameFamily(Distribution):
+    """Chooses a component along the last batch dimension, and draws from that."""
+
     _batched, _shared = "mixture_distribution component_distribution", "_axis"
 
     def __init__(

@@ -15,6 +15,8 @@ from flowshim.distributions.utils import (
 
 
 class Multinomial(Distribution):
+    """The counts of each category among `total_count` draws."""
+
     _batched, _shared = "_categorical", "total_count"
     arg_constraints = Categorical.arg_constraints
 

@@ -20,6 +20,8 @@ from flowshim.distributions.utils import (
 
 
 class MultivariateNormal(ByCovariance):
+    """A normal vector, given by its covariance, its precision or its Cholesky factor."""
+
     arg_constraints = {"loc": constraints.real_vector, **MATRIX_CONSTRAINTS}
     support = constraints.real_vector
     has_rsample = True

@@ -12,6 +12,8 @@ from flowshim.nn import functional as F
 
 
 class NegativeBinomial(ByProbsOrLogits):
+    """The successes before `total_count` failures."""
+
     arg_constraints = {
         "total_count": constraints.nonnegative,
         "probs": constraints.half_open_interval(0.0, 1.0),

@@ -15,6 +15,8 @@ from flowshim.distributions.utils import (
 
 
 class Normal(ExponentialFamily):
+    """With the mean `loc` and the standard deviation `scale`."""
+
     arg_constraints = {"loc": constraints.real, "scale": constraints.positive}
     support = constraints.real
     has_rsample = True

@@ -12,6 +12,8 @@ from flowshim.nn import functional as F
 
 
 class OneHotCategorical(Distribution):
+    """A category as a vector with a single one."""
+
     support = constraints.one_hot
     has_enumerate_support = True
     _batched = "_categorical"
@@ -65,6 +67,8 @@ class OneHotCategorical(Distribution):
 
 
 class OneHotCategoricalStraightThrough(OneHotCategorical):
+    """Its samples pass their gradient to the probabilities."""
+
     has_rsample = True
 
     def rsample(self, sample_shape: Shape = ()) -> Tensor:

@@ -16,6 +16,8 @@ from flowshim.distributions.utils import (
 
 
 class Pareto(TransformedDistribution):
+    """A power law from `scale` upwards."""
+
     arg_constraints = {"scale": constraints.positive, "alpha": constraints.positive}
     _batched = "scale alpha"
 

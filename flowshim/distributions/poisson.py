@@ -13,6 +13,8 @@ from flowshim.distributions.utils import (
 
 
 class Poisson(ExponentialFamily):
+    """The number of events that come at a constant rate."""
+
     arg_constraints = {"rate": constraints.nonnegative}
     support = constraints.nonnegative_integer
     _batched = "rate"

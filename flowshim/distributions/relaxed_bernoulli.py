@@ -19,6 +19,8 @@ from flowshim.nn import functional as F
 
 
 class LogitRelaxedBernoulli(ByProbsOrLogits):
+    """The logit of a RelaxedBernoulli variable."""
+
     support = constraints.real
     has_rsample = True
     temperature: Tensor
@@ -44,6 +46,8 @@ class LogitRelaxedBernoulli(ByProbsOrLogits):
 
 
 class RelaxedBernoulli(TransformedDistribution):
+    """Over the unit interval. It tends to Bernoulli as the temperature falls."""
+
     support = constraints.unit_interval
     _batched = ""
     arg_constraints = ByProbsOrLogits.arg_constraints

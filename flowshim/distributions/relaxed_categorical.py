@@ -19,6 +19,8 @@ from flowshim.distributions.utils import (
 
 
 class ExpRelaxedCategorical(Distribution):
+    """The logarithm of a RelaxedOneHotCategorical variable."""
+
     support = constraints.real_vector
     has_rsample = True
     _batched, _shared = "_categorical", "_temperature"
@@ -63,6 +65,8 @@ class ExpRelaxedCategorical(Distribution):
 
 
 class RelaxedOneHotCategorical(TransformedDistribution):
+    """Over the simplex. It tends to OneHotCategorical as the temperature falls."""
+
     support = constraints.simplex
     _batched = ""
     arg_constraints = Categorical.arg_constraints

@@ -15,6 +15,8 @@ from flowshim.distributions.utils import (
 
 
 class StudentT(Distribution):
+    """A normal variable whose variance is estimated with `df` degrees of freedom."""
+
     arg_constraints = {"df": constraints.positive, "loc": constraints.real, "scale": constraints.positive}
     support = constraints.real
     has_rsample = True

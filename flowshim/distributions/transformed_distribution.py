@@ -19,6 +19,8 @@ from flowshim.distributions.utils import (
 
 
 class TransformedDistribution(Distribution):
+    """A distribution's samples, passed through transforms."""
+
     has_rsample: Any = property(lambda self: self.base_dist.has_rsample)
     _batched, _shared = "", "transforms"
 

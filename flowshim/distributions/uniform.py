@@ -14,6 +14,8 @@ from flowshim.distributions.utils import (
 
 
 class Uniform(Distribution):
+    """From `low` up to but not including `high`."""
+
     arg_constraints = dict.fromkeys(("low", "high"), constraints.dependent(is_discrete=False, event_dim=0))
     has_rsample = True
     _batched = "low high"

@@ -19,6 +19,8 @@ def _log_modified_bessel_fn(x: Tensor, order: int = 0) -> Tensor:
 
 
 class VonMises(Distribution):
+    """Over angles, around `loc`."""
+
     arg_constraints = {"loc": constraints.real, "concentration": constraints.positive}
     support = constraints.real
     _batched = "loc concentration"

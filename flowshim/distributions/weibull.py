@@ -18,6 +18,8 @@ from flowshim.distributions.utils import (
 
 
 class Weibull(TransformedDistribution):
+    """A power of an exponential variable."""
+
     arg_constraints = {"scale": constraints.positive, "concentration": constraints.positive}
     support = constraints.positive
     _batched = "scale concentration"

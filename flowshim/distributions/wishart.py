@@ -17,6 +17,8 @@ from flowshim.distributions.utils import (
 
 
 class Wishart(ByCovariance, ExponentialFamily):
+    """The scatter matrix of `df` normal vectors."""
+
     support = constraints.positive_definite
     has_rsample = True
     _mean_carrier_measure = 0

@@ -137,5 +137,20 @@ def _rebuild_device_tensor_from_numpy(data: Array, dtype: DType, device: str, re
 
 
 @_in("torch._utils")
+def _rebuild_wrapper_subclass(
+    cls: type[Tensor],
+    dtype: DType,
+    size: Steps,
+    stride: Steps,
+    storage_offset: int,
+    layout: layout,
+    device: fs.device,
+    requires_grad: bool,
+) -> Tensor:
+    facts = dict(dtype=dtype, layout=layout, device=device, requires_grad=requires_grad)
+    return Tensor._make_wrapper_subclass(cls, size, stride, storage_offset, **facts)
+
+
+@_in("torch._utils")
 def _rebuild_qtensor(*arguments: object) -> NoReturn:
     refuse("a checkpoint with quantized tensors", "dequantize them in PyTorch first")
