@@ -133,6 +133,13 @@ class Graph:
             given.pop()
         node = helper.make_node(kind, given, names, names[0], **settings)  # type: ignore[arg-type]
         present = [value for value in inputs if value is not None]
+        if kind == "Resize":  # its inference takes an absent input for a present one
+            self.nodes.append(node)
+            return [
+                self._result(
+                    names[0], helper.make_tensor_type_proto(self.code(present[0].dtype), None).tensor_type, shape
+                )
+            ]
         types = {x.name: helper.make_tensor_type_proto(self.code(x.dtype), x.shape) for x in present}
         data = {
             x.name: numpy_helper.from_array(x.array) for x in present if x.array is not None and x.array.size <= _SMALL

@@ -43,7 +43,9 @@ _NUMBERS = frozenset("item tolist numpy __int__ __float__ __index__ __array__".s
 _MAKERS = frozenset("tensor as_tensor scalar_tensor full arange zeros ones empty eye".split())
 _OF_TWO_TENSORS = frozenset("max min maximum minimum stack cat".split())
 _RESHAPES = frozenset("squeeze unsqueeze t transpose swapaxes detach".split())
-_IN_PARTS = frozenset("apply type __iter__ __reversed__ multi_head_attention_forward __call__ _run".split())
+_IN_PARTS = frozenset(
+    "apply type __invert__ __neg__ __abs__ __pos__ __iter__ __reversed__ multi_head_attention_forward __call__ _run".split()
+)
 
 
 @dataclasses.dataclass
@@ -52,6 +54,7 @@ class _Entry:
     value: Value | None = None  # None for a constant
     base: "_Entry | None" = None  # of a view: the tensor that owns the memory
     route: Callable[[Value], Value] | None = None  # and the way from that
+    is_random: bool = False  # models draw numbers that only training uses, so only a use is refused
     writes: int = 0  # to the base, when `value` was made
 
 
@@ -101,7 +104,8 @@ class Exporter(Tracer):
         if not isinstance(leaf, Tensor):
             return False
         entry = self._entry(leaf)
-        return (entry.base or entry).value is not None
+        expect(not (entry.base or entry).is_random, "it uses random numbers")
+        return entry.value is not None or (entry.base or entry).value is not None
 
     def _is_size(self, leaf: object) -> bool:
         value = self._entry(leaf).value if isinstance(leaf, Tensor) else None
@@ -110,14 +114,14 @@ class Exporter(Tracer):
     def value_of(self, tensor: Tensor) -> Value:
         entry = self._entry(tensor)
         base = entry.base or entry
-        if base.value is None:
+        if not self._is_traced(tensor):
             version, value = self._constants.get(id(tensor), (None, None))
-            if value is None or version != tensor._version:
+            if value is None or version != base.writes:
                 value = self.graph.constant(array_of(tensor), name=self._names.get(id(tensor)))
-                self._constants[id(tensor)] = tensor._version, value
+                self._constants[id(tensor)] = base.writes, value
             return value
         if entry.route is not None and (entry.value is None or entry.writes != base.writes):
-            entry.value, entry.writes = entry.route(base.value), base.writes
+            entry.value, entry.writes = entry.route(self.value_of(base.tensor)), base.writes
         assert entry.value is not None
         entry.value.example = tuple(tensor.shape)
         return entry.value
@@ -152,7 +156,8 @@ class Exporter(Tracer):
         try:
             if function is measured or name in ("__len__", "numel"):
                 return self._measure(name, *args)  # type: ignore[arg-type]
-            expect(not _RANDOM.fullmatch(name.removesuffix("_")), "it draws random numbers")
+            if _RANDOM.fullmatch(name.removesuffix("_")):
+                return self._as_random(function(*args, **kwargs))
             is_traced = any([*map(self._is_traced, leaves_of((args, kwargs)))])
             if is_traced and name == "broadcast_shapes":
                 return self._broadcast_shapes(args)
@@ -167,6 +172,12 @@ class Exporter(Tracer):
         for leaf in leaves_of(result):
             if isinstance(leaf, Tensor):
                 self._entries.setdefault(id(leaf), _Entry(leaf))
+        return result
+
+    def _as_random(self, result: object) -> object:
+        if isinstance(result, Tensor):
+            entry = self._entries.setdefault(id(result), _Entry(result))
+            (entry.base or entry).is_random = True
         return result
 
     def _measure(self, name: str, tensor: Tensor, dim: int | None = None) -> object:
@@ -226,6 +237,7 @@ class Exporter(Tracer):
         self, name: str, function: Function, args: Sequence[object], kwargs: Mapping[str, object], is_traced: bool
     ) -> object:
         first = args[0] if args and isinstance(args[0], Tensor) else None
+        expect(kwargs.get("out") is None, "it has out=")
         is_in_place = name == "__setitem__" or (name.endswith("_") and name[0] != "_" and name != "requires_grad_")
         if is_in_place and name not in TRANSLATIONS:  # its arguments are those of the op that it is a form of
             name = name[:-1]
@@ -239,19 +251,19 @@ class Exporter(Tracer):
             return self._reshape_in_place(
                 function, first, self._call(name, pure, args, kwargs, is_traced), args, kwargs
             )
+        target = self._entry(first) if first is not None else None
+        base, version = target and (target.base or target), first._version if first is not None else 0
         if not is_traced:
             result = function(*args, **kwargs)
+            if base and first is not None and (is_in_place or first._version != version):
+                base.writes += 1
             self._note_views(name, signed, args, kwargs, result)
             return self._as_constants(result)
         expect(name in TRANSLATIONS, "it has no translation")
-        expect(kwargs.get("out") is None, "it has out=")
         tensors = [leaf for leaf in leaves_of((args, kwargs)) if isinstance(leaf, Tensor)]
         of_sizes = all(self._is_size(x) or not (x.shape or self._is_traced(x)) for x in tensors)
         values = self._values((args, kwargs))
-        target = self._entry(first) if first is not None else None
-        base = target and (target.base or target)
         before = self.value_of(base.tensor) if base and (is_in_place or self._is_traced(first)) else None
-        version = first._version if first is not None else 0
         result = self._run(name, function, args, kwargs)
         wrote = first is not None and (is_in_place or first._version != version)
         outputs = [first] if wrote else [leaf for leaf in leaves_of(result) if isinstance(leaf, Tensor)]
@@ -261,7 +273,10 @@ class Exporter(Tracer):
             self._write(target, before, made[0])
             return result
         for tensor, value in zip(outputs, made):
-            if not any(tensor is given for given in tensors):
+            is_given = any(tensor is given for given in tensors)
+            if not is_given or value is not self.value_of(tensor):
+                if is_given:  # the call did nothing to the example, and may to other inputs
+                    result, tensor = _with_alias(result, tensor)
                 value.is_size = value.is_size or (of_sizes and not value.rank and name not in _MAKERS)
                 if value.is_size:
                     followed = (x.follows for x in leaves_of(values) if isinstance(x, Value))
@@ -360,6 +375,11 @@ class Exporter(Tracer):
             base.value = _indexing.written(self.graph, old_base, places, new)
         base.writes += 1
         target.value, target.writes = new, base.writes
+
+
+def _with_alias(result: object, tensor: Tensor) -> tuple[object, Tensor]:
+    alias = tensor.view_as(tensor)
+    return substituted(result, lambda leaf: alias if leaf is tensor else leaf), alias
 
 
 def _without_sizes(arguments: object) -> tuple[Sequence[object], dict[str, object]]:
