@@ -1,20 +1,17 @@
 """Which names of which modules are hints, and which are refused."""
 
 import collections.abc
-import contextlib
 import typing
 from typing import Any
 
-from .._core.errors import LinAlgError, refuse
+from .._core.errors import LinAlgError
 from .._core.modes import ModesOff, OverridesOff, disabled_override
 from .._core.tensor import Tensor
 from .._ops.conversions import parse_to
 from .compilers import COMPILERS
-from .kinds import Settings, Unnoticed, each, first, no, nothing, refused, second, unchanged, yes, zero
+from .kinds import Unnoticed, each, first, no, nothing, refused, second, unchanged, yes, zero
 from .places import PLACES
 from .reasons import COMPILED, QUANTIZED, SHARDED, TRACING
-
-PROFILER = "PyTorch's profiler cannot see OneFlow; use a Python profiler"
 
 
 def _is_instance(value: Any, kind: Any) -> bool:
@@ -34,10 +31,6 @@ def _cpu_autocast(enabled: bool = True, dtype: Any = None, cache_enabled: bool =
     from ..amp import autocast
 
     return autocast("cpu", dtype, enabled)
-
-
-def _disabled_profile(enabled: bool = True, *_: Any, **__: Any) -> Any:
-    return refuse("torch.autograd.profiler.profile", PROFILER) if enabled else contextlib.nullcontext()
 
 
 class _Subscriptable:
@@ -63,15 +56,8 @@ MODULES: dict[str, dict[str, Any]] = {
     "": {
         **refused(QUANTIZED, "quantize_per_tensor quantize_per_channel"),
         **refused(TRACING, "Graph Node Value SymInt SymFloat SymBool"),
-        **refused("only COO sparse tensors are supported", "sparse_csr_tensor sparse_csc_tensor"),
     },
     "hub": refused("it would run a repository's code; clone and migrate that instead", "load list"),
-    "autograd.profiler": {**each(Unnoticed, "record_function emit_nvtx"), "profile": _disabled_profile},
-    "profiler": {
-        "record_function": Unnoticed,
-        **refused(PROFILER, "profile schedule tensorboard_trace_handler"),
-        "ProfilerActivity": Settings(),
-    },
     "backends.cudnn": dict(enabled=True, benchmark=False, benchmark_limit=10, is_available=yes, version=lambda: 8500),
     "backends.cuda": {
         **dict(is_built=yes, sdp_kernel=Unnoticed),

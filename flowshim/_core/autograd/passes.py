@@ -8,6 +8,7 @@ from ... import _native
 from ..._backend import engine, graph
 from ..errors import require
 from ..grad_mode import set_grad_enabled
+from ..observers import watching
 from ..primitives import bare
 from ..state import context, state
 from ..tensor import Tensor
@@ -81,7 +82,9 @@ class Pass:
             for place, edge in enumerate(targets):
                 self._captures.setdefault(edge.node, []).append((edge.output, place))
         run_pass = schedule.run_pass if _native.plugin is None else _native.plugin.run_pass
-        inside = context.changed(autocast={}, function_modes=(), saves=None, passes=(*context.passes, self))
+        inside = context.changed(
+            autocast={}, function_modes=watching.observers, saves=None, passes=(*context.passes, self)
+        )
         with inside, set_grad_enabled(self.create_graph):
             self._show_to_pruned_root(seeds)
             run_pass(self, roots, [_plain(seed) for seed in seeds], self.targets)
