@@ -15,6 +15,7 @@ from .._core.tensor import Tensor
 
 Implementation = TypeVar("Implementation", bound=Function)
 _PREFIXES = {"torch": "", "torch.nn.functional": "F."}
+_MADE_OF_OPS = ("_foreach_", "sparse_", "to_sparse")  # how their names start
 _POINTWISE_BY_OTHER_CASTS = {
     **dict.fromkeys("square nan_to_num frexp special.ndtr".split(), 1),
     **dict.fromkeys("add sub rsub div floor_divide float_power clamp_min clamp_max ldexp nextafter isclose".split(), 2),
@@ -134,4 +135,4 @@ class Rules(dict[str, Rule]):
         self.generic(names)(by_body)
 
     def find(self, call: Call) -> Rule | None:
-        return by_body if call.name.startswith("_foreach_") else self.get(call.name)
+        return by_body if call.name.startswith(_MADE_OF_OPS) else self.get(call.name)

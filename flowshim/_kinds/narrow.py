@@ -23,9 +23,9 @@ from .packed.writes import in_place
 
 # Their results are places, counts or totals, whose dtype does not follow the input's.
 _COUNTING = frozenset(
-    """sum sum_to_size nansum prod cumsum cumprod trace argsort argmax argmin nonzero argwhere nonzero_static count_nonzero bincount
-    searchsorted bucketize F.one_hot masked.sum masked.prod
-    linalg.vander vander unravel_index""".split()
+    """sum sum_to_size nansum prod cumsum cumprod trace argsort argmax argmin nonzero argwhere nonzero_static
+    count_nonzero bincount searchsorted bucketize F.one_hot masked.sum masked.prod linalg.vander vander
+    unravel_index""".split()
 )
 _COMPARING = frozenset("eq ne equal isnan isinf isfinite any all nonzero argwhere count_nonzero".split())
 # These give the same bits, whether the upper half of uint64 is taken as negative or not.

@@ -208,7 +208,8 @@ def tensordot(a: Tensor, b: Tensor, dims: Any = 2) -> Tensor:
     require(len(left) == len(right), "both dimension lists should have same length")
     labels_a = list(range(len(a.shape)))
     labels_b = [left[right.index(d)] if d in right else len(labels_a) + d for d in range(len(b.shape))]
-    return _contract([(a, labels_a), (b, labels_b)], [label for label in labels_a + labels_b if label not in left])
+    product = _contract([(a, labels_a), (b, labels_b)], [label for label in labels_a + labels_b if label not in left])
+    return product.to(a.dtype) if a.dtype is b.dtype else product
 
 
 def _layout_of_inner(inputs: Sequence[Tensor], shape: Shape) -> layouts.Strides | None:

@@ -33,7 +33,7 @@ def unflattened(positions: Tensor, shape: Sequence[int]) -> Tensor:
 
 def summed_into(count: int, groups: Tensor, values: Tensor) -> Tensor:
     """`count` rows, each the sum of the values in its group."""
-    if dtypes.is_float(values.dtype) and not values._is_stand_in:
+    if not values._is_stand_in and dtypes.is_float(values.dtype):
         return ops.sum_rows(values, groups, 0, count)
     return values.new_zeros(count, *values.shape[1:]).index_add(0, groups, values)
 
