@@ -10,7 +10,14 @@ import pytest
 
 # These test the CPU's own code, files or other processes. So does a test marked `cpu_only`.
 _CPU_ONLY = "migrate native released distributed fuzz test_harness.py test_multiprocessing.py test_package.py".split()
-_CPU_ONLY += ["test_redirect.py", "test_score.py", "test_stubs.py"]
+_CPU_ONLY += [
+    "test_redirect.py",
+    "test_score.py",
+    "test_stubs.py",
+    "test_standins.py",
+    "test_identity.py",
+    "test_hub.py",
+]
 NO_GPU = "found no GPU that OneFlow can use. For simulated ones, start it with compat_tests/simulated_cuda/simulate"
 
 

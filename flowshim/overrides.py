@@ -28,6 +28,18 @@ class BaseTorchFunctionMode(TorchFunctionMode):
         return func(*args, **(kwargs or {}))
 
 
+def _get_current_function_mode_stack() -> list[TorchFunctionMode]:
+    return list(context.function_modes)
+
+
+def _len_torch_function_stack() -> int:
+    return len(context.function_modes)
+
+
+def _is_torch_function_mode_enabled() -> bool:
+    return bool(context.function_modes)
+
+
 def _overriding(values: Iterable[Any]) -> list[Any]:
     return [value for value in modes.overriding(values) if modes.has_own_override(value)]
 

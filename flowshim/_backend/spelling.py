@@ -4,7 +4,7 @@ import functools
 import re
 from typing import Any
 
-from . import flow
+from . import flow, sizes
 from .symbols import WORD, word_at
 
 _stock_dtype_text = flow.dtype.__str__
@@ -67,6 +67,7 @@ def install() -> None:
     flow.device.index = property(_device_index)
     flow.device.__str__, flow.device.__repr__ = device_text, device_repr
     _make_mutable(flow.Size)
+    flow.Size.__new__, flow.Size.__add__ = staticmethod(sizes.new_size), sizes.joined
     flow.Size.__repr__ = flow.Size.__str__ = lambda size: f"torch.Size({list(size)})"
     # OneEmbedding hands str(dtype) to C++.
     _keep_stock_names_in(flow.one_embedding, "_init")

@@ -1,5 +1,6 @@
 """Errors of flowshim's own, and the two ways in which it raises them."""
 
+import sys
 from typing import Any, NoReturn
 
 
@@ -32,11 +33,16 @@ def require(condition: Any, message: str, kind: type[Exception] = RuntimeError) 
         raise kind(message)
 
 
+def _is_pytorch_loaded() -> bool:
+    """Under the redirect, our own classes name PyTorch's modules."""
+    return sys.modules.get("torch") is not sys.modules["flowshim"]
+
+
 def reject_real_torch(value: Any) -> None:
     """Called wherever something that is no tensor arrives in a tensor's place."""
     if hasattr(type(value), "_refuse_as_tensor"):  # a table that is too large to be one explains itself
         value._refuse_as_tensor()
-    if any(kind.__module__ == "torch._C" for kind in type(value).__mro__):
+    if any(kind.__module__ == "torch._C" for kind in type(value).__mro__) and _is_pytorch_loaded():
         raise TypeError(
             "a tensor of real PyTorch reached flowshim, and the two cannot be mixed. A library has loaded PyTorch: "
             "put `import flowshim.redirect` before its import, or convert with flowshim.from_numpy(tensor.numpy())."

@@ -131,6 +131,8 @@ def check_fits(shape: Shape, dtype: DType, place: dict[str, Any]) -> None:
     where, size = place["device"], count * dtype.bytes
     room = _host_memory() if where.type == "cpu" else gpus.PROPERTIES[where.index].total_memory
     needs = f"a tensor of shape {list(shape)} needs {size / 2**30:.1f} GiB"
+    # Libraries that search for the largest batch know the error by these words.
+    needs = ("DefaultCPUAllocator: can't allocate memory: " if where.type == "cpu" else "CUDA out of memory. ") + needs
     if size > room:
         raise OutOfMemoryError(
             f"{needs}, and {where} has {room / 2**30:.1f} GiB. "

@@ -18,6 +18,7 @@ from . import (  # noqa: F401
     factorizations,
     foreach,
     fourier,
+    grouped_products,
     indexing,
     joining,
     legacy_types,

@@ -6,8 +6,9 @@ from .._core.declare import op
 from .._core.errors import require
 from .._core.tensor import Tensor
 
-_NAMES = """abs add addcdiv addcmul clamp_max clamp_min copy div exp lerp log maximum minimum mul neg norm pow
-reciprocal rsqrt sigmoid sign sqrt sub zero""".split()
+_NAMES = """abs acos add addcdiv addcmul asin atan ceil clamp_max clamp_min clone copy cos cosh div erf erfc exp expm1
+floor frac lerp lgamma log log10 log1p log2 max maximum minimum mm mul neg norm pow reciprocal round rsqrt sigmoid sign
+sin sinh sqrt sub tan tanh trunc zero""".split()
 _IN_PLACE_AS = {"maximum_": "clamp_min_", "minimum_": "clamp_max_", "maximum": "clamp_min", "minimum": "clamp_max"}
 
 
@@ -15,7 +16,7 @@ def _declare(name: str) -> None:
     @op(f"_foreach_{name}", view=True)
     def each(tensors: Any, *args: Any, **kwargs: Any) -> Any:
         if name.startswith("addc") and args[2:]:
-            args, kwargs = args[:2], {"value": args[-1]}
+            args, kwargs = args[:2], {"value": args[-1].tolist() if isinstance(args[-1], Tensor) else args[-1]}
         if "ord" in kwargs:
             kwargs["p"] = kwargs.pop("ord")
         lists = [value for value in (*args, *kwargs.values()) if isinstance(value, (list, tuple))]
@@ -38,5 +39,5 @@ def _declare(name: str) -> None:
 for _name in _NAMES:
     if _name not in ("copy", "zero"):
         _declare(_name)
-    if _name != "norm":
+    if _name not in ("clone", "max", "mm", "norm"):
         _declare(f"{_name}_")

@@ -126,6 +126,8 @@ def _keep_name(package: ModuleType, kept: str) -> None:
 
 
 def _complete_tensor() -> None:
+    Tensor.is_ipu = Tensor.is_maia = Tensor.is_mtia = Tensor.is_vulkan = Tensor.is_xla = False
+    Tensor.name = None
     section = catalog.section("Tensor")
     for word in section.entries if section else ():
         name = word.lstrip(".")

@@ -1,10 +1,21 @@
 """Hints for PyTorch's compilers and tracers. A program runs the same without them."""
 
-from .kinds import Elsewhere, Settings, Unnoticed, each, elsewhere, first, no, nothing, refused, unchanged, yes
+from .kinds import Elsewhere, Settings, Unnoticed, each, elsewhere, first, no, nothing, refused, unchanged, yes, zero
 from .reasons import TRACING
 
+
+def _can_be_flattened(tensor: object) -> bool:
+    return hasattr(type(tensor), "__tensor_flatten__") and hasattr(type(tensor), "__tensor_unflatten__")
+
+
 COMPILERS: dict[str, dict[str, object]] = {
-    "": {"compile": Elsewhere("_dynamo.eval_frame"), "_is_tracing": no},
+    "": {"compile": Elsewhere("_dynamo.eval_frame"), "_is_tracing": no, "_is_functional_tensor": no},
+    "_C": {
+        **dict(_len_torch_dispatch_stack=zero, _get_dispatch_mode=nothing, _DisableFuncTorch=Unnoticed),
+        **each(no, "_jit_can_fuse_on_cpu _jit_can_fuse_on_gpu _jit_set_nvfuser_enabled _cuda_isInBadFork"),
+        **each(nothing, "_jit_set_nvfuser_guard_mode _cuda_clearCublasWorkspaces"),
+        "_set_math_sdp_allow_fp16_bf16_reduction": nothing,
+    },
     "compiler": {
         **elsewhere("_dynamo.eval_frame", "compile disable"),
         **each(unchanged, "allow_in_graph assume_constant_result nonstrict_trace wrap_numpy"),
@@ -31,6 +42,20 @@ COMPILERS: dict[str, dict[str, object]] = {
     "_dynamo.utils": {"is_compile_supported": no},
     "_inductor": {},
     "_inductor.config": {"triton": Settings()},
+    # No tensor is fake, functional or otherwise wrapped for a tracer, and no mode of theirs can be entered.
+    "_subclasses.fake_tensor": {"is_fake": no, "maybe_get_fake_mode": nothing, "unset_fake_temporarily": Unnoticed},
+    "_guards": each(nothing, "active_fake_mode detect_fake_mode"),
+    "_C._dynamo.eval_frame": {"get_eval_frame_callback": nothing},
+    "_C._functorch": each(no, "is_functionaltensor is_gradtrackingtensor is_legacy_batchedtensor"),
+    "fx.experimental.proxy_tensor": {"get_proxy_mode": nothing, "disable_proxy_modes_tracing": Unnoticed},
+    "fx.experimental.symbolic_shapes": {
+        **each(first, "guard_or_false guard_or_true guard_size_oblivious statically_known_true guard_int guard_scalar"),
+        **each(no, "is_symbolic has_free_symbols has_free_unbacked_symbols"),
+    },
+    "utils._python_dispatch": {
+        **dict(_get_current_dispatch_mode=nothing, _get_current_dispatch_mode_stack=list),
+        **dict(_disable_current_modes=Unnoticed, is_traceable_wrapper_subclass=_can_be_flattened),
+    },
     "_prims_common": {"alert_not_deterministic": nothing},
     "fx": {
         "wrap": unchanged,

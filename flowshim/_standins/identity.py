@@ -65,8 +65,6 @@ def adopt_member(path: str, name: str, value: object) -> None:
 
 
 def _is_found_at(home: str, name: str, value: object) -> bool:
-    if home == "torch._C":  # by this name, a tensor of real PyTorch is told from ours
-        return False
     if lookup.has_file(home):
         return vars(sys.modules.get(lookup.ours(home), ModuleType(home))).get(name, value) is value
     # inspect and typing look a class's module up in sys.modules.

@@ -9,6 +9,7 @@ import os
 import sys
 import typing
 
+from .._core.tensor import Tensor
 from . import catalog, refusals
 from .catalog import Place
 from .kinds import Elsewhere, Refused, Settings, Unnoticed, no, registered, zero
@@ -65,6 +66,9 @@ def implementation(module: str, name: str) -> object:
     for place in dict.fromkeys([(module, name), home, *catalog.other_places(*home)]):
         if (found := _implemented(*place)) is not ABSENT:
             return found
+    if home[0] == "torch" and home[1].endswith("_") and not home[1].endswith("__"):  # torch.fix_(x) is x.fix_()
+        method = vars(Tensor).get(home[1], ABSENT)
+        return ABSENT if refusals.is_refusal(method) else method
     return ABSENT
 
 

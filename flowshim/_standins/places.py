@@ -3,9 +3,20 @@
 from .kinds import Elsewhere, elsewhere
 
 PLACES: dict[str, dict[str, object]] = {
-    "": elsewhere("_library.keys", "Tag DispatchKey DispatchKeySet"),
+    "": {
+        **elsewhere("_library.keys", "Tag DispatchKey DispatchKeySet"),
+        **elsewhere("_helpers", "get_device_module get_deterministic_debug_mode set_deterministic_debug_mode"),
+        **elsewhere("_helpers", "sym_float sym_int sym_ite sym_max sym_min sym_not sym_sqrt sym_sum cond while_loop"),
+        **elsewhere("_helpers", "_assert_async _check_index _check_is_size _check_not_implemented _check_tensor_all"),
+        **elsewhere("_helpers", "_check_tensor_all_with _check_type _check_value _check_with"),
+        **elsewhere("amp.autocast_mode", "set_autocast_enabled"),
+    },
+    "utils._contextlib": {"_DecoratorContextManager": Elsewhere("_core.grad_mode", "Decorating")},
     "_ops": elsewhere("_library.operators", "OperatorBase OpOverload OpOverloadPacket _OpNamespace"),
     "_C": {
+        **elsewhere("_helpers", "_get_accelerator"),
+        **elsewhere("amp.autocast_mode", "_is_any_autocast_enabled"),
+        **elsewhere("overrides", "_is_torch_function_mode_enabled _len_torch_function_stack"),
         **elsewhere("_library.keys", "Tag DispatchKey DispatchKeySet _after_autograd_keyset"),
         **elsewhere("_library.keys", "_ExcludeDispatchKeyGuard _AutoDispatchBelowAutograd"),
         **elsewhere("_library.schema", "Argument FunctionSchema parse_schema"),

@@ -26,6 +26,16 @@ def get_autocast_dtype(device_type: str) -> Any:
     return context.autocast.get(device_type, _USUAL[device_type])
 
 
+def set_autocast_enabled(device_type: str | bool, enabled: bool | None = None) -> None:
+    device, enabled = ("cuda", bool(device_type)) if enabled is None else (str(device_type), enabled)
+    others = {kind: dtype for kind, dtype in context.autocast.items() if kind != device}
+    context.autocast = {**others, device: get_autocast_dtype(device)} if enabled else others
+
+
+def _is_any_autocast_enabled() -> bool:
+    return bool(context.autocast)
+
+
 def is_autocast_cache_enabled() -> bool:
     return True
 

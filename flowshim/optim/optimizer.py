@@ -11,6 +11,7 @@ import flowshim as fs
 from flowshim._core.tensor import Tensor
 from flowshim.nn._rows import RowParameter
 from flowshim.nn.modules.module import _clear_gradients
+from flowshim.utils._foreach_utils import _group_tensors_by_device_and_dtype
 from flowshim.utils.hooks import RemovableHandle, _add_hook
 
 __all__ = ["Optimizer", "register_optimizer_step_post_hook", "register_optimizer_step_pre_hook"]
@@ -43,6 +44,35 @@ def register_optimizer_step_pre_hook(hook: Hook) -> RemovableHandle:
 
 def register_optimizer_step_post_hook(hook: Hook) -> RemovableHandle:
     return _add_hook(_global_optimizer_post_hooks, hook)
+
+
+def _use_grad_for_differentiable(step: Hook) -> Hook:
+    """This and the next few are for optimizers that were written after PyTorch's own."""
+
+    @functools.wraps(step)
+    def call(self: "Optimizer", *args: object, **kwargs: object) -> object:
+        with fs.set_grad_enabled(self.defaults["differentiable"]):
+            return step(self, *args, **kwargs)
+
+    return call
+
+
+def _get_value(x: Tensor | float) -> float:
+    return x.item() if isinstance(x, Tensor) else x
+
+
+def _get_scalar_dtype(is_fused: bool | None = None) -> object:
+    return fs.float64 if not is_fused and fs.get_default_dtype() == fs.float64 else fs.float32
+
+
+def _get_capturable_supported_devices(supports_xla: bool = True) -> list[str]:
+    return ["cuda"]
+
+
+def _default_to_fused_or_foreach(
+    params: Iterable[Tensor | None], differentiable: bool, use_fused: bool = False
+) -> tuple[bool, bool]:
+    return False, not differentiable and all(parameter is None or parameter.is_cuda for parameter in params)
 
 
 def _with_hooks(step: Hook) -> Hook:
@@ -84,6 +114,11 @@ class Optimizer:
     _optimizer_state_dict_post_hooks: OrderedDict
     _optimizer_load_state_dict_pre_hooks: OrderedDict
     _optimizer_load_state_dict_post_hooks: OrderedDict
+
+    _group_tensors_by_device_and_dtype = staticmethod(_group_tensors_by_device_and_dtype)
+    _process_value_according_to_param_policy = staticmethod(
+        lambda param, value, param_id=None, param_groups=None, key=None: _beside(param, value, key)
+    )
 
     def __init__(self, params: ParamsT, defaults: dict[str, Any]) -> None:
         if isinstance(params, (Tensor, RowParameter)):

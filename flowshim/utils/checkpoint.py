@@ -2,8 +2,9 @@
 
 import contextlib
 import functools
+import warnings
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import flowshim as fs
@@ -14,6 +15,7 @@ from flowshim._core.generator import default_generator, gpu_generators
 from flowshim._core.state import context
 from flowshim._core.tensor import Tensor
 from flowshim._core.transforms import Transform
+from flowshim.utils._pytree import tree_leaves
 
 __all__ = [
     "CheckpointError", "CheckpointFunction", "checkpoint", "checkpoint_sequential", "detach_variable",
@@ -44,6 +46,22 @@ def set_checkpoint_early_stop(enable: bool) -> Iterator[None]:
 
 def detach_variable(inputs: tuple) -> tuple:
     return tuple(x.detach().requires_grad_(x.requires_grad) if isinstance(x, Tensor) else x for x in inputs)
+
+
+def check_backward_validity(inputs: Iterable[object]) -> None:
+    if not any(isinstance(value, Tensor) and value.requires_grad for value in inputs):
+        warnings.warn("None of the inputs have requires_grad=True. Gradients will be None", stacklevel=2)
+
+
+def get_device_states(*args: object) -> tuple[list[int], list[Tensor]]:
+    """The GPUs that hold the arguments, and the state of each one's generator."""
+    devices = [leaf.get_device() for leaf in tree_leaves(args) if isinstance(leaf, Tensor) and leaf.is_cuda]
+    return devices, [fs.cuda.get_rng_state(device) for device in devices]
+
+
+def set_device_states(devices: Iterable[int], states: Iterable[Tensor], *, device_type: str | None = None) -> None:
+    for device, state in zip(devices, states):
+        fs.cuda.set_rng_state(state, device)
 
 
 class _Surroundings:

@@ -124,7 +124,7 @@ class Writer:
             yield "settings"
         # What a module merely imported is listed where programs are known to take it from there.
         is_package = hasattr(self._survey.modules[module], "__path__")
-        lists_imports = is_package or not is_private(module) or module.count(".") == 1 or module.startswith("torch._C.")
+        lists_imports = is_package or not is_private(module.rpartition(".")[0]) or module.startswith("torch._C.")
         lists_foreign = re.match(r"torch(\.(nn|optim|utils\.data|autograd|distributions|types|jit)\b|$)", module)
         offered = vars(self._survey.modules[module]).get("__all__", ())
         groups = collections.defaultdict(list)

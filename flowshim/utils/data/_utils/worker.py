@@ -63,10 +63,14 @@ class Failure:
             return RuntimeError(self.message)
 
 
+def _generate_state(base_seed: int, worker_id: int) -> list[int]:
+    return list(np.random.SeedSequence([worker_id, base_seed & 0xFFFFFFFF, base_seed >> 32, 0]).generate_state(4))
+
+
 def _seed(base_seed: int, worker: int) -> None:
     random.seed(base_seed + worker)
     fs.manual_seed(base_seed + worker)
-    np.random.seed(np.random.SeedSequence([worker, base_seed & 0xFFFFFFFF, base_seed >> 32, 0]).generate_state(4))
+    np.random.seed(_generate_state(base_seed, worker))
 
 
 def _send_all(outbox: queue.SimpleQueue, results: Any) -> None:
