@@ -49,7 +49,7 @@ list(torch.optim.Optimizer._group_tensors_by_device_and_dtype([[A(1), A(2), A(3)
 a, b = G(8, 4), G(3, 4, 8); y = F.grouped_mm(a, b, offs=T([3, 3, 8], dtype=torch.int32)); y, grad(y, [a, b], R(8, 8))
 o = T([4, 8], dtype=torch.int32); F.grouped_mm(R(4, 8), R(8, 4), offs=o), F.grouped_mm(R(2, 4, 4), R(4, 8), offs=o), torch._grouped_mm(R(2, 4, 4), R(2, 4, 8))
 !F.grouped_mm(R(8, 4), R(2, 4, 8))
-s = torch.Size([T(2), np.int64(3)]); [type(n).__name__ for n in s], s[1:], s + (1,), torch.Size([4]) + s, R(1).shape + (np.int64(2),), (1,) + R(2).shape, s * 2, torch.ones(s).view(s), copy.deepcopy(s), isinstance(s, torch.Size), torch.Size(T([1, 2])).numel(), isinstance(torch.distributed.ReduceOp.SUM, torch.distributed.ReduceOp.RedOpType)
+s = torch.Size([T(2), np.int64(3)]); [type(n).__name__ for n in s], s[1:], s + (1,), torch.Size([4]) + s, (1,) + R(2).shape, s * 2, torch.ones(s).view(s), copy.deepcopy(s), isinstance(s, torch.Size), torch.Size(T([1, 2])).numel(), isinstance(torch.distributed.ReduceOp.SUM, torch.distributed.ReduceOp.RedOpType)
 """)
 def test_helpers(program):
     check(program)

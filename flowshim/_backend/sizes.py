@@ -8,7 +8,7 @@ from typing import Any, SupportsIndex
 from . import flow
 from .symbols import WORD, word_at
 
-_stock_add = flow.Size.__add__
+_PLAIN = frozenset({int})
 word_at(id(flow.Size) + 21 * WORD).value |= 1 << 10  # CPython's tp_flags, and Py_TPFLAGS_BASETYPE
 
 
@@ -23,6 +23,9 @@ class _WithOtherIntegers(flow.Size):
     def __getitem__(self, index: SupportsIndex | slice) -> object:
         found = tuple(self)[index]
         return flow.Size(found) if isinstance(index, slice) else found
+
+    def __add__(self, other: tuple[int, ...]) -> object:
+        return flow.Size(tuple(self) + tuple(other)) if isinstance(other, tuple) else NotImplemented
 
     def __radd__(self, other: tuple[int, ...]) -> object:
         return flow.Size(tuple(other) + tuple(self)) if isinstance(other, tuple) else NotImplemented
@@ -40,13 +43,9 @@ def _length(item: Any) -> object:
         raise TypeError(f"torch.Size() takes an iterable of 'int', but got a '{type(item).__name__}'") from None
 
 
-def joined(size: tuple[object, ...], other: tuple[object, ...]) -> object:
-    try:
-        return _stock_add(size, other)
-    except TypeError:
-        return flow.Size(tuple(size) + tuple(other)) if isinstance(other, tuple) else NotImplemented
-
-
 def new_size(cls: type, items: Iterable[object] = (), /) -> tuple[object, ...]:
-    lengths = [item if type(item) is int else _length(item) for item in items]
+    lengths = tuple(items)
+    if _PLAIN.issuperset(map(type, lengths)):
+        return tuple.__new__(flow.Size, lengths)
+    lengths = tuple(map(_length, lengths))
     return tuple.__new__(flow.Size if all(isinstance(item, int) for item in lengths) else _WithOtherIntegers, lengths)

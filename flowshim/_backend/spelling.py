@@ -67,7 +67,7 @@ def install() -> None:
     flow.device.index = property(_device_index)
     flow.device.__str__, flow.device.__repr__ = device_text, device_repr
     _make_mutable(flow.Size)
-    flow.Size.__new__, flow.Size.__add__ = staticmethod(sizes.new_size), sizes.joined
+    flow.Size.__new__ = staticmethod(sizes.new_size)
     flow.Size.__repr__ = flow.Size.__str__ = lambda size: f"torch.Size({list(size)})"
     # OneEmbedding hands str(dtype) to C++.
     _keep_stock_names_in(flow.one_embedding, "_init")
