@@ -35,7 +35,7 @@ class OperatorBase:
 
     def __call__(self, /, *args: object, **kwargs: object) -> object:
         special, active = modes.overriding((*args, *kwargs.values())), context.function_modes
-        special = [value for value in special if not modes.is_stand_in(value)]
+        special = [x for x in special if not modes.is_stand_in(x) or hasattr(type(x), "_answer_as_stand_in")]
         is_seen_in_parts = self._is_aten and bool(active) and isinstance(active[-1], Transform)
         if (special or active) and not is_seen_in_parts:
             return modes.dispatch(self, special, args, kwargs)

@@ -38,6 +38,7 @@ from . import (  # noqa: F401
     resampling,
     sampling,
     scans,
+    segments,
     sequence_losses,
     sharing,
     solvers,

@@ -219,7 +219,8 @@ def get_device(input: Tensor) -> int:
 Tensor.__bool__ = is_nonzero
 Tensor.__float__ = lambda self: float(_only_real(self))
 Tensor.__complex__ = lambda self: complex(_only_element(self))
-Tensor.__int__ = lambda self: int(_only_real(self))
+Tensor._cdata = property(id)
+Tensor.__int__ = Tensor.__long__ = lambda self: int(_only_real(self))
 Tensor.__reversed__ = lambda self: self.flip(0) if self.shape else self
 Tensor.__setstate__ = lambda self, attributes: self.__dict__.update(attributes)
 Tensor.dim = Tensor.ndimension = lambda self: len(self.shape)
