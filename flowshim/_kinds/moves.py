@@ -8,7 +8,6 @@ _NAMES = {
     ("input", "value"): "masked_fill index_fill constant_pad_nd F.pad",
     ("input", "source"): "index_copy put masked_scatter",
     ("input", "src", "value"): "scatter",
-    ("input", "src"): "as_strided_scatter",
     ("input", "other"): "where",
     ("self", "other"): "Tensor.where",
     ("weight",): "F.embedding embedding",

@@ -7,12 +7,13 @@ import numpy as np
 from ..._core import dtypes
 from ..._core.arrays import Array, array_beside
 from ..._core.declare import ops
-from ..._core.dtypes import DType, float32, float64, int32, int64, uint8
+from ..._core.dtypes import DType, float32, int32, int64, uint8
 from ..._core.errors import refuse
 from ..._core.float8 import FLOAT8_FORMATS, Format
 from ..._core.grad_mode import is_grad_enabled
 from ..._core.primitives import with_gradient
 from ..._core.tensor import Tensor
+from ..._ops.conversions import FORMATS
 from .tensor import Packed, packed
 
 
@@ -27,9 +28,22 @@ def _values(small: Format) -> Array:
 
 
 @functools.cache
-def _midpoints(small: Format) -> Array:
-    sizes = np.array([small.size_of(code) for code in range(small.last_finite + 2)])
-    return (sizes[:-1] + sizes[1:]) / 2
+def _codes(small: Format) -> Array:
+    """For each upper half of a float32, and whether the lower is zero: that is all that decides the rounding."""
+    keys = np.arange(1 << 17, dtype=np.uint32)
+    with np.errstate(invalid="ignore"):
+        values = (keys >> 1 << 16 | keys & 1).view(np.float32).astype(np.float64)
+    steps, sizes = np.array([small.size_of(code) for code in range(small.last_finite + 2)]), np.abs(values)
+    below, above = (np.searchsorted((steps[:-1] + steps[1:]) / 2, sizes, side) for side in ("left", "right"))
+    codes, is_lost = np.where(below % 2 == 0, below, above), np.isnan(values)  # ties go to the even code
+    if not small.is_signed:  # here they go up, and so does all above the least number
+        codes = np.where(is_lost, small.nan, np.maximum(above, sizes > small.least_normal))
+    elif small.has_negative_zero:
+        codes = np.where(is_lost, small.nan, codes.clip(max=small.last_finite + small.has_infinity))
+        codes += 128 * np.signbit(values)
+    else:
+        codes = np.where(is_lost | (codes > small.last_finite), small.nan, codes + 128 * ((values < 0) & (codes > 0)))
+    return codes.astype(np.uint8)
 
 
 def _without_gradient(value: Tensor, source: Tensor) -> Tensor:
@@ -63,33 +77,28 @@ def as_plain(tensor: Packed, dtype: DType) -> Tensor:
     return values.to(dtype)
 
 
+def _bytes_of(values: Tensor, dtype: DType) -> Tensor:
+    """Those of a copy in that dtype, the lowest first, in one more dimension."""
+    return values.unsqueeze(-1).to(dtype, copy=True, memory_format=FORMATS["contiguous_format"]).view(uint8)
+
+
 def _float8_codes(values: Tensor, small: Format) -> Tensor:
-    """Rounded to the nearest, and ties to the even code."""
-    values = values.float().double()
-    sizes, midpoints = values.abs().nan_to_num(0).contiguous(), array_beside(_midpoints(small), values, float64)
-    below, above = ops.searchsorted(midpoints, sizes), ops.searchsorted(midpoints, sizes, right=True)
-    if not small.is_signed:  # which has no even codes: ties go up, and so does all above its least number
-        return ops.maximum(above, (sizes > small.least_normal).long()).masked_fill(values.isnan(), small.nan)
-    codes = ops.where(below % 2 == 0, below, above)
-    if small.has_negative_zero:
-        codes = codes.clamp(max=small.last_finite + small.has_infinity).masked_fill(values.isnan(), small.nan)
-        return codes + 128 * values.signbit()
-    is_lost = values.isnan() | (codes > small.last_finite)
-    return (codes + 128 * ((values < 0) & (codes > 0))).masked_fill(is_lost, small.nan)
+    first, second, third, fourth = _bytes_of(values, float32).unbind(-1)
+    keys = ((first != 0) | (second != 0)).int().add(third.int(), alpha=2).add(fourth.int(), alpha=512)
+    return array_beside(_codes(small), values, uint8).take(keys.long())
 
 
 def encoded(source: Tensor, dtype: DType) -> Packed:
     """From a plain tensor. Integers wrap around."""
     values = source.detach()
     if dtype.is_floating_point:
-        result = packed(_float8_codes(values, FLOAT8_FORMATS[dtype.name]).to(uint8).unsqueeze(-1).clone(), dtype)
+        result = packed(_float8_codes(values, FLOAT8_FORMATS[dtype.name]).unsqueeze(-1).clone(), dtype)
         result._own.asks_for_grad = source.requires_grad and is_grad_enabled()
         return result
     if dtype is dtypes.uint64 and values.is_floating_point():
         values = values.double()
         values = ops.where(values >= 2.0**63, values - 2.0**64, values)
-    values = values.to(wide_dtype(dtype))
     if dtype.itemsize == 2:
-        low = values.to(uint8)
-        return packed(ops.stack([low, ((values - low) // 256).to(uint8)], -1), dtype)
+        return packed(_bytes_of(values, int32)[..., :2].clone(), dtype)
+    values = values.to(int64)
     return packed(values.unsqueeze(-1).to(int32 if dtype is dtypes.uint32 else int64, copy=True), dtype)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import cast
 
-from ..._core.arguments import number
+from ..._core.arguments import Shape, number
 from ..._core.declare import ops
 from ..._core.dispatch import fitted
 from ..._core.errors import require
@@ -67,6 +67,16 @@ def index_put_(input: Packed, indices: Sequence[Tensor | None], values: Tensor, 
         return copy_(input, input.long().index_put_(indices, values.long(), True))
     input._parts.index_put_(indices, _parts_for(input, values), accumulate)
     return input
+
+
+@RULES.of("as_strided_scatter")
+def as_strided_scatter(
+    input: Packed, src: Tensor, size: Shape, stride: Shape, storage_offset: int | None = None
+) -> Tensor:
+    count = input._count
+    offset = None if storage_offset is None else storage_offset * count
+    steps = [*(step * count for step in stride), 1]
+    return input._with(input._parts.as_strided_scatter(_parts_for(input, src), [*size, count], steps, offset))
 
 
 @RULES.generic(" ".join(RESHAPING_IN_PLACE))
