@@ -43,6 +43,7 @@ class AbsentDType:
         return f"torch.{self.name}"
 
 
+CLASSES: tuple[DType, ...] = (flow.dtype, AbsentDType)
 int16, uint16, uint32, uint64 = internal.int16, internal.uint16, internal.uint32, internal.uint64
 complex32, complex64, complex128 = internal.complex32, internal.complex64, internal.complex128
 UNSIGNED = (uint16, uint32, uint64)
@@ -240,6 +241,6 @@ class iinfo:
         return f"iinfo(min={self.min:g}, max={self.max:g}, dtype={self.dtype})"
 
 
-for _class in (flow.dtype, AbsentDType):
+for _class in CLASSES:
     _class.to_real, _class.to_complex = real_of, complex_of
 flow.dtype.is_signed = property(lambda dtype: dtype is not bool_ and not dtype_name(dtype).startswith("u"))

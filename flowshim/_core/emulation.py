@@ -78,13 +78,16 @@ def _metaclass(base: type) -> type:
 
 
 @functools.cache
-def dressed(kind: type[Emulated], shown: type[Tensor]) -> type[Emulated]:
+def _dressed(kind: type, shown: type) -> type:
     members = {
         "__slots__": (), "__module__": shown.__module__, "__qualname__": shown.__qualname__, "_kind": kind,
         "_shown": shown,
     }  # fmt: skip
     bases = (kind,) if shown is Tensor else (shown, kind)
-    return cast(type[Emulated], _metaclass(cast(type, type(shown)))(shown.__name__, bases, members))
+    return cast(type, _metaclass(cast(type, type(shown)))(shown.__name__, bases, members))
+
+
+dressed: Callable[[type, type], type] = _dressed
 
 
 def make(kind: type[T], payload: object) -> T:

@@ -14,7 +14,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .._backend import flow
-from .dtypes import AbsentDType
+from .dtypes import CLASSES
 
 Reduced = tuple[Callable[..., object], tuple[object, ...]]
 _FRAMEWORKS = ("flowshim", "torch")
@@ -75,7 +75,7 @@ def reduce_constant(constant: object, name: str) -> str | Reduced:
     return name if _has_name_in_torch(constant) else late_name(name).__reduce__()
 
 
-for _class in (flow.dtype, AbsentDType):
+for _class in CLASSES:
     _class.__reduce_ex__ = lambda dtype, protocol: reduce_constant(dtype, str(dtype).removeprefix("torch."))
     _class.__copy__ = _class.__deepcopy__ = lambda dtype, memo=None: dtype
 flow.Size.__reduce_ex__ = lambda size, protocol: (portable("Size"), (tuple(size),))

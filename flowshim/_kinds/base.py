@@ -4,7 +4,7 @@ import copy
 import inspect
 import math
 from collections.abc import Callable, Sequence
-from typing import NoReturn
+from typing import NoReturn, overload
 
 from .._backend.objects import StockTensor
 from .._core import dtypes, layouts
@@ -28,6 +28,10 @@ class Kind(Emulated):
 
     nelement = numel
 
+    @overload
+    def stride(self) -> tuple[int, ...]: ...
+    @overload
+    def stride(self, dim: int) -> int: ...
     def stride(self, dim: int | None = None) -> int | tuple[int, ...]:
         return self._strides if dim is None else self._strides[axis(dim, len(self.shape))]
 

@@ -156,3 +156,25 @@ def test_draws_that_cannot_match_are_replayed():
     write(Path(), {"a.py": code.format("torch"), "b.py": code.format("oneflow")})
     result = assert_agrees("a.py", against="b.py")
     assert result.steps == 3 and {"randn", "dropout"} <= {finding.split()[0] for finding in result.findings}
+
+
+COMPLEX = """\
+import torch
+net = torch.nn.Linear(3, 2, dtype=torch.cfloat)
+optimizer = torch.optim.SGD(net.parameters(), lr=0.1)
+for step in range(3):
+    optimizer.zero_grad()
+    net(torch.randn(4, 3, dtype=torch.cfloat)).abs().sum().backward()
+    optimizer.step()
+"""
+
+
+@pytest.mark.long
+def test_complex_values_are_compared():
+    Path("train.py").write_text(COMPLEX)
+    assert assert_agrees("train.py").steps == 3
+    Path("port.py").write_text(
+        COMPLEX.replace("import torch", "import flowshim as torch").replace("cfloat))", "cfloat).conj())")
+    )
+    with pytest.raises(AssertionError):
+        assert_agrees("train.py", against="port.py")

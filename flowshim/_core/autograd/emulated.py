@@ -31,7 +31,7 @@ def with_any_gradient(
     saved: Sequence[Tensor] = (),
 ) -> Results:
     """As with_gradient(). The gradient by a complex input is the conjugate of the slope, times that of the result."""
-    outputs = value if isinstance(value, tuple) else (value,)
+    outputs: tuple[Tensor, ...] = value if isinstance(value, tuple) else (value,)
     if not needs_grad(*inputs) or not any(map(is_emulated, (*outputs, *inputs, *saved))):
         return cast(Results, with_gradient(name, value, inputs, backward, saved))
     wrappers, kinds = [wrapper_of(x) for x in (*outputs, *saved)], [x.is_complex() for x in inputs]

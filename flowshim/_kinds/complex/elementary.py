@@ -72,12 +72,12 @@ def _tanh(x: Tensor, y: Tensor) -> Halves:
 
 
 def _asin(x: Tensor, y: Tensor) -> Halves:
-    (a, b), (c, d) = _sqrt(1 - x, -y), _sqrt(1 + x, y)
+    (a, b), (c, d) = _sqrt(x.neg() + 1, y.neg()), _sqrt(1 + x, y)
     return ops.atan2(x, a * c - b * d), (a * d - b * c).asinh()
 
 
 def _acos(x: Tensor, y: Tensor) -> Halves:
-    (a, b), (c, d) = _sqrt(1 - x, -y), _sqrt(1 + x, y)
+    (a, b), (c, d) = _sqrt(x.neg() + 1, y.neg()), _sqrt(1 + x, y)
     return 2 * ops.atan2(a, c), (c * b - d * a).asinh()
 
 
@@ -95,11 +95,11 @@ def _atanh(x: Tensor, y: Tensor) -> Halves:
 _declare("exp", _exp, lambda z: z.exp(), in_double=False)
 _declare("expm1", _expm1, lambda z: z.exp())
 _declare("exp2", lambda x, y: _exp(x * math.log(2), y * math.log(2)), lambda z: z.exp2() * math.log(2))
-_declare("log", _log(math.e), lambda z: 1 / z)
+_declare("log", _log(math.e), lambda z: z.reciprocal())
 _declare("log2", _log(2), lambda z: 1 / (z * math.log(2)))
 _declare("log10", _log(10), lambda z: 1 / (z * math.log(10)))
 _declare("log1p", _log1p, lambda z: 1 / (z + 1))
-_declare("sqrt", _sqrt, lambda z: 0.5 / z.sqrt(), in_double=False)
+_declare("sqrt", _sqrt, lambda z: z.rsqrt() / 2, in_double=False)
 _declare("sinh", _sinh, lambda z: z.cosh(), in_double=False)
 _declare("cosh", _cosh, lambda z: z.sinh(), in_double=False)
 _declare("tanh", _tanh, lambda z: 1 - z.tanh().square())

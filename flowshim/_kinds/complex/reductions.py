@@ -100,7 +100,7 @@ def _spread(call: Call) -> object:
     variance = call.name.replace("std", "var")
     function = PUBLIC[call.declaration.module][variance.removeprefix("masked.")]
     found = [function(half, *call.args[1:], **call.kwargs) for half in halves(call.first)]
-    total = sum(each[0] if variance.endswith("mean") else each for each in found)
+    total = ops.add(*(each[0] if variance.endswith("mean") else each for each in found))
     total = safe_root(total) if "std" in call.name else total
     if variance.endswith("mean"):
         return total, joined(found[0][1], found[1][1])

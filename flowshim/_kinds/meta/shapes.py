@@ -99,7 +99,7 @@ def _normalized(call: Call) -> Tensor:
 
 @RULES.generic("F.scaled_dot_product_attention")
 def _attention(call: Call) -> object:
-    query, key, value = call.args[:3]
+    query, key, value = call.tensors[:3]
     require(query.shape[-1] == key.shape[-1], f"queries of {list(query.shape)} do not fit keys of {list(key.shape)}")
     shares_heads = call.bound().arguments.get("enable_gqa")
     batch = broadcast([query.shape[:-2], (*key.shape[:-3], 1) if shares_heads else key.shape[:-2]])

@@ -72,7 +72,8 @@ def decoded(tensor: Packed) -> Tensor:
 def as_plain(tensor: Packed, dtype: DType) -> Tensor:
     values = decoded(tensor)
     if tensor.dtype is dtypes.uint64 and dtype.is_floating_point:
-        halved = (values >> 1 & (1 << 63) - 1 | values & 1).to(dtypes.widened(dtype))  # the last bit decides ties
+        upper = values.bitwise_right_shift(1).bitwise_and((1 << 63) - 1)
+        halved = upper.bitwise_or(values.bitwise_and(1)).to(dtypes.widened(dtype))  # the last bit decides ties
         values = ops.where(values < 0, halved * 2, values.to(halved.dtype))
     return values.to(dtype)
 

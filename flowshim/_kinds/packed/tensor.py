@@ -184,10 +184,11 @@ class Packed(Kind):
 
     def register_post_accumulate_grad_hook(self, hook: Callable[[Tensor], None]) -> RemovableHandle:
         this = weakref.ref(self)
-        handle = self._in_autograd().register_post_accumulate_grad_hook(
-            lambda _: this() is not None and hook(this()) or None
-        )
-        return cast(RemovableHandle, handle)
+
+        def on_parts(_: Tensor) -> None:
+            return None if (tensor := this()) is None else hook(tensor)
+
+        return cast(RemovableHandle, self._in_autograd().register_post_accumulate_grad_hook(on_parts))
 
     def storage_offset(self) -> int:
         return int(self._parts.storage_offset() // self._count)

@@ -14,6 +14,7 @@ def compute_in_float64(torch: Any, updates_too: bool) -> None:
     from torch.utils._python_dispatch import TorchDispatchMode
 
     narrow = (torch.float32, torch.float16, torch.bfloat16)
+    complex_of = {torch.float32: torch.complex64, torch.float64: torch.complex128}
 
     @functools.cache
     def is_arithmetic(function: Any) -> bool:
@@ -38,12 +39,14 @@ def compute_in_float64(torch: Any, updates_too: bool) -> None:
                     if item.layout != torch.strided or item.is_nested:
                         return None
                     if item.is_floating_point() or item.is_complex():
-                        kinds.add(item.dtype)
+                        kinds.add(torch.float32 if item.dtype == torch.complex64 else item.dtype)
         return kinds.pop() if len(kinds) == 1 and kinds.issubset(narrow) else None
 
     def cast(value: Any, source: Any, target: Any) -> Any:
         if isinstance(value, (list, tuple)):
             return type(value)([cast(item, source, target) for item in value])
+        if isinstance(value, torch.Tensor) and value.dtype == complex_of.get(source):
+            return value.to(complex_of.get(target, value.dtype))
         return value.to(target) if isinstance(value, torch.Tensor) and value.dtype == source else value
 
     class Float64(TorchDispatchMode):

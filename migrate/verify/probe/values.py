@@ -32,12 +32,23 @@ def is_pytorch(framework: object) -> bool:
     return getattr(framework, "__package__", None) == "torch"
 
 
+def _is_sparse(tensor: object) -> bool:
+    return "sparse" in str(getattr(tensor, "layout", ""))
+
+
+def _is_complex(tensor: object) -> bool:
+    return dtype_name(tensor).startswith("complex")
+
+
 def to_array(tensor: Any, copy: bool = True) -> np.ndarray | None:
-    """None for a tensor that has no plain values, such as a nested, meta or lazy one."""
+    """None for a tensor that has no plain values, such as a nested, meta or lazy one. Complex ones come as pairs."""
     try:
         value = tensor.detach()
-        if getattr(value, "is_sparse", False):
+        if _is_sparse(value):
             value = value.to_dense()
+        if _is_complex(value):
+            pairs = value.cpu().cdouble().resolve_conj().contiguous().numpy()[..., None].view(np.float64)
+            return np.array(pairs, np.float64 if dtype_name(value) == "complex128" else np.float32)
         dtype, value = dtype_name(value), value.cpu()
         # Of the tensor itself, .numpy() would forbid a later resize_.
         if (
@@ -48,7 +59,7 @@ def to_array(tensor: Any, copy: bool = True) -> np.ndarray | None:
         ):
             array = np.from_dlpack(value)
         else:
-            array = (value.float() if dtype == "bfloat16" else value.clone()).numpy()
+            array = (value.float() if dtype.startswith(("bfloat16", "float8")) else value.clone()).numpy()
     except (RuntimeError, TypeError, ValueError, BufferError):
         return None
     return np.asarray(array, order="C") if array.dtype.kind in "fiub" else None
@@ -60,12 +71,13 @@ def dtype_name(tensor: Any) -> str:
 
 def like(framework: Any, tensor: Any, array: np.ndarray) -> Any:
     make = framework.from_numpy if is_pytorch(framework) else framework.tensor
+    array = np.asarray(array[..., 0] + 1j * array[..., 1]) if _is_complex(tensor) else array
     return make(array).to(device=tensor.device, dtype=tensor.dtype)
 
 
 def overwrite(framework: Any, tensor: Any, array: np.ndarray) -> None:
     """Changes the values behind autograd's back. A tensor whose elements share memory is left as it is."""
-    if getattr(tensor, "is_sparse", False) or tuple(tensor.shape) != array.shape:
+    if _is_sparse(tensor) or (*tensor.shape, *[2] * _is_complex(tensor)) != array.shape:
         return
     if all(stride or size < 2 for stride, size in zip(tensor.stride(), tensor.shape)):
         with framework.no_grad():
