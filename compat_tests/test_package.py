@@ -41,7 +41,7 @@ def test_what_is_never_imported(folder, barred):
     assert [(path.name, name) for path, name in imported_by(folder) if name.split(".")[0] in barred.split()] == []
 
 
-LAYERS = ["_backend", "_native", "_core", "_prims", "_ops", "_cuda"]
+LAYERS = ["_backend", "_native", "_core", "_prims", "_ops", "_cuda", "_kinds"]
 
 
 @pytest.mark.parametrize("layer", LAYERS)

@@ -66,3 +66,25 @@ def test_optimizers(optimizer):
         "[optimizer.step(closure) for _ in range(3)]; optimizer.load_state_dict(copy.deepcopy(optimizer.state_dict())); optimizer.step(closure);;"
         "p, {key: x for key, x in sorted(optimizer.state[p[0]].items()) if torch.is_tensor(x) and x.shape == (3,)}"
     )
+
+
+ELSEWHERE = r"""
+D = torch.utils.data; list(D.DataLoader([(C(2), A(2).short(), np.ones(2, "uint16"), np.ones(2, "complex64"))] * 4, batch_size=2)), list(D.DataLoader(D.TensorDataset(C(4, 2), A(4).short()), batch_size=2, num_workers=1))  # cpu
+z = C(2).cdouble().requires_grad_(); torch.autograd.gradcheck(lambda z: z * z.conj().exp(), (z,)), torch.autograd.gradcheck(torch.fft.fft, (G(2).double(),))
+torch.func.grad(lambda z: (z * z).abs().sum())(C(3)), torch.func.jvp(lambda z: z * z.conj(), (C(2),), (C(2),)), torch.vmap(torch.func.grad(lambda x: torch.fft.fft(x).abs().sum()))(R(2, 3))
+traced = torch.jit.trace(lambda z: z.real * z.conj()[0] + z.mT.H, C(2, 2)); traced(C(2, 2))
+x, w = G(2, 8), C(2, 3, g=True); kept = torch.zeros(2, 5, dtype=torch.cfloat); kept[:, :3] = torch.fft.rfft(x)[:, :3] * w; torch.fft.irfft(kept, n=8).square().sum().backward(); x.grad, w.grad
+v = C(2, g=True); torch.sparse.mm(torch.sparse_coo_tensor([[0, 1], [1, 1]], v, (2, 2)), C(2, 2)).abs().sum().backward(); v.grad, C(3, 3).to_sparse_csr() @ C(3, 2)
+z = C(*[2] * 9, g=True); (z.roll(1, 4) * z.flip(2) + torch.tensordot(z, C(2, 2), ([3], [1]))).abs().sum().backward(); z.grad
+z = C(0, 3); z * z, z.sum(0), z.abs(), z.exp(), z.mT @ z, z.tolist(), z.conj().clone()
+a, b = nn.Parameter(C(2)), nn.Parameter(A(3)); b.tag = 1; torch.utils.swap_tensors(a, b); (a * a).sum().backward(); b.abs().sum().backward(); a.grad, b.grad, a.tag
+z = C(2, g=True); seen = []; z.register_post_accumulate_grad_hook(lambda p: seen.append(p is z)); z.abs().sum().backward(); seen
+torch.as_strided_scatter(C(3, 3), C(2, 2), (2, 2), (1, 2), 1), torch.empty(3, dtype=torch.cfloat).conj().normal_(), float(T(2 + 0j))
+!torch.testing.assert_close(T([1 + 1j]), T([1 + 2j]))
+!float(T(1j))
+"""
+
+
+@cases(ELSEWHERE)
+def test_with_the_rest_of_the_library(program):
+    _check(program)

@@ -60,7 +60,7 @@ class Limits:
         error, _, scale = message["gap"]
         role, dtype = message["role"], message["theirs"].get("dtype")
         place = (role, message.get("model"), message.get("module"), message["tensor"])
-        if dtype and "float" not in dtype:
+        if dtype and "float" not in dtype and "complex" not in dtype:
             return Verdict(error, twin_error, twin_error)
         self._half_epsilon = max(self._half_epsilon, _EPSILON.get(dtype, 0.0))
         if math.isfinite(twin_error) and scale:

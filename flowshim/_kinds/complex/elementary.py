@@ -72,12 +72,12 @@ def _tanh(x: Tensor, y: Tensor) -> Halves:
 
 
 def _asin(x: Tensor, y: Tensor) -> Halves:
-    (a, b), (c, d) = _sqrt(x.neg() + 1, y.neg()), _sqrt(1 + x, y)
+    (a, b), (c, d) = _sqrt(x.neg() + 1, y.neg()), _sqrt(x + 1, y)
     return ops.atan2(x, a * c - b * d), (a * d - b * c).asinh()
 
 
 def _acos(x: Tensor, y: Tensor) -> Halves:
-    (a, b), (c, d) = _sqrt(x.neg() + 1, y.neg()), _sqrt(1 + x, y)
+    (a, b), (c, d) = _sqrt(x.neg() + 1, y.neg()), _sqrt(x + 1, y)
     return 2 * ops.atan2(a, c), (c * b - d * a).asinh()
 
 
