@@ -2,6 +2,8 @@
 # ruff: noqa: E501
 
 import io
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -187,3 +189,30 @@ def test_the_knowledge_graph_models(name):
     assert_agrees(session, model, torch.randint(9, (5, 3)), torch.randint(9, (15, 3)))
     session = session_of(model.score, example[0], dynamic_shapes=({0: torch.export.Dim.DYNAMIC},))
     assert_agrees(session, model.score, torch.randint(9, (7, 3)))
+
+
+LIBRARIES = """
+import torch, torchvision, transformers
+from compat_tests.test_onnx import assert_agrees, session_of
+
+torch.manual_seed(0)
+models = [torchvision.models.get_model(name) for name in "resnet18 mobilenet_v3_small shufflenet_v2_x0_5 convnext_tiny swin_t".split()]
+models.append(torchvision.models.VisionTransformer(64, 16, 2, 2, 16, 32))
+torch.nn.init.normal_(models[-1].heads.head.weight)
+for model in models:
+    session = session_of(model, torch.randn(1, 3, 64, 64), dynamic_axes={"x": [0]})
+    assert_agrees(session, model.eval(), torch.randn(3, 3, 64, 64))
+sizes = dict(vocab_size=50, hidden_size=16, num_hidden_layers=2, num_attention_heads=2, intermediate_size=32)
+bert, ids = transformers.BertModel(transformers.BertConfig(**sizes)).eval(), torch.randint(50, (3, 9))
+axes = dict.fromkeys(["input_ids", "attention_mask"], {0: "batch", 1: "length"})
+session = session_of(bert, ids[:2, :5], torch.ones(2, 5).long(), dynamic_axes=axes)
+for some in (ids, ids[:1, :4], ids[:1, :1] + 9):
+    assert_agrees(session, bert, some.clamp(max=49), (some > 8).long())
+"""
+
+
+@pytest.mark.long
+def test_torchvisions_classifiers_and_bert():
+    command = [sys.executable, "-c", "import flowshim.redirect" + LIBRARIES]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=500, cwd=Path(__file__).parent.parent)
+    assert done.returncode == 0, done.stderr[-3000:]

@@ -12,6 +12,11 @@ PLACES: dict[str, dict[str, object]] = {
         **elsewhere("amp.autocast_mode", "set_autocast_enabled"),
     },
     "utils._contextlib": {"_DecoratorContextManager": Elsewhere("_core.grad_mode", "Decorating")},
+    "autograd": {
+        **elsewhere("autograd.profiler", "_profiler_enabled"),
+        **elsewhere("profiler", "ProfilerActivity kineto_available"),
+    },
+    "autograd.profiler_util": elsewhere("profiler._events", "EventList FunctionEvent FunctionEventAvg Interval"),
     "_ops": elsewhere("_library.operators", "OperatorBase OpOverload OpOverloadPacket _OpNamespace"),
     "_C": {
         **elsewhere("_helpers", "_get_accelerator"),

@@ -24,7 +24,7 @@ _ADVICE = {
         "use DistributedDataParallel, or OneFlow's global tensors to shard a model"
     ),
     r"func\b|vmap$|autograd\.(forward_ad|functional)": "loop over the batch, with torch.autograd.grad",
-    r"(autograd\.)?profiler\b": "time with time.perf_counter, or profile with cProfile",
+    r"(autograd\.)?profiler\b": "use torch.profiler.profile and record_function, which time calls on the host",
     r"sparse|to_sparse|nested\b|masked\b": "use COO tensors with torch.sparse.mm, or dense tensors",
     r"_six\b": "PyTorch dropped it too: use math.inf, collections.abc and str",
     r"mps\b|xpu\b|mtia\b": "OneFlow runs on CPU and CUDA only; leave this branch out",

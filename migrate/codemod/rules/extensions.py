@@ -10,10 +10,6 @@ from ..model import Severity
 _ADVICE = (
     "it cannot run on OneFlow; use the pure Python fallback if there is one, or write the operation with tensor ops"
 )
-_TORCHVISION_OPS = re.compile(
-    r"torchvision\.(ops\.(\w+\.)?(nms|batched_nms|(ps_)?roi_(align|pool)|(PS|MultiScale)?RoI(Align|Pool)"
-    r"|deform_conv2d|DeformConv2d)|io\.(\w+\.)?(read|decode|encode|write)_\w+|models\.detection\.\w+)$"
-)
 _HEADER = re.compile(r"(?m)^[ \t]*#[ \t]*include[ \t]*[<\"](torch|ATen|TH|THC)/")
 
 
@@ -23,9 +19,6 @@ def apply(file: File) -> None:
             optional = item.position.guarded
             message = f"{name} is a compiled PyTorch extension" + " (inside `try`)" * optional
             file.report(item.position.statement, "warning" if optional else "blocker", message, _ADVICE)
-    for use in file.uses:
-        if use.name.startswith("torchvision.") and use.reference.call and _TORCHVISION_OPS.match(use.name):
-            file.report(use.node, "blocker", f"{use.name} needs torchvision's compiled PyTorch extension", _ADVICE)
 
 
 def scan(path: Path, text: str, target: str) -> Iterator[tuple[int, Severity, str, str]]:

@@ -62,7 +62,6 @@ def test_compiled_extensions():
     }
     assert [found[3].split()[0] for found in findings(files, "extensions")] == [
         "torch_scatter",
-        "torchvision.ops.nms",
         "op.cu",
     ]
 
