@@ -7,17 +7,19 @@ import flowshim
 from compat_tests.distributed.ranks import PROGRAMS, assert_all_passed, launch, python
 
 
-@pytest.mark.parametrize(("launcher", "count"), [("flowshim", 3), ("torchrun", 2), ("oneflow", 2)])
+@pytest.mark.parametrize(
+    ("launcher", "count"), [("flowshim", 3), ("torchrun", 2), pytest.param("oneflow", 2, marks=pytest.mark.long)]
+)
 def test_collectives_under_each_launcher(launcher, count, tmp_path):
     assert_all_passed(launch(count, "collectives.py", "launcher", cwd=tmp_path, launcher=launcher), count)
 
 
-@pytest.mark.parametrize("start_method", ["spawn", "fork"])
+@pytest.mark.parametrize("start_method", ["spawn", pytest.param("fork", marks=pytest.mark.long)])
 def test_collectives_in_processes_that_the_program_starts(start_method, tmp_path):
     assert_all_passed(python(PROGRAMS / "collectives.py", start_method, 2, cwd=tmp_path), 2)
 
 
-@pytest.mark.parametrize(("count", "visible"), [(3, "all"), (2, "one")])
+@pytest.mark.parametrize(("count", "visible"), [pytest.param(3, "all", marks=pytest.mark.long), (2, "one")])
 def test_ranks_on_gpus(count, visible, tmp_path):
     assert_all_passed(launch(count, "on_gpus.py", visible, cwd=tmp_path, gpus=count if visible == "all" else 1), count)
 

@@ -10,6 +10,7 @@ from .._backend.objects import StockTensor
 from . import dtypes
 from .devices import CPU, place_of
 from .dtypes import DType
+from .emulation import is_emulated
 from .known import note_values
 from .pending import raise_pending
 from .primitives import bare, cast, check_fits
@@ -21,7 +22,9 @@ _stock_numpy = StockTensor.numpy
 
 
 def to_array(tensor: Tensor) -> Array:
-    """A tensor's values on the host, to be read at once. bfloat16 arrives as float32."""
+    """A tensor's values on the host, to be read at once. bfloat16 and float8 arrive as float32."""
+    if tensor._is_stand_in and is_emulated(tensor):
+        return tensor._values_on_host()
     if tensor.is_lazy:
         raise RuntimeError("this op needs a tensor's values, which do not exist yet inside nn.Graph's build()")
     if not tensor.numel():
@@ -59,4 +62,7 @@ def from_array(array: Any, dtype: DType, place: dict[str, Any]) -> Tensor:
 
 
 def array_beside(array: Any, like: Tensor, dtype: DType = None) -> Tensor:
-    return from_array(array, like.dtype if dtype is None else dtype, place_of(like))
+    dtype = like.dtype if dtype is None else dtype
+    if id(dtype) in dtypes.EMULATED_IDS:
+        return Tensor._of_array(np.asarray(array), dtype=dtype, **place_of(like))
+    return from_array(array, dtype, place_of(like))

@@ -44,6 +44,9 @@ class Kind(Emulated):
     def is_floating_point(self) -> bool:
         return bool(self.dtype.is_floating_point)
 
+    def is_complex(self) -> bool:
+        return bool(self.dtype.is_complex)
+
     def _set_data(self, data: Tensor) -> None:
         replace_data(self, data)
 

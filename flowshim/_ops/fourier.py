@@ -9,7 +9,7 @@ import numpy as np
 
 from .._core import dtypes, layouts
 from .._core.arguments import Dims, Shape, axes, integers
-from .._core.arrays import from_array
+from .._core.arrays import array_beside, from_array, to_array
 from .._core.autograd.emulated import with_any_gradient
 from .._core.declare import op, ops
 from .._core.dtypes import DType
@@ -19,7 +19,6 @@ from .._core.state import state
 from .._core.tensor import Tensor, state_of
 from .common import arranged_by
 from .creation import made, place_for
-from .hosted import tensor_beside, values_of
 
 _FFT = "torch.fft"
 
@@ -92,7 +91,7 @@ def _by_scipy(name: str, input: Tensor, dtype: DType, size: Sequence[int], dims:
     """Unscaled."""
     transform = getattr(importlib.import_module("scipy.fft"), name)
     norm = "forward" if name.startswith("i") else "backward"
-    return tensor_beside(transform(values_of(input), size, dims, norm, workers=state.threads), input, dtype)
+    return array_beside(transform(to_array(input), size, dims, norm, workers=state.threads), input, dtype)
 
 
 def _fitted(input: Tensor, dims: Sequence[int], size: Sequence[int]) -> Tensor:
@@ -119,7 +118,7 @@ def _from_half(input: Tensor, dims: Sequence[int], size: Sequence[int]) -> Tenso
     mirrored = np.where((places == 0) | (2 * places == size[-1]), 1.0, 2.0)
 
     def backward(gradient: Tensor) -> Tensor:
-        return _to_half(gradient, dims) * tensor_beside(mirrored, gradient, gradient.dtype)
+        return _to_half(gradient, dims) * array_beside(mirrored, gradient, gradient.dtype)
 
     return with_any_gradient(
         "irfft", _by_scipy("irfftn", input, dtypes.real_of(input.dtype), size, dims), [input], backward

@@ -21,7 +21,7 @@ def _home() -> fs.device:
 
 def _is_used(group: ProcessGroup, tensor: Tensor) -> bool:
     is_world = group._link is own_link and 1 < group.size() == own_link.size
-    if not (is_world and group._wants_nccl and tensor.is_cuda and tensor.is_local and not tensor.is_sparse):
+    if not (is_world and group._wants_nccl and tensor.is_cuda and tensor.is_local and not tensor._is_stand_in):
         return False
     if own_link.has_nccl is None:  # ranks that share a GPU, or see only one each, cannot use it
         own_link.has_nccl = all(group._gather("the first collective on a GPU", tensor.device == _home()))

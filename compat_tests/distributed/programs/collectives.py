@@ -17,7 +17,7 @@ def reductions(rank, size):
             x = torch.full(shape, rank + 1.0)
             dist.all_reduce(x, getattr(dist.ReduceOp, name))
             assert (x == want).all(), name
-    for dtype in (torch.int64, torch.float16, torch.bfloat16):
+    for dtype in (torch.int64, torch.float16, torch.bfloat16, torch.int16, torch.complex64):
         grid = torch.ones(2, 2, dtype=dtype)
         dist.all_reduce(grid[:, 0], async_op=True).wait()
         assert grid.tolist() == [[size, 1]] * 2

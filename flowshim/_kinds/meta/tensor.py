@@ -119,6 +119,9 @@ class Meta(Kind):
     def set_(self, *_: object, **__: object) -> NoReturn:
         refuse("set_ on a meta tensor", "assign to its .data")
 
+    def _values_on_host(self) -> NoReturn:
+        raise NotImplementedError("Cannot copy out of meta tensor; no data!")
+
     def _detached(self) -> Tensor:
         return make(Meta, replace(self._own, requires_grad=False, is_leaf=True, base=None, grad=None))
 

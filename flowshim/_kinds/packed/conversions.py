@@ -18,7 +18,7 @@ from ..._core.tensor import Tensor
 from ..._ops.conversions import FORMATS, parse_to
 from ..._ops.subscripts import index_items
 from ..._ops.views import inferred
-from .codes import as_plain, decoded, encoded, wide_dtype
+from .codes import as_plain, decoded, encoded
 from .tensor import PARTS, RULES, Packed, packed
 
 _CONTIGUOUS = FORMATS["contiguous_format"]
@@ -148,24 +148,6 @@ def numpy(input: Packed, *, force: bool = False) -> Array:
     )
     dtype, parts = numpy_dtype(input.dtype), input.resolve_conj()._parts.numpy(force=force)
     return cast(Array, parts.view(dtype)[..., 0]) if parts.size else np.zeros(tuple(input.shape), dtype)
-
-
-@RULES.of("tolist")
-def tolist(input: Packed) -> object:
-    if input.dtype.is_floating_point or input.dtype is dtypes.complex32:
-        return converted(
-            input.detach(), dtypes.complex64 if input.dtype.is_complex else wide_dtype(input.dtype)
-        ).tolist()
-    values = input.detach().resolve_conj()
-    return numpy(
-        values._with(values._parts.clone())
-    ).tolist()  # a copy, so that its own memory is not marked as exported
-
-
-@RULES.of("item")
-def item(input: Packed) -> object:
-    require(input.numel() == 1, f"a Tensor with {input.numel()} elements cannot be converted to Scalar")
-    return tolist(input.detach().reshape(()))
 
 
 @RULES.of("real conj resolve_conj resolve_neg")

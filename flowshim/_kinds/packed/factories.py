@@ -51,7 +51,7 @@ def of_array(array: Array, dtype: DType, options: Options) -> Tensor:
             return converted(from_array(array, dtypes.float64, place), dtype)
         return from_array(array, dtype, place)
     with np.errstate(all="ignore"):
-        array = np.asarray(array, order="C").astype(numpy_dtype(dtype))
+        array = np.asarray(array, order="C").astype(numpy_dtype(dtype), copy=False)
     return packed(from_array(_parts_of(array, dtype), PARTS[dtype][0], place), dtype)
 
 

@@ -7,9 +7,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import cast
 
+import numpy as np
+
 from ... import _prims as prims
 from ..._core import dtypes
 from ..._core.arguments import Shape, sizes
+from ..._core.arrays import Array, to_array
 from ..._core.autograd.notes import RemovableHandle
 from ..._core.dtypes import DType
 from ..._core.emulation import make
@@ -32,7 +35,7 @@ PARTS: dict[DType, tuple[DType, int]] = {
     dtypes.uint64: (dtypes.int64, 1),
 }
 RULES = Rules()
-RULES.composed(f"{VIEWS} {CASTS} {QUESTIONS}")
+RULES.composed(f"{VIEWS} {CASTS} {QUESTIONS} item tolist")
 
 
 @dataclass
@@ -190,6 +193,9 @@ class Packed(Kind):
 
         return cast(RemovableHandle, self._in_autograd().register_post_accumulate_grad_hook(on_parts))
 
+    def is_contiguous(self, memory_format: object = None) -> bool:
+        return bool(self._parts.is_contiguous()) if memory_format is None else super().is_contiguous(memory_format)
+
     def storage_offset(self) -> int:
         return int(self._parts.storage_offset() // self._count)
 
@@ -204,10 +210,15 @@ class Packed(Kind):
         self._parts.resize_(*sizes(size), self._count)
         return self
 
+    def _values_on_host(self) -> Array:
+        values = self._detached()
+        if self.dtype.is_floating_point or self.dtype is dtypes.complex32:
+            return to_array(values.to(dtypes.complex64 if self.dtype.is_complex else dtypes.float32))
+        parts = np.ascontiguousarray(to_array(values._stored()))
+        return parts.reshape(-1).view(str(self._noun)).reshape(tuple(self.shape))
+
     def _text(self, tensor_contents: str | None) -> str:
-        wide = self.detach().to(dtypes.complex64 if self.dtype is dtypes.complex32 else None)
-        array = (wide.float() if self.dtype.is_floating_point else wide).numpy(force=True)
-        return with_notes(self, lambda indent: tensor_contents or show_values(array, indent), notes_on(self))
+        return with_notes(self, lambda indent: tensor_contents or show_values(to_array(self), indent), notes_on(self))
 
 
 def _adjacent(parts: Tensor) -> Tensor:
