@@ -6,13 +6,19 @@ import pathlib as _pathlib
 from ._library import operators as _operators
 
 loaded_libraries: set[str] = set()
-# Package and file -> the module that defines the same ops in Python.
-_REWRITTEN = {("torchvision", "_C"): "vision.operators", ("torchvision", "image"): "vision.images"}
+# A compiled file -> the module that defines the same ops in Python.
+_REWRITTEN = {
+    "torchvision/_C": "vision.operators",
+    "torchvision/image": "vision.images",
+    "torchaudio/lib/_torchaudio": "audio",
+    "torchaudio/lib/libtorchaudio": "audio",
+}
 
 
 def load_library(path: "str | _pathlib.Path") -> None:
     file = _pathlib.Path(path)
-    module = _REWRITTEN.get((file.parent.name, file.name.partition(".")[0].removesuffix("_stable")))
+    stem = file.with_name(file.name.partition(".")[0].removesuffix("_stable"))
+    module = next((module for ending, module in _REWRITTEN.items() if stem.match(ending)), None)
     if module is None:
         raise OSError(f"flowshim cannot load {file.name}: {_operators.COMPILED}")
     _importlib.import_module(f"flowshim._library.{module}")

@@ -18,11 +18,11 @@ found += [
     F.lowpass_biquad(wave[:, :500], 8000, 500),
     torchaudio.compliance.kaldi.fbank(wave[:1], sample_frequency=8000),
 ]
-found += [F.detect_pitch_frequency(wave, 8000), T.InverseMelScale(129, 16, 8000)(mel.clamp(min=0))]
+found += [F.overdrive(wave), F.detect_pitch_frequency(wave, 8000), T.InverseMelScale(129, 16, 8000)(mel.clamp(min=0))]
 model, lengths = torchaudio.models.Conformer(16, 2, 32, 1, 3), torch.tensor([32, 25])
 logits, _ = model(mel.mT / 10, lengths)
 loss = torch.nn.functional.ctc_loss(
-    logits.log_softmax(2).transpose(0, 1), torch.randint(1, 16, (2, 4)), lengths, (4, 3)
+    logits.log_softmax(2).transpose(0, 1), torch.randint(1, 16, (2, 4)), lengths, lengths // 8
 )
 loss.backward()
 print("result:", [each.square().mean().item() for each in (*found, loss, next(model.parameters()).grad)])
