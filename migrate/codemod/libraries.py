@@ -21,7 +21,7 @@ _USE_TORCH = frozenset(
     lightning lightning_fabric lpips monai nflows opacus open_clip peft pretrainedmodels ptflops pykeen
     pyro pytorch_lightning pytorch_metric_learning pytorch_msssim pytorch_pretrained_bert pytorch_transformers
     recbole safetensors segmentation_models_pytorch sentence_transformers skorch stable_baselines3 tensorboardX
-    tensordict thop tianshou timm torch_geometric torch_optimizer torchcrf torchdata torchdiffeq torchinfo
+    tensordict thop tianshou timm torch_geometric torch_optimizer torchaudio torchcrf torchdata torchdiffeq torchinfo
     torchmetrics torchnet torchrl torchsde torchsummary torchtext torchvision torchviz transformers trl
     ultralytics vit_pytorch x_transformers""".split()
 )
@@ -32,9 +32,11 @@ SERVE_TORCH = frozenset(
 COMPILED = frozenset(
     """apex bitsandbytes causal_conv1d deepspeed detectron2 dgl fbgemm_gpu flash_attn horovod.torch k2 kaolin
     mamba_ssm MinkowskiEngine mmcv.ops pyg_lib pytorch3d spconv torch_cluster torch_npu torch_scatter torch_sparse
-    torch_spline_conv torch_tensorrt torch_xla torchaudio torchcodec torchrec torchvision._C transformer_engine
+    torch_spline_conv torch_tensorrt torch_xla torchcodec torchrec torchvision._C transformer_engine
     triton vllm xformers""".split()
 )
+# flowshim has its own versions of their compiled ops.
+_REPLACED = frozenset({"torchaudio", "torchvision"})
 # These mention torch somewhere, and work without being redirected.
 _INDEPENDENT = frozenset(
     "numpy scipy sklearn pandas matplotlib PIL cv2 tqdm yaml pytest setuptools flowshim oneflow".split()
@@ -72,7 +74,7 @@ class Libraries:
     def compiled_part(self, module: str) -> str | None:
         parts = module.split(".")
         known = next((name for name in (parts[0], ".".join(parts[:2])) if name in COMPILED), None)
-        return known or (parts[0] if self._links_torch(parts[0]) else None)
+        return known or (parts[0] if parts[0] not in _REPLACED and self._links_torch(parts[0]) else None)
 
     def looks_like_torch(self, module: str) -> bool:
         return "torch" in module.lower() and self._installed(module.partition(".")[0]) is None
