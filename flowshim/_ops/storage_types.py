@@ -92,6 +92,9 @@ class Storage:
     def get_device(self) -> int:
         return int(self._tensor.get_device())
 
+    def __sizeof__(self) -> int:
+        return object.__sizeof__(self) + self.nbytes()
+
     def nbytes(self) -> int:
         return int(self._tensor._extent.nbytes) if self._tensor.is_meta else nbytes_of(self._tensor)
 

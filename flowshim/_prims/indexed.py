@@ -18,6 +18,7 @@ from .without_gradient import outside_autograd
 
 _FEW = 1 << 13  # elements. Up to here, one launch with too few threads costs less than working out flat positions
 _FLOAT16 = (dtypes.float16,)
+_MOST_DIMS = 8  # that the kernels of gather and scatter take
 _dense = StockTensor.contiguous
 
 
@@ -59,6 +60,10 @@ def _flat_positions(index: Tensor, dim: int, whole: Tensor) -> Tensor:
     return _flat(positions)
 
 
+def _goes_flat(index: Tensor) -> bool:
+    return len(index.shape) > _MOST_DIMS or _is_many(index)
+
+
 def _flat(tensor: Tensor) -> Tensor:
     return C.reshape(_dense(tensor), [tensor.numel()])
 
@@ -67,7 +72,7 @@ def _flat(tensor: Tensor) -> Tensor:
 def dim_gather(input: Tensor, dim: int, index: Tensor) -> Tensor:
     if (vector := _as_vector(index, dim, input)) is not None:
         return take_rows(input, vector, dim)
-    if _is_many(index):
+    if _goes_flat(index):
         return C.reshape(take_rows(_flat(input), _flat_positions(index, dim, input), 0), index.shape)
     return cast(C.dim_gather(carried(input, _FLOAT16), dim, index), input.dtype)
 
@@ -86,8 +91,8 @@ def scatter(input: Tensor, dim: int, index: Tensor, src: Tensor, inplace: bool =
         return _by_host(scatter, input, dim, index, src, inplace)
     if input.is_cuda:
         limits.require_countable("scatter", index.numel())
-    vector = _as_vector(index, dim, input) if dim == 0 and len(input.shape) <= 8 else None
-    if vector is None and not _is_many(index):
+    vector = _as_vector(index, dim, input) if dim == 0 and len(input.shape) <= _MOST_DIMS else None
+    if vector is None and not _goes_flat(index):
         result = C.scatter(carried(input, _FLOAT16), dim, index, carried(src, _FLOAT16), inplace=inplace)
         return cast(result, input.dtype)
     if vector is None:
@@ -106,7 +111,8 @@ def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor, inplace: bo
         limits.require_countable("scatter_add", index.numel())
     is_long = input.dtype is dtypes.int64 and input.is_cuda
     # Adding a tensor of sums touches all of `input`, which does not pay for a few rows of a large table.
-    if not is_long and not (_is_many(index) and input.numel() <= 64 * index.numel()):
+    is_flat = len(index.shape) > _MOST_DIMS or (_is_many(index) and input.numel() <= 64 * index.numel())
+    if not is_long and not is_flat:
         return cast(C.scatter_add(carried(input), dim, index, carried(src), inplace=inplace), input.dtype)
     sums = _sums_of_longs(input, dim, index, src) if is_long else _sums(input, dim, index, carried(src))
     total = cast((C.add if dtypes.is_float(sums.dtype) else add_integers)(carried(input), sums), input.dtype)
@@ -119,7 +125,7 @@ def _sums(like: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
     """What scatter_add adds to each element of `like`."""
     if (vector := _as_vector(index, dim, like)) is not None:
         return sum_rows(src, vector, dim, like.shape[dim])
-    if not _is_many(index):
+    if not _goes_flat(index):
         return C.scatter_add(constant(0, src, like.shape), dim, index, src)
     return C.reshape(sum_rows(_flat(src), _flat_positions(index, dim, like), 0, like.numel()), like.shape)
 

@@ -35,8 +35,6 @@ COMPILED = frozenset(
     torch_spline_conv torch_tensorrt torch_xla torchcodec torchrec torchvision._C transformer_engine
     triton vllm xformers""".split()
 )
-# flowshim has its own versions of their compiled ops.
-_REPLACED = frozenset({"torchaudio", "torchvision"})
 # These mention torch somewhere, and work without being redirected.
 _INDEPENDENT = frozenset(
     "numpy scipy sklearn pandas matplotlib PIL cv2 tqdm yaml pytest setuptools flowshim oneflow".split()
@@ -74,7 +72,7 @@ class Libraries:
     def compiled_part(self, module: str) -> str | None:
         parts = module.split(".")
         known = next((name for name in (parts[0], ".".join(parts[:2])) if name in COMPILED), None)
-        return known or (parts[0] if parts[0] not in _REPLACED and self._links_torch(parts[0]) else None)
+        return known or (parts[0] if self._links_torch(parts[0]) else None)
 
     def looks_like_torch(self, module: str) -> bool:
         return "torch" in module.lower() and self._installed(module.partition(".")[0]) is None
