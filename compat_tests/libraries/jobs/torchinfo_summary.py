@@ -17,6 +17,6 @@ for model, size in ((network, (1, 3, 64, 64)), (torch.nn.LSTM(4, 8, 2), (5, 2, 4
         found.total_mult_adds,
         found.total_output_bytes,
         found.total_param_bytes,
-        found.total_input,
+        found.total_input // 1024,
     ]
 print("result:", [float(each) for each in result])
