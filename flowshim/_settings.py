@@ -111,7 +111,10 @@ def typename(obj: Any) -> str:
 
 
 def _assert(condition: Any, message: str) -> None:
-    require(condition, message, AssertionError)
+    if not isinstance(condition, Tensor) and hasattr(type(condition), "__torch_function__"):  # a proxy of fx's
+        condition.__torch_function__(_assert, (type(condition),), (condition, message), {})
+    else:
+        require(condition, message, AssertionError)
 
 
 def _check(cond: Any, message: Any = None) -> None:

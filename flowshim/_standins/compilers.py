@@ -1,7 +1,6 @@
 """Hints for PyTorch's compilers and tracers. A program runs the same without them."""
 
-from .kinds import Elsewhere, Settings, Unnoticed, each, elsewhere, first, no, nothing, refused, unchanged, yes, zero
-from .reasons import TRACING
+from .kinds import Elsewhere, Settings, Unnoticed, each, elsewhere, first, no, nothing, unchanged, yes, zero
 
 
 def _can_be_flattened(tensor: object) -> bool:
@@ -57,13 +56,5 @@ COMPILERS: dict[str, dict[str, object]] = {
         **dict(_disable_current_modes=Unnoticed, is_traceable_wrapper_subclass=_can_be_flattened),
     },
     "_prims_common": {"alert_not_deterministic": nothing},
-    "fx": {
-        "wrap": unchanged,
-        **refused(TRACING, "Graph GraphModule Interpreter Node Proxy Tracer symbolic_trace"),
-    },
-    "fx._symbolic_trace": {"is_fx_tracing": no, "is_fx_symbolic_tracing": no},
-    "fx.node": refused(TRACING, "Node Argument Target"),
-    "fx.proxy": refused(TRACING, "Proxy ParameterProxy"),
-    "fx.graph_module": refused(TRACING, "GraphModule _CodeOnlyModule _copy_attr _USER_PRESERVED_ATTRIBUTES_KEY"),
     "fx.traceback": each(Unnoticed, "annotate preserve_node_meta"),
 }
