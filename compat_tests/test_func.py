@@ -169,3 +169,20 @@ torch.vmap(lambda x: torch.distributions.Categorical(logits=x).log_prob(T(1)))(R
 """)
 def test_distributions_check_all_samples_at_once(program):
     check(program)
+
+
+def test_a_library_may_replace_the_steps_of_vmap_and_keep_what_they_made(same_as_torch, monkeypatch):
+    def run(torch, x):
+        steps, kept = importlib.import_module(f"{torch.__name__}._functorch.vmap"), []
+
+        def create(dims, leaves, level, structure):
+            kept[:] = kept or [steps._add_batch_dim(leaves[0], dims[0], level)]
+            return tuple(kept)
+
+        monkeypatch.setattr(steps, "_create_batched_inputs", create)
+        with torch.no_grad():
+            first = torch.vmap(torch.sin)(x)
+            x.mul_(2)
+        return first, torch.vmap(torch.sin)(x)
+
+    same_as_torch(run, randn(3, 2), grad=True)

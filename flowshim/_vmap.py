@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import inspect
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple, NoReturn
 
 from ._batched import Batched, first_sample
@@ -233,46 +233,3 @@ def _dims_of(tree: PyTree, dims: PyTree) -> list[int | None]:
     keys = tree.keys() if isinstance(tree, dict) else range(len(tree))
     require(len(dims) == len(tree), "vmap: the dimensions do not match the structure of the values", ValueError)
     return [dim for key in keys for dim in _dims_of(tree[key], dims[key])]
-
-
-def vmap(
-    func: Callable[..., PyTree],
-    in_dims: PyTree = 0,
-    out_dims: PyTree = 0,
-    randomness: str = "error",
-    *,
-    chunk_size: int | None = None,
-) -> Callable[..., PyTree]:
-    require(
-        randomness in ("error", "different", "same"),
-        f"Only allowed values for randomness are 'error', 'different', or 'same'. Got {randomness}",
-    )
-    require(chunk_size is None or chunk_size > 0, "vmap: chunk_size should be None or greater than 0", ValueError)
-
-    def each(*args: object, **kwargs: object) -> PyTree:
-        (leaves, structure), dims = tree_flatten(args), _dims_of(args, in_dims)
-        mapped = [(leaf, dim) for leaf, dim in zip(leaves, dims) if dim is not None]
-        sizes = {int(leaf.size(dim)) for leaf, dim in mapped}
-        require(
-            len(sizes) == 1 and all(sizes),
-            f"vmap: Expected one size, above 0, in the mapped dimension, got {sizes}",
-            ValueError,
-        )
-        (count,) = sizes
-        repeated = [leaf for leaf, dim in mapped if count > 1 and not leaf.stride(dim)]
-        with ModesOff():
-            states = [(each, each.get_state()) for each in (default_generator, *gpu_generators) if randomness == "same"]
-        chunks = []
-        for start in range(0, count, chunk_size or count):
-            level = _Level(min(chunk_size or count, count - start), randomness)
-            for generator, state in states:
-                generator.set_state(state)
-            parts = [x if d is None else level.mapped(x.narrow(d, start, level.count), d) for x, d in zip(leaves, dims)]
-            with _read_only(repeated):
-                result = level.run(func, *tree_unflatten(parts, structure), **kwargs)
-            (results, layout), places = tree_flatten(result), _dims_of(result, out_dims)
-            chunks.append([level.packed(*pair) for pair in zip(results, places)])
-        columns = zip(zip(*chunks), places)
-        return tree_unflatten([x[0] if d is None or len(x) == 1 else ops.cat(x, d) for x, d in columns], layout)
-
-    return each

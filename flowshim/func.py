@@ -7,7 +7,7 @@ from ._core.declare import ops
 from ._core.errors import refuse, require
 from ._core.grad_mode import enable_grad, is_grad_enabled
 from ._core.tensor import Tensor
-from ._vmap import vmap
+from ._functorch.vmap import vmap
 from .autograd import functional
 from .nn.utils import stateless
 from .utils._pytree import PyTree, tree_flatten, tree_map, tree_map_only, tree_unflatten

@@ -73,6 +73,8 @@ def _is_found_at(home: str, name: str, value: object) -> bool:
 
 def _move(value: object, module: str) -> None:
     value.__module__ = module
+    if value.__doc__ is None:  # libraries add PyTorch's to their own
+        value.__doc__ = f"As {module}.{getattr(value, '__name__', '')}."
     for member in vars(value).values() if isinstance(value, type) else ():
         member = getattr(member, "__func__", member) if isinstance(member, (classmethod, staticmethod)) else member
         if isinstance(member, FunctionType) and member.__qualname__.startswith(f"{value.__qualname__}."):  # type: ignore[attr-defined]

@@ -18,7 +18,13 @@ PLACES: dict[str, dict[str, object]] = {
     },
     "autograd.profiler_util": elsewhere("profiler._events", "EventList FunctionEvent FunctionEventAvg Interval"),
     "_ops": elsewhere("_library.operators", "OperatorBase OpOverload OpOverloadPacket _OpNamespace"),
+    "_C._functorch": {
+        **elsewhere("_functorch.vmap", "_add_batch_dim _remove_batch_dim is_batchedtensor"),
+        "is_functorch_wrapped_tensor": Elsewhere("_functorch.vmap", "is_batchedtensor"),
+    },
+    "_functorch.predispatch": elsewhere("_functorch.vmap", "_add_batch_dim _remove_batch_dim"),
     "_C": {
+        **elsewhere("_functorch.vmap", "_are_functorch_transforms_active"),
         **elsewhere("_helpers", "_get_accelerator"),
         **elsewhere("amp.autocast_mode", "_is_any_autocast_enabled"),
         **elsewhere("overrides", "_is_torch_function_mode_enabled _len_torch_function_stack"),

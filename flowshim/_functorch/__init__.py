@@ -1,0 +1,1 @@
+"""torch._functorch, as far as libraries reach into it."""
