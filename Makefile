@@ -3,6 +3,7 @@ VENV ?= .venv
 EXTRAS ?= dev
 PYTHON := $(VENV)/bin/python
 TOOLS := .tools
+LIBRARIES := .venv-libraries
 UV := $(shell uv --version >/dev/null 2>&1 && echo uv || echo $(TOOLS)/bin/uv)
 IN_VENV := PATH="$(abspath $(VENV))/bin:$$PATH"
 # Idle OpenMP threads would spin on the other worker's core.
@@ -13,7 +14,7 @@ SIMULATE := compat_tests/simulated_cuda/simulate
 ON_GPU := $(addprefix compat_tests/,databases ops nn optim models) -k 'not (2-1000 or test_knowledge_graph_on_gpu)' \
     --variants float32,float16,bfloat16,int64,autocast,inplace,module,optimizer
 
-.PHONY: demo test test-long test-gpu score fuzz install clean wheel stubs
+.PHONY: demo test test-long test-gpu score fuzz libraries install clean wheel stubs
 
 demo: $(VENV)/.installed-verify
 	$(PYTHON) examples/demo.py
@@ -30,6 +31,11 @@ test-gpu: install
 
 score: install
 	$(PYTHON) -m tools.score
+
+# An environment of their own: `make test` must not come to lean on them.
+libraries:
+	$(MAKE) VENV=$(LIBRARIES) $(LIBRARIES)/.installed-dev
+	$(LIBRARIES)/bin/python -m compat_tests.libraries --install-with $(UV) $(JOBS)
 
 fuzz: install
 	$(PYTHON) -m compat_tests.fuzz --count 20000
@@ -62,4 +68,4 @@ $(TOOLS)/bin/uv:
 	    { python3 -m venv "$(CURDIR)/$(TOOLS)" && "$(CURDIR)/$(TOOLS)/bin/pip" install --quiet uv; }; }
 
 clean:
-	rm -rf .venv $(TOOLS) build dist
+	rm -rf .venv $(LIBRARIES) $(TOOLS) build dist

@@ -1,4 +1,6 @@
 # needs: botorch==0.16.1
+"""Fits a Gaussian process, and optimizes an acquisition function."""
+
 import torch
 from botorch.acquisition import LogExpectedImprovement, qLogExpectedImprovement
 from botorch.fit import fit_gpytorch_mll

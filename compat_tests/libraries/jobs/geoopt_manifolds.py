@@ -1,4 +1,6 @@
 # needs: geoopt==0.5.1
+"""Riemannian Adam moves points on four manifolds, which are saved and loaded."""
+
 import io
 
 import geoopt

@@ -1,4 +1,6 @@
 # needs: gpytorch==1.15.2
+"""Fits an exact and a variational Gaussian process, and predicts."""
+
 import gpytorch
 import torch
 

@@ -1,4 +1,6 @@
 # needs: normflows==1.7.3
+"""Trains a flow of five kinds of layer, saves and loads it, and samples."""
+
 import normflows as nf
 import torch
 

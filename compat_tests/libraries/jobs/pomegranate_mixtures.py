@@ -1,4 +1,6 @@
 # needs: pomegranate==1.1.2
+"""Fits a mixture, a hidden Markov model and a Bayesian network."""
+
 import torch
 from pomegranate.bayesian_network import BayesianNetwork
 from pomegranate.distributions import Exponential, Gamma, Normal

@@ -1,4 +1,6 @@
 # needs: pyro-ppl==1.9.2
+"""Variational inference with four guides, enumeration, and a short chain of NUTS."""
+
 import pyro
 import pyro.distributions as dist
 import torch

@@ -1,4 +1,6 @@
 # needs: snntorch==1.0.0
+"""Trains a spiking network through a surrogate gradient."""
+
 import snntorch
 import torch
 from snntorch import functional, spikegen, surrogate, utils

@@ -1,4 +1,6 @@
 # needs: stable-baselines3==2.9.2
+"""PPO, SAC and DQN learn, and are saved and loaded."""
+
 import numpy as np
 from stable_baselines3 import DQN, PPO, SAC
 

@@ -1,4 +1,6 @@
 # needs: tensorly==0.9.0
+"""Five decompositions of one tensor."""
+
 import tensorly as tl
 import torch
 from tensorly import decomposition

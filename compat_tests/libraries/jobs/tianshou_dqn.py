@@ -1,4 +1,6 @@
 # needs: tianshou==0.5.1
+"""DQN collects from two environments, and learns."""
+
 import gymnasium
 import numpy as np
 import torch

@@ -1,4 +1,6 @@
 # needs: torch-geometric==2.8.1
+"""Layers run forward and backward on edge lists and on sparse matrices."""
+
 import torch
 import torch_geometric.transforms as T
 from torch_geometric import EdgeIndex, nn, utils

@@ -1,4 +1,6 @@
 # needs: torchkge==0.17.7
+"""Five knowledge-graph models train, and are ranked."""
+
 import numpy as np
 import pandas
 import torch

@@ -1,4 +1,6 @@
 # needs: zuko==1.6.0
+"""Five conditional flows train and sample."""
+
 import torch
 import zuko
 
