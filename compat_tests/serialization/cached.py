@@ -1,6 +1,6 @@
 """Writes a project's caches into a folder, or reads them. It prints what they hold.
 
-    python cached.py FRAMEWORK write|read FOLDER
+python cached.py FRAMEWORK write|read FOLDER
 """
 
 import importlib

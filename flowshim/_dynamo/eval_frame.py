@@ -37,7 +37,7 @@ class OptimizedModule(Module):
 
     def __init__(self, mod: Module, dynamo_ctx: OptimizeContext) -> None:
         super().__init__()
-        del vars(self)["training"]
+        del self.__dict__["training"]
         self._modules["_orig_mod"] = mod
         self.dynamo_ctx = dynamo_ctx
 

@@ -4,7 +4,6 @@ import contextlib
 import threading
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
 
 from .._batched import Batched
 from .._core.declare import ops
@@ -35,7 +34,7 @@ def _entered(level: _Level) -> Iterator[int]:
     for kept in list(_levels.lent.values()):
         tensor, dim, lent_to = vars(kept)["source"]
         if lent_to == number and type(tensor) is not Batched and tensor.shape[dim] == level.count:
-            vars(kept).update(vars(level.mapped(tensor, dim)))
+            kept.__dict__.update(vars(level.mapped(tensor, dim)))
     _levels.active.append(level)
     try:
         yield number
@@ -45,7 +44,7 @@ def _entered(level: _Level) -> Iterator[int]:
 
 def _add_batch_dim(tensor: Tensor, batch_dim: int, level: int) -> Tensor:
     batched = _levels.active[level - 1].mapped(tensor, batch_dim)
-    vars(batched)["source"], _levels.lent[id(batched)] = (tensor, batch_dim, level), batched
+    batched.__dict__["source"], _levels.lent[id(batched)] = (tensor, batch_dim, level), batched
     return batched
 
 
@@ -69,14 +68,14 @@ def _get_name(func: object) -> str:
     return getattr(func, "__name__", repr(func))
 
 
-def _process_batched_inputs(in_dims: PyTree, args: PyTree, func: object) -> tuple[int, Dims, list[Any], TreeSpec]:
+def _process_batched_inputs(in_dims: PyTree, args: PyTree, func: object) -> tuple[int, Dims, list[PyTree], TreeSpec]:
     (leaves, structure), dims = tree_flatten(args), _dims_of(args, in_dims)
     sizes = {int(leaf.size(dim)) for leaf, dim in zip(leaves, dims) if dim is not None}
     require(len(sizes) == 1, f"vmap: Expected one size in the mapped dimension, got {sizes}", ValueError)
     return sizes.pop(), dims, leaves, structure
 
 
-def _create_batched_inputs(flat_in_dims: Dims, flat_args: list[Any], vmap_level: int, args_spec: TreeSpec) -> PyTree:
+def _create_batched_inputs(flat_in_dims: Dims, flat_args: list[PyTree], vmap_level: int, args_spec: TreeSpec) -> PyTree:
     level = _levels.active[vmap_level - 1]
     return tree_unflatten([x if d is None else level.mapped(x, d) for x, d in zip(flat_args, flat_in_dims)], args_spec)
 

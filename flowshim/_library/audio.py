@@ -19,7 +19,7 @@ def _feed_back(input: Tensor, coefficients: Tensor, output: Tensor) -> None:
 
 def _overdrive(waveform: Tensor, clipped: Tensor, last_in: Tensor, last_out: Tensor, output: Tensor) -> None:
     """Mixes in the clipped signal, less its constant part."""
-    start = (0.995 * last_out - last_in).detach().numpy()[:, None]
+    start = (last_out * 0.995 - last_in).detach().numpy()[:, None]
     filtered, _ = signal.lfilter([1, -1], [1, -0.995], clipped.detach().numpy(), zi=start)
     output.copy_(waveform.detach() * 0.5 + ops.from_numpy(filtered) * 0.75)
 

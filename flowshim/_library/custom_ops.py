@@ -29,6 +29,8 @@ def _memories(value: object) -> list[int]:
 
 
 class CustomOpDef:
+    _lib: Library
+
     def __init__(self, namespace: str, name: str, schema: str, fn: Function, tags: Sequence[object] | None = None):
         self._namespace, self._name, self._schema, self._init_fn = namespace, name, schema, fn
         self._qualname = f"{namespace}::{name}"

@@ -134,7 +134,7 @@ class FunctionSchema:
             if name in given or all(name != argument.name for argument in self.arguments):
                 raise self._error(f"got an unknown or repeated keyword argument '{name}'")
             given[name] = value
-        bound = {}
+        bound: dict[str, object] = {}
         for argument in self.arguments:
             name, value = argument.name, given.get(argument.name)
             if name not in given:

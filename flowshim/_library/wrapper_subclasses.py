@@ -151,7 +151,7 @@ _REWRITTEN: dict[str, Function] = {
 def _as_aten(function: Function, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     name, declaration = function.__name__, getattr(function, "_declaration", None)
     if isinstance(function, OperatorBase):
-        overloads = [function] if hasattr(function, "bind") else list(function._overloads.values())
+        overloads = [function] if hasattr(function, "bind") else list(vars(function)["_overloads"].values())
     elif name == "__getitem__" and not any(x is True or x is False for x in leaves_of(args[1])):
         return _subscripted(*args)
     elif name in _REWRITTEN and args and _is_wrapper(args[0]) and "memory_format" not in kwargs:
@@ -217,7 +217,7 @@ def _reduce(self: Tensor, protocol: int) -> Reduced:
 
 def _copy(self: Tensor, memo: dict[int, object] | None = None) -> Tensor:
     result = _shell(type(self), copy.copy(_facts(self)))
-    vars(result).update(vars(self) if memo is None else copy.deepcopy(vars(self), memo))
+    result.__dict__.update(vars(self) if memo is None else copy.deepcopy(vars(self), memo))
     return result
 
 
@@ -229,7 +229,7 @@ _MEMBERS = {
     "device": property(lambda self: _facts(self).device),
     "is_cuda": property(lambda self: self.device.type == "cuda"),
     "is_meta": property(lambda self: self.device.type == "meta"),
-    "requires_grad": property(lambda self: _facts(self).requires_grad, _set_requires_grad),
+    "requires_grad": property(lambda self: _facts(self).requires_grad, _set_requires_grad),  # type: ignore[arg-type]
     "requires_grad_": _set_requires_grad,
     "data": property(lambda self: self.detach()),
     "numel": lambda self: math.prod(self.shape),
@@ -260,7 +260,7 @@ def _prepare(cls: type[Tensor]) -> None:
 
 
 def _shell(cls: type[Tensor], facts: _Facts) -> Tensor:
-    _prepare(cls)
+    _prepare(cls)  # type: ignore[arg-type]
     tensor = StockTensor.detach(NOTHING)  # which no kernel takes
     tensor.__class__ = cls
     state_of(tensor).payload = facts

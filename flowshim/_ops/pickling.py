@@ -42,7 +42,7 @@ def _reduce_data(tensor: Tensor, requires_grad: bool, place: Placing) -> Reduced
     with ModesOff():
         data = from_array(to_array(tensor), tensor.dtype, {"device": devices.CPU}) if tensor.is_global else tensor
         data = data.detach().resolve_conj()
-    arguments = *place(data), tuple(data.shape), tuple(data.stride()), requires_grad, OrderedDict()
+    arguments = *place(data), tuple(data.shape), tuple(data.stride()), requires_grad, _no_hooks()
     if class_name_of(data.dtype):
         return portable("_utils._rebuild_tensor_v2"), arguments
     return portable("_utils._rebuild_tensor_v3"), (*arguments, data.dtype)
@@ -69,8 +69,12 @@ def reduce_tensor(tensor: Tensor, place: Placing = _whole_storage) -> Reduced:
     return portable("_tensor._rebuild_from_type_v2"), (rebuild, kind, arguments, state)
 
 
+def _no_hooks() -> OrderedDict[int, object]:
+    return OrderedDict()
+
+
 def reduce_parameter(data: Tensor, requires_grad: bool, state: object) -> Reduced:
-    arguments = data, requires_grad, OrderedDict()
+    arguments = data, requires_grad, _no_hooks()
     if state:
         return portable("_utils._rebuild_parameter_with_state"), (*arguments, state)
     return portable("_utils._rebuild_parameter"), arguments

@@ -335,7 +335,7 @@ def _new_shared(cls: StorageType, size: int) -> TypedStorage:
 
 
 def _storage_types(module: str, device: str) -> dict[str, StorageType]:
-    members = {"__module__": module, "_device": device, "_new_shared": classmethod(_new_shared)}
+    members = {"__module__": module, "_device": device, "_new_shared": classmethod(_new_shared)}  # type: ignore[arg-type]
     return {
         name: StorageType(name, (TypedStorage,), {"_dtype_name": dtype, **members})
         for name, dtype in DTYPE_NAMES.items()

@@ -38,7 +38,7 @@ def adopt(module: ModuleType) -> None:
         return
     announce(module)
     if module.__name__ != path:
-        module.__class__ = _renamed(type(module))
+        module.__class__ = _renamed(type(module))  # type: ignore[arg-type]
     for name, value in list(vars(module).items()):
         adopt_member(path, name, value)
 
@@ -46,8 +46,8 @@ def adopt(module: ModuleType) -> None:
 def adopt_member(path: str, name: str, value: object) -> None:
     """A pickle finds a class or function by its module and its own name, so only a place of that name will do."""
     claimed = getattr(value, "__module__", None) if isinstance(value, (type, FunctionType)) else None
-    if value is flow.Size and claimed == "oneflow":
-        type_names.move_to_module(flow.Size, "torch")
+    if isinstance(value, type) and claimed == "oneflow" and value is flow.Size:
+        type_names.move_to_module(value, "torch")
     if not isinstance(claimed, str) or theirs(claimed) == claimed or not catalog.entry(path, name):
         return
     home, name_at_home = catalog.home(path, name)

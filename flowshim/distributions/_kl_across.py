@@ -101,7 +101,7 @@ def _to_gamma(p: Distribution, q: Gamma) -> Tensor:
 
 @_of(Exponential, Gamma, Gumbel, Normal, Uniform, to=(Gumbel,))
 def _to_gumbel(p: Distribution, q: Gumbel) -> Tensor:
-    tail = (q.loc / q.scale + _log_mean_exp(p, 1 / q.scale)).exp()
+    tail = (q.loc / q.scale + _log_mean_exp(p, q.scale.reciprocal())).exp()
     return q.scale.log() + (p.mean - q.loc) / q.scale + tail - p.entropy()
 
 
@@ -122,7 +122,7 @@ def _to_pareto(p: Distribution, q: Pareto) -> Tensor:
 
 @_of(Uniform, to=(Beta,))
 def _uniform_to_beta(p: Uniform, q: Beta) -> Tensor:
-    ones, zeros = _mean_log(p), _uniform_mean_log(1 - p.high, 1 - p.low)
+    ones, zeros = _mean_log(p), _uniform_mean_log(-p.high + 1, -p.low + 1)
     return _divergence(p, q, (q.concentration1 - 1) * ones + (q.concentration0 - 1) * zeros - q._dirichlet._log_beta())
 
 

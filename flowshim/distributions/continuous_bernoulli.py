@@ -52,7 +52,7 @@ class ContinuousBernoulli(ByProbsOrLogits, ExponentialFamily):
     def _log_constant(self) -> Tensor:
         (probs, logits), square = self._stable_probs(), (self.probs - 0.5) ** 2
         near = math.log(2) + (4 / 3 + 104 / 45 * square) * square
-        return fs.where(self._is_stable(), logits.abs().log() - (2 * probs - 1).abs().log(), near)
+        return fs.where(self._is_stable(), logits.abs().log() - (probs * 2 - 1).abs().log(), near)
 
     @property
     def mean(self) -> Tensor:

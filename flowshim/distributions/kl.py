@@ -154,7 +154,7 @@ Gaussian = MultivariateNormal | LowRankMultivariateNormal
 
 
 def _log_det(p: Gaussian) -> Tensor:
-    return p._log_det() if isinstance(p, LowRankMultivariateNormal) else 2 * half_log_det(p._unbroadcasted_scale_tril)
+    return p._log_det() if isinstance(p, LowRankMultivariateNormal) else half_log_det(p._unbroadcasted_scale_tril) * 2
 
 
 def _trace_of_ratio(p: Gaussian, q: Gaussian) -> Tensor:

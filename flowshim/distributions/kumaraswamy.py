@@ -29,7 +29,7 @@ class Kumaraswamy(TransformedDistribution):
         super().__init__(Uniform(fs.zeros_like(a), fs.ones_like(a), validate_args), steps, validate_args)
 
     def _moment(self, order: int) -> Tensor:
-        raised, b = 1 + order / self.concentration1, self.concentration0
+        raised, b = self.concentration1.reciprocal() * order + 1, self.concentration0
         return b * (raised.lgamma() + b.lgamma() - (raised + b).lgamma()).exp()
 
     @property

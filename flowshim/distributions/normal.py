@@ -75,4 +75,4 @@ class Normal(ExponentialFamily):
         return self.loc / self.scale**2, -0.5 / self.scale**2
 
     def _log_normalizer(self, x: Tensor, y: Tensor) -> Tensor:
-        return (-math.pi / y).log() / 2 - x**2 / (4 * y)
+        return (y.reciprocal() * -math.pi).log() / 2 - x**2 / (4 * y)

@@ -54,11 +54,9 @@ class _Writer:
         return _Text(repr(value) if is_literal else self._global(value))
 
     def value(self, value: object) -> str:
-        return (
-            repr(map_aggregate(value, self._leaf))
-            if not hasattr(value, "_make")
-            else self.call(self._global(type(value)), value, {})
-        )  # type: ignore[arg-type]
+        if isinstance(value, tuple) and hasattr(value, "_make"):
+            return self.call(self._global(type(value)), value, {})
+        return repr(map_aggregate(value, self._leaf))
 
     def call(self, function: str, args: Sequence[object], kwargs: Mapping[str, object]) -> str:
         return (

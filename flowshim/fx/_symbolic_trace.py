@@ -13,7 +13,8 @@ from unittest import mock
 
 from .._core.errors import require
 from .._core.tensor import Parameter, Tensor
-from ..nn import Module, Sequential
+from ..nn import Module
+from ..nn.modules.container import Sequential
 from .graph import Graph
 from .graph_module import GraphModule
 from .node import Argument

@@ -40,7 +40,7 @@ def _copy_attr(from_module: Module, to_module: Module, target: str) -> None:
 class _CodeOnlyModule(Module):
     def __init__(self, body: dict[str, object]) -> None:
         super().__init__()
-        vars(self).update(body)
+        self.__dict__.update(body)
 
 
 class _Reference(int):
@@ -54,7 +54,7 @@ def _rebuilt(version: int, state: dict[str, object], rows: list[_Row], class_nam
         given = map_aggregate((args, kwargs), lambda leaf: nodes[leaf] if isinstance(leaf, _Reference) else leaf)
         nodes.append(graph.create_node(op, target, *given, name))
     made = GraphModule(_CodeOnlyModule(state), graph, class_name)
-    vars(made).update(state)
+    made.__dict__.update(state)
     return made
 
 
@@ -127,7 +127,7 @@ class GraphModule(Module):
 
     def __deepcopy__(self, memo: dict[int, object]) -> "GraphModule":
         made = memo[id(self)] = type(self).__new__(type(self))
-        vars(made).update(copy.deepcopy(vars(self), memo))
+        made.__dict__.update(copy.deepcopy(vars(self), memo))
         type(made).__name__, made.graph = type(self).__name__, made._graph
         return made
 

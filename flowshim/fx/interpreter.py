@@ -7,7 +7,8 @@ from ..nn import Module
 from .graph import Graph
 from .node import Node, Target, map_arg
 
-_Args, _Kwargs = Sequence[object], Mapping[str, object]
+_Args = Sequence[object]
+_Kwargs = Mapping[str, object]
 
 
 class Interpreter:

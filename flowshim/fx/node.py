@@ -19,8 +19,8 @@ _WRITERS = re.compile(r"__setitem__|setitem|_assert\w*|[a-z]\w*[a-z0-9]_|rand\w*
 
 
 def map_aggregate(a: _T, fn: Callable[[object], object]) -> _T:
-    if type(a) in (tuple, list) or hasattr(a, "_make"):
-        return cast(_T, getattr(a, "_make", type(a))([map_aggregate(item, fn) for item in a]))  # type: ignore[attr-defined]
+    if isinstance(a, (tuple, list)) and (type(a) in (tuple, list) or hasattr(a, "_make")):
+        return cast(_T, getattr(a, "_make", type(a))([map_aggregate(item, fn) for item in a]))
     if isinstance(a, dict):
         return cast(_T, {key: map_aggregate(item, fn) for key, item in a.items()})
     if isinstance(a, slice):

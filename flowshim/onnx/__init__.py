@@ -115,8 +115,8 @@ def export(
     if custom_translation_table:
         errors.refuse("custom_translation_table", "an op that is written in Python is exported as its parts")
     given = list(args) if isinstance(args, tuple) or (isinstance(args, list) and dynamo) else [args]
-    if kwargs is None and given and isinstance(given[-1], dict):
-        kwargs = given.pop()
+    if kwargs is None and given and isinstance(last := given[-1], dict):
+        given, kwargs = given[:-1], last
     modes = [(each, each.training) for each in model.modules()] if isinstance(model, Module) else []
     token = _is_exporting.set(True)
     try:

@@ -78,8 +78,8 @@ def _checked(graph: Graph, outputs: list[Value]) -> list[Value]:
 
 def _described(name: str, value: Value, axes: _axes.Axes) -> onnx.ValueInfoProto:
     shape = [axes.get(dim) or size if isinstance(size, str) else size for dim, size in enumerate(value.shape)]
-    shape = [None if str(size).count(UNNAMED) else size for size in shape]
-    return helper.make_tensor_value_info(name, Graph.code(value.dtype), shape)
+    known = [None if UNNAMED in str(size) else size for size in shape]
+    return helper.make_tensor_value_info(name, Graph.code(value.dtype), known)
 
 
 def _finished(

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import NoReturn, Union
 
@@ -196,8 +197,8 @@ class Graph:
         others = [size for size in sizes if isinstance(size, Value)]
         if not others:
             return fixed
-        total = functools.reduce(Value.__mul__, [*others, *[fixed] * (fixed != 1)])  # type: ignore[arg-type]
-        if isinstance(total, Value) and all(size.equals is not None for size in others):
+        total: Value = functools.reduce(operator.mul, [*others, *[fixed] * (fixed != 1)])  # type: ignore[assignment]
+        if all(size.equals is not None for size in others):
             total.as_size(product([fixed, *(str(size.equals) for size in others)]))
         return total
 

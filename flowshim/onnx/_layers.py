@@ -125,9 +125,8 @@ def _batch_norm(
     if mean is None or variance is None:
         return _affine(g, _standardised(g, input, [0, *range(2, input.rank)], eps), weight, bias, input.rank - 2)
     expect(not training, "it updates its running statistics")
-    weight, bias = (
-        g.constant(np.full(mean.shape, fill, mean.dtype)) if x is None else x for x, fill in ((weight, 1), (bias, 0))
-    )  # type: ignore[arg-type]
+    ones = np.ones(int(mean.shape[0]), mean.dtype)
+    weight, bias = (g.constant(ones * fill) if x is None else x for x, fill in ((weight, 1), (bias, 0)))
     return g.op("BatchNormalization", input, weight, bias, mean, variance, epsilon=float(eps))
 
 

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import operator
 from collections.abc import Callable
 
 import numpy as np
@@ -14,6 +15,17 @@ from ._table import TRANSLATIONS, translates
 _SAME_IN_ONNX = (
     "Abs Acos Acosh Asin Asinh Atan Atanh Cos Cosh Erf Exp Log Neg Reciprocal Sigmoid Sign Sin Sinh Sqrt Tan Tanh"
 )
+
+
+@translates("clamp clamp_min")
+def clamp(g: Graph, input: Value, low: Operand | None = None, high: Operand | None = None, *, like: np.dtype) -> Value:
+    input = g.cast(input, like)
+    if like == FLOAT32 and not any(isinstance(limit, Value) for limit in (low, high)):
+        limits = (-math.inf if low is None else low), (math.inf if high is None else high)
+        return g.op("Clip", input, *(g.cast(limit, like) for limit in limits))
+    for kind, limit in (("Max", low), ("Min", high)):
+        input = input if limit is None else extreme(kind, g, input, limit, like=like)
+    return input
 
 
 def _unary(formula: Callable[[Graph, Value], Value]) -> Callable[..., Value]:
@@ -116,17 +128,6 @@ def extreme(kind: str, g: Graph, input: Operand, other: Operand, *, like: np.dty
     return g.where(a > b if kind == "Max" else a < b, a, b, like)
 
 
-@translates("clamp clamp_min")
-def clamp(g: Graph, input: Value, low: Operand | None = None, high: Operand | None = None, *, like: np.dtype) -> Value:
-    input = g.cast(input, like)
-    if like == FLOAT32 and not any(isinstance(limit, Value) for limit in (low, high)):
-        limits = (-math.inf if low is None else low), (math.inf if high is None else high)
-        return g.op("Clip", input, *(g.cast(limit, like) for limit in limits))
-    for kind, limit in (("Max", low), ("Min", high)):
-        input = input if limit is None else extreme(kind, g, input, limit, like=like)
-    return input
-
-
 def _common_dtype(*operands: Operand) -> np.dtype:
     probes = [
         fs.ones([1] * min(x.rank, 1), dtype=getattr(fs, x.dtype.name)) if isinstance(x, Value) else x for x in operands
@@ -142,7 +143,7 @@ def _compared(kinds: str, is_negated: bool, g: Graph, input: Operand, other: Ope
     pair = [
         g.cast(g.cast(x, dtype), INT64 if dtype.itemsize < 4 and dtype.kind != "f" else dtype) for x in (input, other)
     ]
-    holds = functools.reduce(Value.__or__, [g.op(kind, *pair) for kind in kinds.split()])
+    holds = functools.reduce(operator.or_, [g.op(kind, *pair) for kind in kinds.split()])
     return ~holds if is_negated else holds
 
 

@@ -1,6 +1,8 @@
 """Ops that make tensors, convert them, or move their elements."""
 
+import functools
 import itertools
+import operator
 from collections.abc import Sequence
 
 import numpy as np
@@ -122,7 +124,7 @@ def _expand(g: Graph, input: Value, *sizes: object, size: object = None, implici
 @translates("broadcast_tensors")
 def broadcast(g: Graph, *tensors: Value) -> list[Value]:
     zeros = [g.expand(g.constant(False), g.sizes(tensor)) for tensor in tensors]
-    sizes = g.sizes(list(itertools.accumulate(zeros, Value.__or__))[-1])
+    sizes = g.sizes(functools.reduce(operator.or_, zeros))
     return [g.expand(tensor, sizes) for tensor in tensors]
 
 

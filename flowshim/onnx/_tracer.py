@@ -13,7 +13,7 @@ import traceback
 import warnings
 import weakref
 from collections.abc import Callable, Mapping, Sequence
-from typing import NoReturn
+from typing import NoReturn, TypeVar
 
 import numpy as np
 
@@ -31,6 +31,7 @@ from . import _indexing, _layers  # noqa: F401
 from ._graph import BOOL, Graph, Untranslatable, Value, array_of, expect, numpy_dtype
 from ._table import TRANSLATIONS
 
+_Arguments = TypeVar("_Arguments")
 _PREFIXES = {"torch": "", "torch.nn.functional": "F."}
 _RANDOM = re.compile(r"rand.*|(log_)?normal|uniform|bernoulli|multinomial|poisson|exponential|cauchy|geometric")
 # What Python may learn of any tensor, since it is the same for all inputs or changes no value.
@@ -44,7 +45,8 @@ _MAKERS = frozenset("tensor as_tensor scalar_tensor full arange zeros ones empty
 _OF_TWO_TENSORS = frozenset("max min maximum minimum stack cat".split())
 _RESHAPES = frozenset("squeeze unsqueeze t transpose swapaxes detach".split())
 _IN_PARTS = frozenset(
-    "apply type __invert__ __neg__ __abs__ __pos__ __iter__ __reversed__ multi_head_attention_forward __call__ _run".split()
+    "apply type __invert__ __neg__ __abs__ __pos__ __iter__ __reversed__ multi_head_attention_forward __call__ "
+    "_run".split()
 )
 
 
@@ -126,15 +128,11 @@ class Exporter(Tracer):
         entry.value.example = tuple(tensor.shape)
         return entry.value
 
-    def _values(self, arguments: object) -> object:
+    def _values(self, arguments: _Arguments) -> _Arguments:
         def converted(leaf: object) -> object:
-            return (
-                self.value_of(leaf)
-                if isinstance(leaf, Tensor)
-                else leaf.item()
-                if isinstance(leaf, np.generic)
-                else leaf
-            )
+            if isinstance(leaf, Tensor):
+                return self.value_of(leaf)
+            return leaf.item() if isinstance(leaf, np.generic) else leaf
 
         return substituted(arguments, converted)
 
@@ -262,12 +260,12 @@ class Exporter(Tracer):
         expect(name in TRANSLATIONS, "it has no translation")
         tensors = [leaf for leaf in leaves_of((args, kwargs)) if isinstance(leaf, Tensor)]
         of_sizes = all(self._is_size(x) or not (x.shape or self._is_traced(x)) for x in tensors)
-        values = self._values((args, kwargs))
+        values = self._values(args), self._values(kwargs)
         before = self.value_of(base.tensor) if base and (is_in_place or self._is_traced(first)) else None
         result = self._run(name, function, args, kwargs)
         wrote = first is not None and (is_in_place or first._version != version)
-        outputs = [first] if wrote else [leaf for leaf in leaves_of(result) if isinstance(leaf, Tensor)]
-        made = self._translated(name, signed, *values, outputs)  # type: ignore[misc]
+        outputs = [leaf for leaf in leaves_of(first if wrote else result) if isinstance(leaf, Tensor)]
+        made = self._translated(name, signed, *values, outputs)
         if wrote:
             assert target is not None and before is not None
             self._write(target, before, made[0])
@@ -388,7 +386,9 @@ def _without_sizes(arguments: object) -> tuple[Sequence[object], dict[str, objec
     def plain(value: object) -> object:
         if type(value) is TracedSize or type(value) is flow.Size:
             return tuple(value)  # type: ignore[arg-type]
-        return type(value)(map(plain, value)) if type(value) in (tuple, list) else value  # type: ignore[call-overload]
+        if type(value) is tuple or type(value) is list:
+            return type(value)(map(plain, value))
+        return value
 
     args, kwargs = arguments  # type: ignore[misc]
     return plain(args), {name: plain(value) for name, value in kwargs.items()}  # type: ignore[return-value, has-type]

@@ -23,7 +23,7 @@ _CHUNK = 1 << 20
 
 
 def dtype_of(kind: Kind) -> DType:
-    return dtypes.known(kind.dtype) if isinstance(kind, StorageType) else dtypes.uint8
+    return dtypes.known(getattr(kind, "dtype", dtypes.uint8))
 
 
 def bytes_of(run: Tensor) -> Bytes:

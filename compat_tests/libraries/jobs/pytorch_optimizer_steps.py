@@ -7,7 +7,8 @@ import pytorch_optimizer
 import torch
 from torch import nn
 
-NAMES = "adabelief adabound adafactor adamp adan ademamix adopt came lamb lars lion madgrad novograd prodigy ranger shampoo sm3 stableadamw tiger yogi"
+NAMES = """adabelief adabound adafactor adamp adan ademamix adopt came lamb lars lion madgrad novograd prodigy ranger
+shampoo sm3 stableadamw tiger yogi"""
 torch.manual_seed(0)
 start, x = nn.Sequential(nn.Linear(4, 4), nn.Tanh(), nn.Linear(4, 4)), torch.randn(16, 4)
 result = []

@@ -1,4 +1,4 @@
-# needs: tensordict==0.16.2
+# needs: tensordict==0.15.7
 """Nested batches are indexed, stacked and mapped to disk, and flow through modules with swapped parameters."""
 
 import torch

@@ -12,10 +12,12 @@ boxes = tv_tensors.BoundingBoxes([[2, 3, 30, 25], [10, 12, 44, 38]], format="XYX
 sample = {"image": image, "boxes": boxes, "labels": torch.tensor([1, 2]), "masks": tv_tensors.Mask(image[:2] > 128)}
 result = []
 for transform in [
-    v2.Compose([v2.RandomPhotometricDistort(p=1), v2.RandomZoomOut(p=1), v2.RandomIoUCrop(), v2.SanitizeBoundingBoxes()]),
+    v2.Compose([v2.RandomPhotometricDistort(p=1), v2.RandomZoomOut(p=1), v2.RandomIoUCrop(),
+                v2.SanitizeBoundingBoxes()]),
     v2.RandomResizedCrop(24), v2.Resize(57, v2.InterpolationMode.BICUBIC), v2.RandomAffine(20, (0.1, 0.1), shear=5),
     v2.RandomPerspective(p=1), v2.ElasticTransform(), v2.RandomRotation(30, expand=True), v2.GaussianBlur(5),
-    v2.RandomEqualize(1), v2.RandomPosterize(3, 1), v2.RandomAdjustSharpness(2, 1), v2.JPEG(50), v2.RandomAutocontrast(1),
+    v2.RandomEqualize(1), v2.RandomPosterize(3, 1), v2.RandomAdjustSharpness(2, 1), v2.JPEG(50),
+    v2.RandomAutocontrast(1),
 ]:  # fmt: skip
     changed = transform(sample)
     result += [changed[key].float().mean().item() for key in ("image", "boxes", "masks")]

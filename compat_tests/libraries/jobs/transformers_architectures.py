@@ -63,7 +63,8 @@ MODELS = {
         "resnet": dict(embedding_size=8, hidden_sizes=[8, 16], depths=[1, 1]),
     },
     tf.AutoModelForCTC: {
-        "wav2vec2": dict(TEXT, conv_dim=[8, 8], conv_stride=[4, 4], conv_kernel=[8, 8], num_conv_pos_embeddings=8, num_conv_pos_embedding_groups=2),
+        "wav2vec2": dict(TEXT, conv_dim=[8, 8], conv_stride=[4, 4], conv_kernel=[8, 8],
+                         num_conv_pos_embeddings=8, num_conv_pos_embedding_groups=2),
     },
 }  # fmt: skip
 

@@ -65,7 +65,7 @@ def _decode(formats: tuple[str, ...], data: Tensor, mode: int = 0, apply_exif_or
     if apply_exif_orientation:
         image = ImageOps.exif_transpose(image)
     if image.mode == "CMYK" and wanted is None:
-        return 255 - _planes(np.asarray(image))  # type: ignore[no-any-return]
+        return _planes(255 - np.asarray(image))
     if image.mode == "I;16" or (kind == "WEBP" and wanted in ("L", "LA")):
         wanted = None
     if kind == "PNG" and wanted is not None:

@@ -38,7 +38,7 @@ for _name in (*_LINEAR.split(), *_KEEP_ZERO.split()):
 
 @handles("pow")
 def _power(input: Sparse, exponent: Number) -> Tensor:
-    if not isinstance(input, Sparse) or getattr(exponent, "shape", ()) or exponent == 0:
+    if not isinstance(input, Sparse) or getattr(exponent, "ndim", 0) > 0 or exponent == 0:
         refuse("this power of a sparse tensor", "it is dense")
     return _on_entries("pow", False)(input, exponent)
 

@@ -120,7 +120,7 @@ class Sparse(Tensor):
         raise RuntimeError("Cannot access data pointer of Tensor that doesn't have storage")
 
     def _take_over(self, other: "Sparse") -> Tensor:
-        vars(self).update({name: value for name, value in vars(other).items() if name != "_is_param"})
+        self.__dict__.update({name: value for name, value in vars(other).items() if name != "_is_param"})
         return self
 
     def _set_data(self, other: "Sparse") -> None:

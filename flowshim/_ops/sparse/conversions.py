@@ -137,7 +137,7 @@ def _clone(input: Sparse, *, memory_format: object = None) -> Sparse:
     result = input._with(input._entries.clone())
     for name, value in vars(result).items():  # the program can write to the indices too
         if isinstance(value, Tensor) and name != "_entries":
-            vars(result)[name] = value.clone()
+            result.__dict__[name] = value.clone()
     return result
 
 

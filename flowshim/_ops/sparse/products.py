@@ -126,8 +126,9 @@ def sampled_addmm(input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: Number = 1
     fits = mat1.shape[:-2] == mat2.shape[:-2] and list(input.shape) in (size, size[-2:])
     require(fits, f"sampled_addmm: a product of size {size} cannot be sampled by {list(input.shape)}")
     if len(input.shape) < len(size):
-        parts = (x.expand(*size[:-2], -1).contiguous() for x in (input._starts, input._places, input._entries))
-        input = CompressedTensor(*parts, size, CSR)
+        parts = input._starts, input._places, input._entries
+        starts, places, entries = (x.expand(*size[:-2], -1).contiguous() for x in parts)
+        input = CompressedTensor(starts, places, entries, size, CSR)
     where = input._as_coo()._coordinates
     rows = rows_at(mat1.flatten(0, -2), flattened(where[:-1], size[:-1]))
     at = flattened(ops.cat([where[:-2], where[-1:]]), [*size[:-2], size[-1]])

@@ -142,7 +142,7 @@ class AffineTransform(Transform):
         return self.domain
 
     def _call(self, x: Tensor) -> Tensor:
-        return self.loc + self.scale * x
+        return x * self.scale + self.loc
 
     def _inverse(self, y: Tensor) -> Tensor:
         return (y - self.loc) / self.scale

@@ -82,7 +82,7 @@ class StickBreakingTransform(Transform):
 
     def _call(self, x: Tensor) -> Tensor:
         fractions = _clipped_sigmoid(x - self._centre(x, x.shape[-1]))
-        return F.pad(fractions, (0, 1), value=1) * _left_before(1 - fractions)
+        return F.pad(fractions, (0, 1), value=1) * _left_before(-fractions + 1)
 
     def _inverse(self, y: Tensor) -> Tensor:
         pieces = y[..., :-1]

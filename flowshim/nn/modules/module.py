@@ -1,7 +1,7 @@
 """The base class of layers and models. It is a oneflow.nn.Module, so nn.Graph takes it."""
 
 from collections import OrderedDict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
 import flowshim as fs

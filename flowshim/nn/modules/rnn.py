@@ -118,7 +118,7 @@ class RNNBase(_Recurrent):
                 for name, shape in own.items():
                     setattr(self, name, empty_parameter(shape, device, dtype))
                 self._all_weights.append(list(own))
-        self._flat_weights_names = [name for names in self._all_weights for name in names]
+        self._flat_weights_names: list[str] = [name for names in self._all_weights for name in names]
         self.reset_parameters()
 
     def _suffixes(self, layer: int) -> list[str]:

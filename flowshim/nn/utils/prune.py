@@ -106,7 +106,7 @@ class BasePruningMethod(abc.ABC):
 
     def remove(self, module: Module) -> None:
         name, pruned = self._tensor_name, self.apply_mask(module)
-        vars(module).pop(name, None)
+        module.__dict__.pop(name, None)
         del module._buffers[f"{name}_mask"]
         original = module._parameters.pop(f"{name}_orig")
         original.data = pruned.data

@@ -11,7 +11,8 @@ Context: TypeAlias = Any
 PyTree: TypeAlias = Any
 IsLeaf = Callable[[PyTree], bool] | None
 Flat = tuple[list[PyTree], Context]
-_Key, _Item = TypeVar("_Key", bound=Hashable), TypeVar("_Item")
+_Key = TypeVar("_Key", bound=Hashable)
+_Item = TypeVar("_Item")
 
 
 class KeyEntry(Protocol):
@@ -236,7 +237,7 @@ def _register_builtin(
         return [child for _, child in pairs], context
 
     name = f"{kind.__module__}.{kind.__name__}"
-    quick = {_dict_flatten_with_keys: _dict_flatten}.get(with_keys, flatten)  # type: ignore[call-overload]
+    quick = _dict_flatten if with_keys is _dict_flatten_with_keys else flatten
     register_pytree_node(kind, quick, unflatten, serialized_type_name=name, flatten_with_keys_fn=with_keys)
 
 
