@@ -117,9 +117,6 @@ def statuses(modules):
             elif is_api(name, value) or (theirs and not isinstance(value, types.ModuleType)):
                 is_refused_dtype = str(value).removeprefix("torch.") in flowshim._core.dtypes.REFUSED
                 table[full] = "refused" if is_refused_dtype else ops.get(full, "python")
-    table.update(
-        {f"torch.Tensor.{name}": "refused" for name in ("short", "cfloat", "cdouble", "chalf", "stft", "istft")}
-    )
     return dict(sorted(table.items()))
 
 

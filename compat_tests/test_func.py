@@ -165,7 +165,7 @@ def test_choosing_leaves(same_as_torch):
 
 @cases("""
 torch.vmap(lambda x: torch.distributions.Categorical(logits=x).log_prob(T(1)))(R(3, 4))
-!torch.vmap(lambda x: torch.distributions.Normal(0.0, x).mean)(T([1.0, -1.0]))
+!torch.vmap(lambda x: torch.distributions.Normal(0.0, x, validate_args=True).mean)(T([1.0, -1.0]))
 """)
 def test_distributions_check_all_samples_at_once(program):
     check(program)

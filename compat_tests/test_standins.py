@@ -27,7 +27,6 @@ def use_every_name(module):
             assert isinstance(type("Child", (value[int],), {})(1, option=2), value | None)
 
 
-@pytest.mark.long
 @pytest.mark.filterwarnings("ignore")
 def test_every_listed_name_can_be_imported_and_each_class_subclassed():
     for module in catalog.modules():
@@ -88,9 +87,9 @@ def test_another_name_gives_the_real_thing(alias, real):
 @pytest.mark.parametrize(
     ("name", "use"),
     [
-        ("torch.fx._symbolic_trace.symbolic_trace", lambda it: it(flowshim.nn.ReLU())),
-        ("torch.fx.graph.Graph", lambda it: it().placeholder("x")),
-        ("torch.fx.graph.Graph", lambda it: it().nodes),
+        ("torch.fx.subgraph_rewriter.replace_pattern", lambda it: it(flowshim.nn.ReLU(), abs, abs)),
+        ("torch.fx.interpreter.Transformer", lambda it: it(flowshim.nn.ReLU()).transform()),
+        ("torch.export.exported_program.ExportedProgram", lambda it: it().graph),
         ("torch.utils._python_dispatch.TorchDispatchMode", lambda it: type("Mode", (it,), {})().__enter__()),
         ("torch.ao.nn.quantized.modules.linear.Linear", lambda it: it(2, 2)(flowshim.ones(2))),
         ("torch.ao.nn.qat.modules.linear.Linear", lambda it: flowshim.nn.Sequential(it(2, 2)).state_dict()),

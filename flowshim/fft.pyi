@@ -3,13 +3,16 @@ from typing import Any
 
 from flowshim import Tensor
 
-fft: Any
-fft2: Any
-
+def fft(
+    input: Tensor, n: int | None = None, dim: int = -1, norm: str | None = None, *, out: Tensor | None = None
+) -> Tensor: ...
+def fft2(
+    input: Tensor, s: Any = None, dim: Any = ..., norm: str | None = None, *, out: Tensor | None = None
+) -> Tensor: ...
 def fftfreq(n: int, d: float = 1.0, *, dtype: Any = None, **options: Any) -> Tensor: ...
-
-fftn: Any
-
+def fftn(
+    input: Tensor, s: Any = None, dim: Any = None, norm: str | None = None, *, out: Tensor | None = None
+) -> Tensor: ...
 def fftshift(input: Tensor, dim: Any = None, *, out: Tensor | None = None) -> Tensor: ...
 def hfft(
     input: Tensor, n: int | None = None, dim: int = -1, norm: str | None = None, *, out: Tensor | None = None
@@ -20,17 +23,25 @@ def hfft2(
 def hfftn(
     input: Tensor, s: Any = None, dim: Any = None, norm: str | None = None, *, out: Tensor | None = None
 ) -> Tensor: ...
-
-ifft: Any
-ifft2: Any
-ifftn: Any
-
+def ifft(
+    input: Tensor, n: int | None = None, dim: int = -1, norm: str | None = None, *, out: Tensor | None = None
+) -> Tensor: ...
+def ifft2(
+    input: Tensor, s: Any = None, dim: Any = ..., norm: str | None = None, *, out: Tensor | None = None
+) -> Tensor: ...
+def ifftn(
+    input: Tensor, s: Any = None, dim: Any = None, norm: str | None = None, *, out: Tensor | None = None
+) -> Tensor: ...
 def ifftshift(input: Tensor, dim: Any = None, *, out: Tensor | None = None) -> Tensor: ...
-
-ihfft: Any
-ihfft2: Any
-ihfftn: Any
-
+def ihfft(
+    input: Tensor, n: int | None = None, dim: int = -1, norm: str | None = None, *, out: Tensor | None = None
+) -> Tensor: ...
+def ihfft2(
+    input: Tensor, s: Any = None, dim: Any = ..., norm: str | None = None, *, out: Tensor | None = None
+) -> Tensor: ...
+def ihfftn(
+    input: Tensor, s: Any = None, dim: Any = None, norm: str | None = None, *, out: Tensor | None = None
+) -> Tensor: ...
 def irfft(
     input: Tensor, n: int | None = None, dim: int = -1, norm: str | None = None, *, out: Tensor | None = None
 ) -> Tensor: ...
@@ -40,10 +51,13 @@ def irfft2(
 def irfftn(
     input: Tensor, s: Any = None, dim: Any = None, norm: str | None = None, *, out: Tensor | None = None
 ) -> Tensor: ...
-
-rfft: Any
-rfft2: Any
-
+def rfft(
+    input: Tensor, n: int | None = None, dim: int = -1, norm: str | None = None, *, out: Tensor | None = None
+) -> Tensor: ...
+def rfft2(
+    input: Tensor, s: Any = None, dim: Any = ..., norm: str | None = None, *, out: Tensor | None = None
+) -> Tensor: ...
 def rfftfreq(n: int, d: float = 1.0, *, dtype: Any = None, **options: Any) -> Tensor: ...
-
-rfftn: Any
+def rfftn(
+    input: Tensor, s: Any = None, dim: Any = None, norm: str | None = None, *, out: Tensor | None = None
+) -> Tensor: ...

@@ -30,7 +30,7 @@ def sweep_on_stock_kernels():
     import flowshim
     from compat_tests.databases.entries import listed
     from compat_tests.databases.known_gaps import find
-    from compat_tests.databases.operator_trials import first_order
+    from compat_tests.databases.operator_trials import first_order, forward
     from compat_tests.databases.samples import calls
     from compat_tests.databases.variants import SAMPLES
 
@@ -45,7 +45,8 @@ def sweep_on_stock_kernels():
     def run(call, gap):
         readers.clear()
         try:
-            first_order(flowshim, call, "cpu")
+            # A loss that depends on the phases of complex eigenvectors has no gradient.
+            (forward if call.path == "linalg.eig" else first_order)(flowshim, call, "cpu")
         except Exception as error:
             if not (gap and gap.explains(error)):
                 raise

@@ -43,11 +43,8 @@ def test_registries(same_as_torch, text):
         constraint = eval(text, {**vars(D.constraints), "u": y.sigmoid(), "b": y.abs() + 0.6})
         x = x.t() @ y if "definite" in text or text == "lower_cholesky" else x
         images = [if_implemented(lambda onto=onto: onto(constraint)(x)) for onto in (D.biject_to, D.transform_to)]
-        checks = [
-            constraint.check(value)
-            for value in (*images, y.t() @ y if constraint.event_dim == 2 else x)
-            if value is not None
-        ]
+        others = [y @ y.t(), -y @ y.t()] if constraint.event_dim == 2 else [x]  # of full rank, or rounding decides
+        checks = [constraint.check(value) for value in (*images, *others) if value is not None]
         return images, checks, constraint.event_dim, constraint.is_discrete
 
     same_as_torch(run, X, Y)

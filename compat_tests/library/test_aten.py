@@ -26,6 +26,27 @@ def test_program(program):
     check(program.replace("aten.", "torch.ops.aten.").replace("(aten,", "(torch.ops.aten,"))
 
 
+@cases("""
+m = nn.LSTM(3, 4, 2, dropout=0.5, bidirectional=True);;y = torch._VF.lstm(R(2, 5, 3), (R(4, 2, 4), R(4, 2, 4)), m._flat_weights, True, 2, 0.5, True, True, True);;y, grad(y[0].sum(), m.weight_ih_l0)
+m = nn.LSTM(3, 4, bias=False, proj_size=2);;torch.lstm(R(5, 2, 3), (R(1, 2, 2), R(1, 2, 4)), m._flat_weights, False, 1, 0.0, False, False, False)
+m = nn.GRU(3, 4, 2);;torch.gru(R(5, 3), T([2, 2, 1]), R(2, 2, 4), m._flat_weights, True, 2, 0.5, False, False)
+m = nn.RNN(3, 4);;[f(R(5, 2, 3), R(1, 2, 4), m._flat_weights, True, 1, 0.0, True, False, False) for f in (torch.rnn_tanh, torch.rnn_relu)]
+!torch.gru(R(5, 2, 3), R(1, 2, 4), [R(12, 3)], True, 1, 0.0, True, False, False)
+torch.lstm_cell(R(2, 3), (R(2, 4), R(2, 4)), R(16, 3), R(16, 4)), torch.gru_cell(R(2, 3), R(2, 4), R(12, 3), R(12, 4), R(12), R(12)), torch.rnn_relu_cell(R(2, 3), R(2, 4), R(4, 3), R(4, 4))
+torch.convolution(R(1, 2, 5), R(2, 1, 2), R(2), [2], [1], [1], False, [0], 2), torch.instance_norm(R(2, 3, 4), R(3), R(3), None, None, True, 0.1, 1e-3, False)
+torch.kl_div(R(2, 3), R(2, 3), 2, log_target=True), torch.kl_div(input=R(3), target=A(3), reduction=0), torch.binary_cross_entropy_with_logits(R(3), A(3) / 3)
+y = T([1.0, -1.0]);;torch.cosine_embedding_loss(R(2, 3), R(2, 3), y, -0.5), torch.margin_ranking_loss(R(2), R(2), y, 2, 0), torch.hinge_embedding_loss(R(2), y)
+torch.poisson_nll_loss(R(3), A(3), True, True, 1e-8, 2), torch.triplet_margin_loss(R(2, 3), R(2, 3), R(2, 3), 3.0, 1, swap=True)
+torch.ctc_loss(R(5, 2, 3).log_softmax(2), T([[1, 2], [2, 2]]), [5, 4], [2, 1]), torch.affine_grid_generator(R(1, 2, 3), [1, 1, 2, 2], True)
+torch.dropout_(R(8), 0.5, True), torch.adaptive_max_pool1d(R(2, 5), 2), torch.max_pool1d_with_indices(R(2, 5), 2), torch.frobenius_norm(R(2, 3), [0, 1])
+x = G(200);;y = torch.fake_quantize_per_tensor_affine(x, 0.1, 3, -8, 7);;y, grad((y * A(200)).sum(), x), torch.fake_quantize_per_tensor_affine(x, T([0.3]), T([0]).int(), 0, 3)
+x = G(2, 3, 20);;y = torch.fake_quantize_per_channel_affine(x, T([0.1, 0.2, 0.3]), T([0, 1, 2]).int(), 1, -4, 3);;y, grad(y.sum(), x)
+!torch.fake_quantize_per_tensor_affine(R(2), 0.1, 9, 0, 7)
+""")
+def test_root_functions_that_take_atens_arguments(program):
+    check(program)
+
+
 def test_an_op_that_flowshim_lacks_is_refused_when_called():
     import flowshim
 

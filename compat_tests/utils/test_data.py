@@ -1,4 +1,5 @@
 import collections
+import itertools
 import os
 import random
 import signal
@@ -124,3 +125,31 @@ def test_workers_do_not_outlive_the_program(ending):
     program = f"import os, flowshim; it = iter({loader}); print(next(it).item(), flush=True); {ending}"
     # The pipes close only when the workers, which hold them too, are gone.
     assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, timeout=100).stdout == "0\n"
+
+
+@pytest.mark.parametrize("is_iterable", [False, True])
+def test_a_librarys_iterator_can_be_built_from_the_parts(same_as_torch, is_iterable):
+    def run(torch):
+        data = torch.utils.data
+
+        class Stream(data.IterableDataset):
+            def __iter__(self):
+                return iter(range(5))
+
+        class Iterator(data.dataloader._BaseDataLoaderIter):
+            def __init__(self, loader):
+                super().__init__(loader)
+                settings = self._dataset_kind, self._dataset, self._auto_collation, self._collate_fn, self._drop_last
+                self.fetcher = data._DatasetKind.create_fetcher(*settings)
+
+            def _next_data(self):
+                return self.fetcher.fetch(self._next_index())
+
+        loader = data.DataLoader(Stream() if is_iterable else range(5), 2)
+        loader.check_worker_number_rationality()
+        it = Iterator(loader)
+        batches = list(itertools.islice(it, 9))
+        facts = it._num_yielded, it._num_workers, it._timeout, it._world_size, it._rank, it._shared_seed
+        return batches, facts, is_iterable and it.fetcher.ended
+
+    same_as_torch(run)

@@ -13,6 +13,7 @@ def test_pipes_chain_by_methods(same_as_torch):
         source = data.datapipes.iter.IterableWrapper([-1, 0, 2, -3])
         batches = source.filter(bool).map(abs).each_twice().batch(4)
         del data.IterDataPipe.functions["each_twice"]
-        return list(data.DataLoader(batches.map(torch.tensor), None)), len(source.batch(3)), len(source.batch(3, True))
+        loaded = list(data.DataLoader(source.map(abs).batch(3).map(torch.tensor), None))
+        return [*map(list, batches)], loaded, len(source.batch(3)), len(source.batch(3, True))
 
     same_as_torch(run)

@@ -33,6 +33,7 @@ class TensorState:
     is_saved_input: Any
     is_view_in_torch: Any
     memory: Any
+    payload: Any
     rebinding: Any
     retains_grad: Any
     route: Any

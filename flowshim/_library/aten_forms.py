@@ -4,9 +4,10 @@ import functools
 from collections.abc import Sequence
 
 from .._core.declare import F, ops
-from .._core.errors import refuse
+from .._core.errors import refuse, require
 from .._core.tensor import Tensor
 from .._core.transforms import Function
+from . import aten_recurrent
 
 _REDUCTIONS = ("none", "mean", "sum")
 Sizes = Sequence[int]
@@ -79,6 +80,36 @@ def _by_reduction(loss: Function, *names: str) -> Function:
     return form
 
 
+def _with_reduction_last(loss: Function, *names: str) -> Function:
+    def form(*args: object, **options: object) -> object:
+        *given, reduction = args
+        return loss(**dict(zip(names, given, strict=True)), reduction=_REDUCTIONS[reduction], **options)  # type: ignore[call-overload]
+
+    return form
+
+
+def _fake_quantized(input: Tensor, scale: Tensor, zero_point: Tensor, least: int, most: int) -> object:
+    """Rounded to the grid. The gradient passes unchanged where the grid's range holds the value."""
+    require(least <= most, "`quant_min` should be less than or equal to `quant_max`.")
+    require(((least <= zero_point) & (zero_point <= most)).all(), "`zero_point` must be within the quantized range.")
+    scale, plain = scale.detach().float(), input.detach()
+    levels = (plain * scale.reciprocal()).round() + zero_point
+    rounded = ((levels.clamp(least, most) - zero_point) * scale).to(input.dtype)
+    return rounded + ops.where((least <= levels) & (levels <= most), input - plain, 0)
+
+
+def _per_tensor(input: Tensor, scale: Tensor | float, zero_point: Tensor | int, least: int, most: int) -> object:
+    step, zero = (ops.as_tensor(x, device=input.device).reshape(()) for x in (scale, zero_point))
+    return _fake_quantized(input, step, zero, least, most)
+
+
+def _per_channel(input: Tensor, scale: Tensor, zero_point: Tensor, axis: int, least: int, most: int) -> object:
+    if zero_point.is_floating_point():
+        refuse("fake_quantize_per_channel_affine with a zero point that is a float", "give it as int32")
+    shape = [input.shape[axis], *[1] * (input.dim() - 1 - range(input.dim())[axis])]
+    return _fake_quantized(input, scale.reshape(shape), zero_point.reshape(shape), least, most)
+
+
 def _pooled(pool: Function) -> Function:
     return lambda input, kernel, stride, *rest: pool(input, kernel, stride or None, *rest)
 
@@ -131,6 +162,22 @@ FORMS: dict[str, Function] = {
     "binary_cross_entropy_with_logits": _by_reduction(
         F.binary_cross_entropy_with_logits, "weight", "pos_weight", "reduction"
     ),
+    "kl_div": _with_reduction_last(F.kl_div, "input", "target"),
+    "cosine_embedding_loss": _with_reduction_last(F.cosine_embedding_loss, "input1", "input2", "target", "margin"),
+    "margin_ranking_loss": _with_reduction_last(F.margin_ranking_loss, "input1", "input2", "target", "margin"),
+    "hinge_embedding_loss": _with_reduction_last(F.hinge_embedding_loss, "input", "target", "margin"),
+    "poisson_nll_loss": _with_reduction_last(F.poisson_nll_loss, "input", "target", "log_input", "full", "eps"),
+    "triplet_margin_loss": _with_reduction_last(
+        F.triplet_margin_loss, "anchor", "positive", "negative", "margin", "p", "eps", "swap"
+    ),
+    "ctc_loss": lambda *args: F.ctc_loss(*args[:5], _REDUCTIONS[args[5]], args[6]),
+    "instance_norm": lambda x, weight, bias, mean, var, *rest: F.instance_norm(x, mean, var, weight, bias, *rest[:3]),
+    "affine_grid_generator": F.affine_grid,
+    "frobenius_norm": lambda x, dim, keepdim: ops.norm(x, 2, dim, keepdim),
+    "dropout_": lambda x, p, train: F.dropout(x, p, train, inplace=True),
+    "fake_quantize_per_tensor_affine": _per_tensor,
+    "fake_quantize_per_channel_affine": _per_channel,
+    **aten_recurrent.FORMS,
     "cross_entropy_loss": functools.partial(_class_loss, F.cross_entropy),
     **dict.fromkeys(("nll_loss", "nll_loss_nd", "nll_loss2d"), functools.partial(_class_loss, F.nll_loss)),
 }

@@ -54,10 +54,13 @@ _QUANTIZATION = refused(
 
 MODULES: dict[str, dict[str, Any]] = {
     "": {
+        **each(nothing, "clear_autocast_cache set_autocast_cache_enabled set_warn_always init_num_threads"),
+        # PyTorch makes these on request, so the catalog lacks them.
+        **dict(set_vital=nothing, has_cuda=True, has_cudnn=True, has_mps=False, has_mkldnn=False),
         **refused(QUANTIZED, "quantize_per_tensor quantize_per_channel"),
         **refused(TRACING, "Graph Node Value SymInt SymFloat SymBool"),
     },
-    "hub": refused("it would run a repository's code; clone and migrate that instead", "load list"),
+    "autograd": {"set_multithreading_enabled": Unnoticed},
     "backends.cudnn": dict(enabled=True, benchmark=False, benchmark_limit=10, is_available=yes, version=lambda: 8500),
     "backends.cuda": {
         **dict(is_built=yes, sdp_kernel=Unnoticed),

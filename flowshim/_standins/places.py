@@ -2,6 +2,11 @@
 
 from .kinds import Elsewhere, elsewhere
 
+_ROOT_OPS = """lstm gru rnn_tanh rnn_relu lstm_cell gru_cell rnn_tanh_cell rnn_relu_cell convolution instance_norm
+    binary_cross_entropy_with_logits cosine_embedding_loss margin_ranking_loss hinge_embedding_loss poisson_nll_loss
+    triplet_margin_loss kl_div ctc_loss affine_grid_generator frobenius_norm dropout_ adaptive_max_pool1d
+    max_pool1d_with_indices fake_quantize_per_tensor_affine fake_quantize_per_channel_affine"""
+
 PLACES: dict[str, dict[str, object]] = {
     "": {
         **elsewhere("_library.keys", "Tag DispatchKey DispatchKeySet"),
@@ -10,6 +15,7 @@ PLACES: dict[str, dict[str, object]] = {
         **elsewhere("_helpers", "_assert_async _check_index _check_is_size _check_not_implemented _check_tensor_all"),
         **elsewhere("_helpers", "_check_tensor_all_with _check_type _check_value _check_with"),
         **elsewhere("amp.autocast_mode", "set_autocast_enabled"),
+        **elsewhere("_library.root_ops", _ROOT_OPS),
     },
     "utils._contextlib": {"_DecoratorContextManager": Elsewhere("_core.grad_mode", "Decorating")},
     "autograd": {

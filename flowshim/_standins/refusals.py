@@ -178,6 +178,13 @@ def _metaclass(of_bases: type) -> type:
     return type("MissingBase", (of_bases,), members)
 
 
+@functools.cache
+def _joined(*metaclasses: type) -> type:
+    """A metaclass that derives from all of these."""
+    needed = [one for one in metaclasses if not any(one in other.__mro__[1:] for other in metaclasses)]
+    return needed[0] if len(needed) == 1 else type("Joined", tuple(needed), {})
+
+
 def _constructor(fields: dict[str, object], module: type | None) -> Callable[..., None]:
     """A class that only holds values keeps them."""
 
@@ -211,8 +218,9 @@ def a_class(name: str, detail: str, bases: Sequence[type], has_real_subclass: bo
     members |= {"__init__": _constructor(_literals(brace + fields) if brace else {}, module), **_identity(name)}
     if not any(issubclass(base, _Standin) for base in bases):
         bases = [_Standin, *bases]
-    make = max((type(base) for base in bases), key=lambda metaclass: len(metaclass.__mro__))
-    make = _metaclass(make) if has_real_subclass and make.__name__ != "MissingBase" else make
+    make = _joined(*dict.fromkeys(map(type, bases)))
+    if has_real_subclass and all(part.__name__ != "MissingBase" for part in make.__mro__):
+        make = _metaclass(make)
     return make(short, tuple(bases), members)  # type: ignore[no-any-return]
 
 

@@ -12,6 +12,7 @@ from flowshim.autograd import functional as functional
 from flowshim.autograd import grad_mode as grad_mode
 from flowshim.autograd import graph as graph
 from flowshim.autograd import profiler as profiler
+from flowshim.autograd import profiler_util as profiler_util
 from flowshim.autograd import variable as variable
 from flowshim.autograd.anomaly_mode import detect_anomaly as detect_anomaly
 from flowshim.autograd.anomaly_mode import is_anomaly_check_nan_enabled as is_anomaly_check_nan_enabled

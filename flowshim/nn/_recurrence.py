@@ -116,3 +116,21 @@ def packed_layer(
         state = tuple(new if size == len(old) else fs.cat([new, old[size:]]) for new, old in zip(active, state))
         outputs.append(output.flatten(0, 1))
     return fs.cat(outputs[order]), state
+
+
+def run_stack(
+    run: Callable[..., tuple[Tensor, State]], mode: str, x: Tensor, state: State, layers: Sequence[Sequence[Weights]],
+    dropout: float,
+) -> tuple[Tensor, State]:  # fmt: skip
+    """Each layer has weights for one direction, or for two."""
+    finals: list[State] = []
+    for directions in layers:
+        if finals and dropout:
+            x = F.dropout(x, dropout)
+        outputs = []
+        for reverse, weights in enumerate(directions):
+            output, final = run(mode, x, tuple(part[len(finals)] for part in state), weights, bool(reverse))
+            outputs.append(output)
+            finals.append(final)
+        x = fs.cat(outputs, -1) if len(outputs) > 1 else outputs[0]
+    return x, tuple(fs.stack(parts) for parts in zip(*finals))

@@ -337,6 +337,15 @@ def group_norm(
     *,
     out: Tensor | None = None,
 ) -> Tensor: ...
+def grouped_mm(
+    mat_a: Tensor,
+    mat_b: Tensor,
+    *,
+    offs: Tensor | None = None,
+    bias: Tensor | None = None,
+    out_dtype: Any = None,
+    out: Tensor | None = None,
+) -> Tensor: ...
 def gumbel_softmax(
     logits: Tensor, tau: float = 1, hard: bool = False, eps: float = 1e-10, dim: int = -1, *, out: Tensor | None = None
 ) -> Tensor: ...

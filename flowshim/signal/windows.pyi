@@ -2,6 +2,7 @@
 from typing import Any
 
 from flowshim import Tensor
+from flowshim.signal.windows import windows as windows
 
 def bartlett(M: int, *, sym: bool = True, **options: Any) -> Tensor: ...
 def blackman(M: int, *, sym: bool = True, **options: Any) -> Tensor: ...

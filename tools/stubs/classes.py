@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 import flowshim
 from flowshim import Tensor
+from flowshim._standins.refusals import is_refusal
 
 from . import functions
 from .spelling import Speller, signature_of
@@ -85,7 +86,7 @@ def tensor(speller: Speller) -> list[str]:
     lines = []
     for name in dir(Tensor):
         value = inspect.getattr_static(Tensor, name)
-        if not _is_shown(speller, Tensor, name) or name == "__new__":
+        if not _is_shown(speller, Tensor, name) or name == "__new__" or is_refusal(value):
             continue
         if isinstance(value, (staticmethod, classmethod)):
             lines += _member(speller, name, value)

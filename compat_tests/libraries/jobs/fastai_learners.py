@@ -17,7 +17,7 @@ frame["liked"] = np.where(frame.rating > 0.5, "yes", "no")
 pictures = [vision.PILImage.create(random.integers(256, size=(20, 20, 3), dtype="uint8")) for _ in range(32)]
 block = vision.DataBlock(
     (vision.ImageBlock, vision.CategoryBlock),
-    get_x=pictures.__getitem__,
+    get_x=lambda index: pictures[index],
     get_y=lambda index: index % 2,
     batch_tfms=vision.aug_transforms(size=16),
 )

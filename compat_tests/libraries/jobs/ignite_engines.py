@@ -28,6 +28,6 @@ trainer.add_event_handler(
     engine.Events.EPOCH_COMPLETED, lambda: result.extend(map(float, evaluator.run(loader).metrics.values()))
 )
 trainer.run(loader, max_epochs=3)
-handlers.Checkpoint.load_objects(kept, saver.last_checkpoint)
+handlers.Checkpoint.load_objects(kept, torch.load(saver.last_checkpoint, weights_only=False))
 trainer.run(loader)
 print("result:", result)

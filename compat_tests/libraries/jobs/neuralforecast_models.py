@@ -1,4 +1,4 @@
-# needs: neuralforecast==3.3.0
+# needs: neuralforecast==3.3.0 setuptools==80.9.0
 """Fits four forecasters, saves and loads them, and forecasts."""
 
 import numpy as np

@@ -15,7 +15,8 @@ class Pair:
 torch.manual_seed(0)
 batch = TensorDict({"x": torch.randn(6, 3), "next": {"reward": torch.rand(6, 1)}}, [6])
 both = torch.stack([batch, batch * 2]).permute(1, 0).reshape(-1)
-both[both["x"][:, 0] > 0] = batch[0]
+chosen = both["x"][:, 0] > 0
+both[chosen] = both[chosen] * 3
 both.memmap("mapped")
 result = TensorDict.load_memmap("mapped")["next", "reward"].flatten().tolist()
 result += lazy_stack([batch[:2], batch[2:4]]).sum(0)["x"].flatten().tolist()

@@ -13,6 +13,7 @@ from flowshim.nn.modules import fold as fold
 from flowshim.nn.modules import instancenorm as instancenorm
 from flowshim.nn.modules import lazy as lazy
 from flowshim.nn.modules import linear as linear
+from flowshim.nn.modules import linear_cross_entropy_options as linear_cross_entropy_options
 from flowshim.nn.modules import loss as loss
 from flowshim.nn.modules import module as module
 from flowshim.nn.modules import normalization as normalization

@@ -7,11 +7,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import flowshim as fs
 from flowshim._core.tensor import Tensor
 from flowshim.nn import functional as F
 from flowshim.nn import init
-from flowshim.nn._recurrence import STEPS, State, Weights, packed_layer, padded_layer
+from flowshim.nn._recurrence import STEPS, State, Weights, packed_layer, padded_layer, run_stack
 from flowshim.nn.modules._parameters import empty_parameter
 from flowshim.nn.modules.module import Module
 from flowshim.nn.utils.rnn import PackedSequence
@@ -150,23 +149,13 @@ class RNNBase(_Recurrent):
         return [(len(self._all_weights), batch, width) for width in widths]
 
     def _run_stack(self, run: Callable[..., tuple[Tensor, State]], x: Tensor, state: State) -> tuple[Tensor, State]:
-        finals: list[State] = []
-        for layer in range(self.num_layers):
-            if layer and self.dropout and self.training:
-                x = F.dropout(x, self.dropout)
-            outputs = []
-            for reverse, suffix in enumerate(self._suffixes(layer)):
-                names = self._all_weights[len(finals)]
-                weights: Any = [
-                    getattr(self, name + suffix) if name + suffix in names else None for name in _WEIGHT_NAMES
-                ]
-                output, final = run(
-                    self.mode, x, tuple(part[len(finals)] for part in state), Weights(*weights), bool(reverse)
-                )
-                outputs.append(output)
-                finals.append(final)
-            x = fs.cat(outputs, -1) if self.bidirectional else outputs[0]
-        return x, tuple(fs.stack(parts) for parts in zip(*finals))
+        def weights(suffix: str) -> Weights:
+            own = [name for name in _WEIGHT_NAMES if any(name + suffix in names for names in self._all_weights)]
+            fields = dict(zip(_WEIGHT_NAMES, Weights._fields))
+            return Weights(**{fields[name]: getattr(self, name + suffix) for name in own})
+
+        layers = [[*map(weights, self._suffixes(layer))] for layer in range(self.num_layers)]
+        return run_stack(run, self.mode, x, state, layers, self.dropout * self.training)
 
     def _forward_packed(self, input: PackedSequence, hx: Any) -> tuple[PackedSequence, Any]:
         batch = input.batch_sizes[0]  # a tensor, so that a trace follows it

@@ -6,6 +6,7 @@ from flowshim.nn.utils import fusion as fusion
 from flowshim.nn.utils import init as init
 from flowshim.nn.utils import parametrizations as parametrizations
 from flowshim.nn.utils import parametrize as parametrize
+from flowshim.nn.utils import prune as prune
 from flowshim.nn.utils import rnn as rnn
 from flowshim.nn.utils import stateless as stateless
 from flowshim.nn.utils.clip_grad import clip_grad_norm as clip_grad_norm

@@ -2,6 +2,7 @@
 
 from flowshim.utils.data import _utils as _utils
 from flowshim.utils.data import dataloader as dataloader
+from flowshim.utils.data import datapipes as datapipes
 from flowshim.utils.data import dataset as dataset
 from flowshim.utils.data import distributed as distributed
 from flowshim.utils.data import sampler as sampler

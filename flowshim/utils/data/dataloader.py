@@ -2,6 +2,8 @@
 
 import itertools
 import multiprocessing
+import os
+import warnings
 from collections.abc import Callable, Iterator
 from typing import Any, Generic, TypeVar
 
@@ -32,11 +34,21 @@ _T_co = TypeVar("_T_co", covariant=True)
 _collate_fn_t = Callable[[list], Any]
 _worker_init_fn_t = Callable[[int], None]
 _FIXED = ("batch_size", "batch_sampler", "sampler", "drop_last", "dataset", "persistent_workers")
+_COPIED = """_dataset_kind _IterableDataset_len_called _auto_collation drop_last num_workers prefetch_factor timeout
+    collate_fn persistent_workers""".split()
 
 
 class _DatasetKind:
     Map = 0
     Iterable = 1
+
+    @staticmethod
+    def create_fetcher(
+        kind: int, dataset: Dataset, auto_collation: bool, collate_fn: _collate_fn_t, drop_last: bool
+    ) -> Fetcher:
+        fetcher = Fetcher(dataset, auto_collation, collate_fn, drop_last)
+        fetcher.restart()
+        return fetcher
 
 
 class _InfiniteConstantSampler(Sampler):
@@ -57,6 +69,7 @@ def _check_workers(
 
 class DataLoader(Generic[_T_co]):
     __initialized = False
+    _IterableDataset_len_called: int | None = None
 
     def __init__(
         self,
@@ -134,6 +147,10 @@ class DataLoader(Generic[_T_co]):
     def _index_sampler(self) -> Any:
         return self.batch_sampler if self._auto_collation else self.sampler
 
+    def check_worker_number_rationality(self) -> None:
+        if self.num_workers > (cores := len(os.sched_getaffinity(0))):
+            warnings.warn(f"This DataLoader has {self.num_workers} workers for {cores} cores", stacklevel=2)
+
     def _get_iterator(self) -> "_BaseDataLoaderIter":
         return _MultiProcessingDataLoaderIter(self) if self.num_workers else _SingleProcessDataLoaderIter(self)
 
@@ -161,6 +178,20 @@ class _BaseDataLoaderIter:
         self._fetcher = Fetcher(loader.dataset, loader._auto_collation, loader.collate_fn, loader.drop_last)
         self._pin_memory = loader.pin_memory and fs.cuda.is_available()
         self._num_yielded = 0
+        # Only libraries' subclasses read the rest.
+        for name in _COPIED:
+            setattr(self, f"_{name.lstrip('_')}", getattr(loader, name))
+        self._pin_memory_device = "cuda" if self._pin_memory else None
+        self._shared_seed = None
+        in_group = fs.distributed.is_initialized()
+        self._world_size: int = fs.distributed.get_world_size() if in_group else 1
+        self._rank: int = fs.distributed.get_rank() if in_group else 0
+
+    def _reset(self, loader: DataLoader, first_iter: bool = False) -> None:
+        self._sampler_iter, self._num_yielded = iter(self._index_sampler), 0
+
+    def _next_index(self) -> object:
+        return next(self._sampler_iter)
 
     def __iter__(self) -> "_BaseDataLoaderIter":
         return self
@@ -192,7 +223,7 @@ class _SingleProcessDataLoaderIter(_BaseDataLoaderIter):
         self._fetcher.restart()
 
     def _next_data(self) -> Any:
-        return self._fetcher.fetch(next(self._sampler_iter))
+        return self._fetcher.fetch(self._next_index())
 
 
 class _MultiProcessingDataLoaderIter(_BaseDataLoaderIter):

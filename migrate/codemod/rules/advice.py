@@ -6,18 +6,16 @@ from ..context import File
 from ..support import UNSUPPORTED
 
 _ADVICE = {
-    r"fft\b|[ir]*fft$|i?stft$|complex|cfloat|cdouble|chalf|polar|view_as_real|imag$|angle$": (
-        "OneFlow has no complex numbers; keep real and imaginary parts in two tensors, or use numpy.fft where no "
-        "gradient is needed"
-    ),
-    r"int16|short|Short|uint(16|32|64)|float8": "OneFlow has no such dtype; use int32, int64 or a wider float",
+    r"[ir]*fft$": "PyTorch dropped it too: use torch.fft",
+    r"u?int[1-7]$|bits?\d*|float4": "OneFlow has no such dtype; use a wider one",
     r"utils\.cpp_extension|ops\b|library\b|_C\b|classes\b": (
         "compiled PyTorch code cannot run on OneFlow; write the operation with tensor ops"
     ),
     r"jit\b|fx\b|export\b|_dynamo|_inductor|compiler\b": (
         "run the model eagerly, and save its state_dict; for a static graph, OneFlow has oneflow.nn.Graph"
     ),
-    r"onnx\b|utils\.mobile_optimizer|package\b": "save a state_dict, and export from PyTorch, which can read it",
+    r"onnx\b": "use torch.onnx.export, which writes standard ONNX ops",
+    r"utils\.mobile_optimizer|package\b": "save a state_dict, and export from PyTorch, which can read it",
     r"ao\b|quantiz|nn\.(qat|intrinsic)|q_|qint|quint|dequantize": "quantize in PyTorch, from the saved state_dict",
     r"hub\b|utils\.model_zoo": "download the weights yourself, and read them with torch.load",
     r"distributed\.(fsdp|tensor|rpc|autograd|optim|pipelin|_shard|_tensor|device_mesh|checkpoint)": (
@@ -25,7 +23,7 @@ _ADVICE = {
     ),
     r"func\b|vmap$|autograd\.(forward_ad|functional)": "loop over the batch, with torch.autograd.grad",
     r"(autograd\.)?profiler\b": "use torch.profiler.profile and record_function, which time calls on the host",
-    r"sparse|to_sparse|nested\b|masked\b": "use COO tensors with torch.sparse.mm, or dense tensors",
+    r"sparse|to_sparse|nested\b|masked\b": "use COO or CSR tensors with torch.sparse.mm, or dense tensors",
     r"_six\b": "PyTorch dropped it too: use math.inf, collections.abc and str",
     r"mps\b|xpu\b|mtia\b": "OneFlow runs on CPU and CUDA only; leave this branch out",
 }

@@ -30,21 +30,22 @@ class Fetcher:
         self.batched = batched
         self.collate_fn = collate_fn
         self.drop_last = drop_last
-        self.stream: Iterator | None = None
+        self.dataset_iter: Iterator | None = None
+        self.ended = False
 
     def restart(self) -> None:
         if isinstance(self.dataset, IterableDataset):
-            self.stream = iter(self.dataset)
+            self.dataset_iter, self.ended = iter(self.dataset), False
 
     def fetch(self, indices: Any) -> Any:
         if not self.batched:
-            return self.collate_fn(self.dataset[indices] if self.stream is None else next(self.stream))
-        if self.stream is None:
+            return self.collate_fn(self.dataset[indices] if self.dataset_iter is None else next(self.dataset_iter))
+        if self.dataset_iter is None:
             batch = _gathered(self.dataset, indices) if self.collate_fn is default_collate else None
             return batch or self.collate_fn(_fetch(self.dataset, indices))
-        samples = list(itertools.islice(self.stream, len(indices)))
+        samples = [] if self.ended else list(itertools.islice(self.dataset_iter, len(indices)))
         if len(samples) < len(indices):
-            self.stream = iter(())
+            self.ended = True
             if self.drop_last or not samples:
                 raise StopIteration
         return self.collate_fn(samples)

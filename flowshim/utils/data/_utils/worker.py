@@ -37,6 +37,26 @@ def get_worker_info() -> WorkerInfo | None:
     return _worker_info
 
 
+@dataclass(frozen=True)
+class _IterableDatasetStopIteration:
+    """This and the next two are for loaders that libraries build from PyTorch's parts, such as torchdata's."""
+
+    worker_id: int
+
+
+@dataclass(frozen=True)
+class _ResumeIteration:
+    seed: int | None = None
+
+
+class ManagerWatchdog:
+    def __init__(self) -> None:
+        self._parent = os.getppid()
+
+    def is_alive(self) -> bool:
+        return os.getppid() == self._parent
+
+
 class _Verbatim(str):
     """KeyError prints the repr of its message, which would put a traceback on one line."""
 
@@ -80,8 +100,8 @@ def _send_all(outbox: queue.SimpleQueue, results: Any) -> None:
             results.send_bytes(outbox.get())
 
 
-def _end_with(parent: int) -> None:
-    while os.getppid() == parent:
+def _end_with(parent: ManagerWatchdog) -> None:
+    while parent.is_alive():
         time.sleep(_PARENT_CHECK_SECONDS)
     os._exit(1)
 
@@ -94,7 +114,7 @@ def work(
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     outbox: queue.SimpleQueue = queue.SimpleQueue()
     threading.Thread(target=_send_all, args=(outbox, results), daemon=True).start()
-    threading.Thread(target=_end_with, args=(os.getppid(),), daemon=True).start()
+    threading.Thread(target=_end_with, args=(ManagerWatchdog(),), daemon=True).start()
     fs.set_num_threads(1)
     _seed(base_seed, worker)
     _worker_info = WorkerInfo(worker, count, base_seed + worker, fetcher.dataset)
