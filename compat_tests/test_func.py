@@ -186,3 +186,7 @@ def test_a_library_may_replace_the_steps_of_vmap_and_keep_what_they_made(same_as
         return first, torch.vmap(torch.sin)(x)
 
     same_as_torch(run, randn(3, 2), grad=True)
+
+
+def test_a_plain_tensor_has_no_tangent():
+    check("tuple(torch.autograd.forward_ad.unpack_dual(R(2)))")

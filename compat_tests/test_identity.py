@@ -21,6 +21,11 @@ functions = [F.relu, F.gelu, F.cross_entropy, torch.einsum, torch.save, nn.init.
 assert all(pickle.loads(pickle.dumps(it)) is it for it in classes + functions)
 assert all(getattr(importlib.import_module(it.__module__), it.__name__) is it for it in classes)
 assert callable(nn.utils.weight_norm) and sys.modules[F.__name__] is F and "forward" in inspect.getsource(nn.Linear)
+def below(kind):
+    own = [it for it in kind.__subclasses__() if it.__module__.startswith("torch.")]
+    return {*own, *(further for it in own for further in below(it))}
+assert {torch.optim.Adam, torch.optim.SGD} <= below(torch.optim.Optimizer) and nn.LSTM in below(nn.Module)
+assert all(pickle.loads(pickle.dumps(it)) is it for it in torch.optim.Adam.__mro__ + nn.LSTM.__mro__)
 modules = [torch, nn, F, torch.optim.lr_scheduler, torch.backends.cudnn, torch.fx]
 print(json.dumps([*(it.__name__ for it in modules), *(it.__module__ for it in classes + functions), repr(nn.Linear)]))
 """

@@ -6,8 +6,12 @@ A line is a schema, after the name of the public function that PyTorch generates
 from pathlib import Path
 
 import torch
+import torch.ao.quantization.fx._decomposed  # defines quantized_decomposed
+import torch.distributed._functional_collectives  # and c10d_functional
 
 TABLE = Path(__file__).parent.parent / "flowshim" / "_library" / "aten_schemas.txt"
+# flowshim answers ops of the first alone. Libraries name those of the others while they are imported.
+NAMESPACES = "aten prim prims c10d c10d_functional _c10d_functional quantized_decomposed".split()
 
 
 def binding_of(name: str) -> str:
@@ -29,11 +33,11 @@ def table() -> str:
     lines = []
     for qualified in sorted({schema.name for schema in torch._C._jit_get_all_schemas()}):
         namespace, _, name = qualified.partition("::")
-        for schema in torch._C._jit_get_schemas_for_operator(qualified) if namespace in ("aten", "prim") else ():
+        for schema in torch._C._jit_get_schemas_for_operator(qualified) if namespace in NAMESPACES else ():
             takes_tensor = bool(schema.arguments) and str(schema.arguments[0].type) == "Tensor"
             is_dispatched = f"{qualified}.{schema.overload_name}".rstrip(".") in dispatched
             if is_dispatched or takes_tensor:  # the rest are TorchScript's, on numbers and lists
-                lines.append(f"{binding_of(name) if is_dispatched else '-'} {schema}\n")
+                lines.append(f"{binding_of(name) if is_dispatched and namespace == 'aten' else '-'} {schema}\n")
     return "".join(lines)
 
 

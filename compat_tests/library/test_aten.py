@@ -31,6 +31,7 @@ m = nn.LSTM(3, 4, 2, dropout=0.5, bidirectional=True);;y = torch._VF.lstm(R(2, 5
 m = nn.LSTM(3, 4, bias=False, proj_size=2);;torch.lstm(R(5, 2, 3), (R(1, 2, 2), R(1, 2, 4)), m._flat_weights, False, 1, 0.0, False, False, False)
 m = nn.GRU(3, 4, 2);;torch.gru(R(5, 3), T([2, 2, 1]), R(2, 2, 4), m._flat_weights, True, 2, 0.5, False, False)
 m = nn.RNN(3, 4);;[f(R(5, 2, 3), R(1, 2, 4), m._flat_weights, True, 1, 0.0, True, False, False) for f in (torch.rnn_tanh, torch.rnn_relu)]
+torch.has_mps, torch.set_vital('a', 'b', 'c'), str(torch.device(device='cpu')), torch.ByteTensor(torch.ByteStorage._from_buffer(b'ab')), str(torch.ops.prims.add.default)
 !torch.gru(R(5, 2, 3), R(1, 2, 4), [R(12, 3)], True, 1, 0.0, True, False, False)
 torch.lstm_cell(R(2, 3), (R(2, 4), R(2, 4)), R(16, 3), R(16, 4)), torch.gru_cell(R(2, 3), R(2, 4), R(12, 3), R(12, 4), R(12), R(12)), torch.rnn_relu_cell(R(2, 3), R(2, 4), R(4, 3), R(4, 4))
 torch.convolution(R(1, 2, 5), R(2, 1, 2), R(2), [2], [1], [1], False, [0], 2), torch.instance_norm(R(2, 3, 4), R(3), R(3), None, None, True, 0.1, 1e-3, False)

@@ -82,7 +82,8 @@ class device(metaclass=_DeviceMeta):
     type: str
     index: int
 
-    def __new__(cls, type: Any, index: int | None = None) -> Any:
+    def __new__(cls, type: Any = None, index: int | None = None, *, device: "Named | None" = None) -> Any:
+        type = device if type is None else type
         if isinstance(type, (flow.device, AbsentDevice)):
             return type
         if not isinstance(type, str):

@@ -55,7 +55,8 @@ class _AtenOverload(OpOverload):
 
     def run_bound(self, bound: dict[str, object], allowed: keys.DispatchKeySet = keys.ALL_KEYS) -> object:
         outs = [bound.pop(each.name) for each in self._schema.arguments if each.is_out]
-        form = FORMS.get(self.__name__) or FORMS.get(self._opname)
+        is_aten = self._schema.name.startswith("aten::")
+        form = FORMS.get(self.__name__) or FORMS.get(self._opname) if is_aten else None
         if form is not None and not outs:
             args, kwargs = self._schema.completed(bound)
             result = form(*args, **kwargs)
@@ -83,7 +84,7 @@ class _AtenOverload(OpOverload):
 
 def packet_named(namespace: str, name: str) -> OpOverloadPacket | None:
     qualified = f"{namespace}::{name}"
-    if namespace not in ("aten", "prim") or qualified not in _table():
+    if qualified not in _table():
         return None
     packet = OpOverloadPacket(qualified)
     for binding, schema in _table()[qualified]:

@@ -329,6 +329,8 @@ class StorageType(type):
     ) -> TypedStorage:
         return cls(wrap_storage=UntypedStorage.from_buffer(buffer, byte_order, count, offset, cls.dtype))
 
+    _from_buffer = from_buffer
+
 
 def _new_shared(cls: StorageType, size: int) -> TypedStorage:
     return cls(size).share_memory_()

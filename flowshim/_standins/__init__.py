@@ -64,6 +64,8 @@ def _special(namespace: dict[str, object], path: str, name: str) -> object:
             return []
         if name == "__all__" and "__file__" not in namespace:
             return [name for name in {**section.entries, **namespace} if not name.startswith("_")]
+        if name == "__all__" and path in ("torch.fft", "torch.special"):  # array-api-compat reads these
+            return [name for name in section.entries if name in namespace and not name.startswith("_")]
         if name == "patch" and "settings" in section.marks:
             return Unnoticed
     return lookup.ABSENT

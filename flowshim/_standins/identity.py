@@ -16,6 +16,7 @@ _SAME_NAME = property(
     lambda module: theirs(vars(module)["__name__"]), lambda module, name: vars(module).update(__name__=name)
 )
 _at_home: dict[catalog.Place, tuple[object, str]] = {}  # each with the module in which it was found
+_moved_as_base: dict[int, str] = {}  # the module that each named before; it may yet turn out to have a home
 
 
 def theirs(module: str) -> str:
@@ -46,6 +47,7 @@ def adopt(module: ModuleType) -> None:
 def adopt_member(path: str, name: str, value: object) -> None:
     """A pickle finds a class or function by its module and its own name, so only a place of that name will do."""
     claimed = getattr(value, "__module__", None) if isinstance(value, (type, FunctionType)) else None
+    claimed = _moved_as_base.get(id(value), claimed)
     if isinstance(value, type) and claimed == "oneflow" and value is flow.Size:
         type_names.move_to_module(value, "torch")
     if not isinstance(claimed, str) or theirs(claimed) == claimed or not catalog.entry(path, name):
@@ -73,6 +75,11 @@ def _is_found_at(home: str, name: str, value: object) -> bool:
 
 def _move(value: object, module: str) -> None:
     value.__module__ = module
+    _moved_as_base.pop(id(value), None)
+    # Libraries walk `__subclasses__()`, and stop at a class of another package.
+    for base in value.__mro__ if isinstance(value, type) else ():
+        if theirs(base.__module__) != base.__module__:
+            _moved_as_base[id(base)], base.__module__ = base.__module__, theirs(base.__module__)
     if value.__doc__ is None:  # libraries add PyTorch's to their own
         value.__doc__ = f"As {module}.{getattr(value, '__name__', '')}."
     for member in vars(value).values() if isinstance(value, type) else ():

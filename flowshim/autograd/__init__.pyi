@@ -6,7 +6,9 @@ from flowshim._core.grad_mode import enable_grad as enable_grad
 from flowshim._core.grad_mode import inference_mode as inference_mode
 from flowshim._core.grad_mode import no_grad as no_grad
 from flowshim._core.grad_mode import set_grad_enabled as set_grad_enabled
+from flowshim._standins.kinds import Unnoticed as _Unnoticed
 from flowshim.autograd import anomaly_mode as anomaly_mode
+from flowshim.autograd import forward_ad as forward_ad
 from flowshim.autograd import function as function
 from flowshim.autograd import functional as functional
 from flowshim.autograd import grad_mode as grad_mode
@@ -23,3 +25,5 @@ from flowshim.autograd.function import Function as Function
 from flowshim.autograd.gradcheck import gradcheck as gradcheck
 from flowshim.autograd.gradcheck import gradgradcheck as gradgradcheck
 from flowshim.autograd.variable import Variable as Variable
+
+set_multithreading_enabled = _Unnoticed

@@ -280,6 +280,15 @@ class Function:
 
     vjp = backward
 
+    @staticmethod
+    def jvp(ctx: object, *grad_inputs: object) -> object:
+        """Neither this nor `vmap` is called: `func.jvp` uses `backward`, and `vmap` loops over `forward`."""
+        raise NotImplementedError("You must implement the jvp function for custom autograd.Function.")
+
+    @staticmethod
+    def vmap(info: object, in_dims: object, *args: object) -> object:
+        raise NotImplementedError("You must implement the vmap function for custom autograd.Function.")
+
     @classmethod
     @indivisible
     def apply(cls, *args: Any, **kwargs: Any) -> Any:

@@ -103,6 +103,9 @@ class Backend(str):
     GLOO = "gloo"
     NCCL = "nccl"
     MPI = "mpi"
+    UNDEFINED = "undefined"
+    backend_list = [UNDEFINED, GLOO, NCCL, MPI]
+    default_device_backend_map = {"cpu": GLOO, "cuda": NCCL}
 
 
 def is_available() -> bool:

@@ -51,6 +51,9 @@ class Backend(str):
     GLOO: str
     MPI: str
     NCCL: str
+    UNDEFINED: str
+    backend_list: list
+    default_device_backend_map: dict
 
 GroupMember = __World
 

@@ -32,6 +32,7 @@ _OFFERED_ELSEWHERE = (
     "torch._ops",
     "torch.utils",
 )
+_OLD_NAMES = ("torch._C.", "torch.distributed._tensor.")
 
 
 def _is_pytorchs(value: object) -> bool:
@@ -124,7 +125,7 @@ class Writer:
             yield "settings"
         # What a module merely imported is listed where programs are known to take it from there.
         is_package = hasattr(self._survey.modules[module], "__path__")
-        lists_imports = is_package or not is_private(module.rpartition(".")[0]) or module.startswith("torch._C.")
+        lists_imports = is_package or not is_private(module.rpartition(".")[0]) or module.startswith(_OLD_NAMES)
         lists_foreign = re.match(r"torch(\.(nn|optim|utils\.data|autograd|distributions|types|jit)\b|$)", module)
         offered = vars(self._survey.modules[module]).get("__all__", ())
         groups = collections.defaultdict(list)
@@ -133,8 +134,11 @@ class Writer:
                 home, original = origin
                 is_own_submodule = f"{home}.{original}" == f"{module}.{name}"
                 is_listed = lists_imports if home.partition(".")[0] == "torch" else lists_foreign
-                # An alias of a type does not say where it was made, so this may be its home.
-                is_listed = is_listed or home == module or name in offered or bool(typing.get_args(value))
+                # An instance, or an alias of a type, does not say where it was made, so this may be its home.
+                is_instance = home.startswith("torch") and not (_is_named(value) or isinstance(value, ModuleType))
+                is_listed = (
+                    is_listed or home == module or name in offered or is_instance or bool(typing.get_args(value))
+                )
                 if is_listed and not is_own_submodule:
                     groups[f"from {home}"].append(name if name == original else f"{name}={original}")
             elif isinstance(value, ModuleType) or (inspect.isroutine(value) and not _is_pytorchs(value)):

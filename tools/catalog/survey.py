@@ -20,7 +20,7 @@ FOLDER = Path(torch.__file__).parent
 _LEFT_OUT = re.compile(
     r"torch\.(testing\._internal|_vendor|bin|include|lib|share|test|csrc)\b"
     r"|torch\.(_inductor\.\w+|_native|_export\.db|onnx\._internal\.(exporter|fx)\.\w+|_dynamo\.(polyfills|variables))\."
-    r"|.*\.(__main__|examples?|_examples|benchmarks?|model_dump)\b"
+    r"|.*\.(__main__|examples?|_examples|benchmarks|model_dump)\b|(?!torch\.utils\.benchmark).*\.benchmark\b"
 )
 Place = tuple[str, str]  # a module, and a name in it
 

@@ -28,7 +28,7 @@ rows = tabular.TabularDataLoaders.from_df(
 learners = [
     tabular.tabular_learner(rows, layers=[8], metrics=tabular.accuracy),
     collab.collab_learner(collab.CollabDataLoaders.from_df(frame, bs=16), n_factors=4, y_range=(0, 1)),
-    vision.Learner(block.dataloaders(range(32), bs=8, num_workers=0), vision.SimpleCNN([3, 4, 2]), cbs=vision.MixUp()),
+    vision.Learner(block.dataloaders(range(32), bs=8, num_workers=2), vision.SimpleCNN([3, 4, 2]), cbs=vision.MixUp()),
 ]
 result = []
 for learner in learners:
@@ -37,4 +37,4 @@ for learner in learners:
     result += [float(value) for epoch in learner.recorder.values for value in epoch]
 learners[0].export("learner.pkl")
 result += torch.as_tensor(tabular.load_learner("learner.pkl").predict(frame.iloc[0])[2]).tolist()
-print("result:", result)
+print("\nresult:", result)  # after a progress bar

@@ -1,4 +1,4 @@
-# needs: transformers==4.46.3 tokenizers==0.20.3 huggingface-hub==0.36.0
+# needs: transformers==4.46.3 tokenizers==0.20.3 huggingface-hub==0.36.0 datasets==3.6.0
 """BERT, GPT-2, Llama and T5 train with Trainer, and are saved and loaded. The decoders generate."""
 
 import torch

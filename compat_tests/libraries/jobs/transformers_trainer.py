@@ -12,6 +12,7 @@ data = [{**tokenizer(text), "label": int("good" in text)} for text in texts]
 config = tf.BertConfig(
     vocab_size=len(WORDS), hidden_size=16, intermediate_size=16, num_hidden_layers=2, num_attention_heads=2
 )
+config.hidden_dropout_prob = config.attention_probs_dropout_prob = 0  # compiled, PyTorch draws other masks
 result = []
 for steps, start in ((4, None), (7, "run/checkpoint-4")):
     arguments = tf.TrainingArguments(

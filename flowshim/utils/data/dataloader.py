@@ -46,7 +46,7 @@ class _DatasetKind:
     def create_fetcher(
         kind: int, dataset: Dataset, auto_collation: bool, collate_fn: _collate_fn_t, drop_last: bool
     ) -> Fetcher:
-        fetcher = Fetcher(dataset, auto_collation, collate_fn, drop_last)
+        fetcher = Fetcher(kind == _DatasetKind.Iterable, dataset, auto_collation, collate_fn, drop_last)
         fetcher.restart()
         return fetcher
 
@@ -175,7 +175,10 @@ class _BaseDataLoaderIter:
         self._index_sampler = loader._index_sampler
         self._sampler_iter = iter(self._index_sampler)
         self._base_seed = _draw_seed(loader.generator)  # drawn without workers too, as PyTorch does
-        self._fetcher = Fetcher(loader.dataset, loader._auto_collation, loader.collate_fn, loader.drop_last)
+        is_iterable = loader._dataset_kind == _DatasetKind.Iterable  # fastai's dataset says so in no other way
+        self._fetcher = Fetcher(
+            is_iterable, loader.dataset, loader._auto_collation, loader.collate_fn, loader.drop_last
+        )
         self._pin_memory = loader.pin_memory and fs.cuda.is_available()
         self._num_yielded = 0
         # Only libraries' subclasses read the rest.

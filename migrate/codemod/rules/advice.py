@@ -21,7 +21,8 @@ _ADVICE = {
     r"distributed\.(fsdp|tensor|rpc|autograd|optim|pipelin|_shard|_tensor|device_mesh|checkpoint)": (
         "use DistributedDataParallel, or OneFlow's global tensors to shard a model"
     ),
-    r"func\b|vmap$|autograd\.(forward_ad|functional)": "loop over the batch, with torch.autograd.grad",
+    r"autograd\.forward_ad": "use torch.func.jvp",
+    r"func\b|vmap$|autograd\.functional": "loop over the batch, with torch.autograd.grad",
     r"(autograd\.)?profiler\b": "use torch.profiler.profile and record_function, which time calls on the host",
     r"sparse|to_sparse|nested\b|masked\b": "use COO or CSR tensors with torch.sparse.mm, or dense tensors",
     r"_six\b": "PyTorch dropped it too: use math.inf, collections.abc and str",

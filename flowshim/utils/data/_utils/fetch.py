@@ -9,7 +9,7 @@ import numpy as np
 import flowshim as fs
 from flowshim._core.tensor import Tensor
 from flowshim.utils.data._utils.collate import default_collate
-from flowshim.utils.data.dataset import IterableDataset, Subset, TensorDataset, _fetch
+from flowshim.utils.data.dataset import Subset, TensorDataset, _fetch
 
 
 def _gathered(dataset: Any, indices: Any) -> list[Tensor] | None:
@@ -25,7 +25,10 @@ def _gathered(dataset: Any, indices: Any) -> list[Tensor] | None:
 
 
 class Fetcher:
-    def __init__(self, dataset: Any, batched: bool, collate_fn: Callable[[Any], Any], drop_last: bool) -> None:
+    def __init__(
+        self, is_iterable: bool, dataset: Any, batched: bool, collate_fn: Callable[[Any], Any], drop_last: bool
+    ) -> None:
+        self.is_iterable = is_iterable
         self.dataset = dataset
         self.batched = batched
         self.collate_fn = collate_fn
@@ -34,7 +37,7 @@ class Fetcher:
         self.ended = False
 
     def restart(self) -> None:
-        if isinstance(self.dataset, IterableDataset):
+        if self.is_iterable:
             self.dataset_iter, self.ended = iter(self.dataset), False
 
     def fetch(self, indices: Any) -> Any:
