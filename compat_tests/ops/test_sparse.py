@@ -3,6 +3,7 @@
 
 import pytest
 
+import flowshim
 from compat_tests.snippets import cases, check
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -70,3 +71,9 @@ net = nn.Module(); net.register_buffer("a", m.to_sparse()); net.load_state_dict(
 @cases(PROGRAMS)
 def test_same_as_torch(program):
     check("!" * program.startswith("!") + START + program.removeprefix("!"))
+
+
+@pytest.mark.parametrize("name", ["exp", "cos", "sigmoid"])
+def test_an_op_that_does_not_keep_zeros_is_refused(name):
+    with pytest.raises(NotImplementedError, match=name):
+        getattr(flowshim.eye(2).to_sparse(), name)()
