@@ -70,7 +70,7 @@ GAPS = [
     ),
     Gap(
         "without the plugin, other tied values are picked", AssertionError, "Mismatched elements",
-        {"int64": "mode topk", "float16": "mode msort"}, modes="native0 cuda",
+        {"int64 int16": "mode topk", "float16": "mode msort"}, modes="native0 cuda",
     ),
     Gap("a GPU picks other tied values", AssertionError, "Mismatched elements", {"bfloat16": "mode msort"}, "cuda"),
     Gap(

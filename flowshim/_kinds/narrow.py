@@ -84,9 +84,10 @@ def _widened(call: Call) -> object:
     if _is_narrow(asked):
         kwargs["dtype"] = wide_dtype(asked)
         kwargs.pop("requires_grad", None)
-    result = call.function(*map(wide, call.args), **kwargs)
+    args = [*map(wide, call.args)]
+    result = call.function(*args, **kwargs)
     if not _is_narrow(dtype) or (asked is None and call.name in _COUNTING):
-        return result
+        return call.args[0] if args and result is args[0] else result  # sum_to_size may have nothing to add
     results = tensors_in([result])
     values = results if call.name in ("aminmax", "meshgrid") else results[:1]
     narrowed = {id(x): encoded(x, dtype) for x in values if x.dtype is wide_dtype(dtype)}
@@ -116,7 +117,7 @@ def answer(call: Call) -> object:
     return _widened(call)
 
 
-@op(method=True, view=True)
+@op(method=True, view=True, host=True)
 def hash_tensor(input: Tensor, dim: Dims = None, *, keepdim: bool = False, mode: int = 0) -> Tensor:
     """The exclusive or of the elements' bits, as 64-bit numbers."""
     require(mode == 0, f"Unknown hash_tensor mode: {mode}")

@@ -16,7 +16,7 @@ from .._core.declare import CROSSWISE, op, ops
 from .._core.dtypes import bool_, is_float
 from .._core.errors import require
 from .._core.grad_mode import no_grad
-from .._core.primitives import bare, carried, cast, constant, copy, flat_result, is_dense, with_gradient
+from .._core.primitives import MOST_DIMS, bare, carried, cast, constant, copy, flat_result, is_dense, with_gradient
 from .._core.promotion import BINARY, BINARY_FLOAT, UNARY_KERNEL, Promote
 from .._core.state import state
 from .._core.tensor import Tensor
@@ -119,7 +119,7 @@ def _floored(input: Tensor, other: Tensor) -> Tensor:
 def _is_by_whole_number_on_gpu(input: Operand, other: Operand) -> bool:
     if type(other) is not int or not isinstance(input, Tensor) or not input.is_cuda or input.dtype is not dtypes.int64:
         return False
-    return 0 < abs(other) < 2**63 and other != -1 and input.numel() > 0
+    return 0 < abs(other) < 2**63 and other != -1 and input.numel() > 0 and len(input.shape) <= MOST_DIMS
 
 
 def _divide(body: Any) -> Any:

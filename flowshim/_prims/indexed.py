@@ -4,6 +4,7 @@ On a GPU, `dim_gather` and `dim_scatter` give each thread 512 elements, so other
 """
 
 import functools
+import math
 
 from .._backend import C
 from .._backend.objects import StockTensor
@@ -52,11 +53,16 @@ def _as_vector(index: Tensor, dim: int, whole: Tensor) -> Tensor | None:
 
 def _flat_positions(index: Tensor, dim: int, whole: Tensor) -> Tensor:
     steps = layouts.contiguous_strides(whole.shape)
-    positions = index if steps[dim] == 1 else C.mul(index, steps[dim])
+    is_deep = len(index.shape) > _MOST_DIMS  # a GPU's arithmetic has the same limit
+    positions = _flat(index) if is_deep else index
+    positions = positions if steps[dim] == 1 else C.mul(positions, steps[dim])
     for d, size in enumerate(index.shape):
         if d != dim and size > 1:
             offsets = C.mul(counting(size, index), steps[d]) if steps[d] > 1 else counting(size, index)
-            positions = C.add(positions, C.reshape(offsets, [size, *[1] * (len(index.shape) - d - 1)]))
+            if is_deep:
+                positions = C.reshape(positions, [-1, size, math.prod(index.shape[d + 1 :])])
+            trailing = 1 if is_deep else len(index.shape) - d - 1
+            positions = C.add(positions, C.reshape(offsets, [size, *[1] * trailing]))
     return _flat(positions)
 
 
