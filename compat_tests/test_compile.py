@@ -29,6 +29,7 @@ def test_as_pytorch(program):
     check(program)
 
 
+@pytest.mark.cpu_only
 @pytest.mark.parametrize(("writer", "reader"), [(torch, flowshim), (flowshim, torch)], ids=["in", "out"])
 @pytest.mark.parametrize(
     "wrap", [lambda t, m: t.compile(m), lambda t, m: t.compile(m, backend="eager"), lambda t, m: t.compiler.disable(m)]

@@ -192,7 +192,7 @@ def test_the_knowledge_graph_models(name):
 
 
 LIBRARIES = """
-import torch, torchvision, transformers
+import pytest, torch, torchvision, transformers
 from compat_tests.test_onnx import assert_agrees, session_of
 
 torch.manual_seed(0)
@@ -206,8 +206,10 @@ sizes = dict(vocab_size=50, hidden_size=16, num_hidden_layers=2, num_attention_h
 bert, ids = transformers.BertModel(transformers.BertConfig(**sizes)).eval(), torch.randint(50, (3, 9))
 axes = dict.fromkeys(["input_ids", "attention_mask"], {0: "batch", 1: "length"})
 session = session_of(bert, ids[:2, :5], torch.ones(2, 5).long(), dynamic_axes=axes)
-for some in (ids, ids[:1, :4], ids[:1, :1] + 9):
+for some in (ids, ids[:1, :4], ids[:1, :2] + 9):
     assert_agrees(session, bert, some.clamp(max=49), (some > 8).long())
+with pytest.raises(Exception, match="exported for inputs where the condition at sdpa_attention.py"):  # length > 1
+    assert_agrees(session, bert, ids[:1, :1], torch.ones(1, 1).long())
 """
 
 

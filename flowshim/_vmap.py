@@ -90,7 +90,7 @@ class _Level(Transform):
         return self.run(body, *args, **kwargs)
 
     def _apply(self, kind: type[custom.Function], args: Arguments, kwargs: Keywords) -> object:
-        rule = getattr(kind, "vmap", None)
+        rule = None if kind.vmap is custom.Function.vmap else kind.vmap
         require(
             kind.setup_context is not custom.Function.setup_context and bool(rule) != kind.generate_vmap_rule,
             f"To be used under vmap, {kind.__name__} needs setup_context, and either generate_vmap_rule or vmap",

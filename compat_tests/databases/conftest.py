@@ -8,6 +8,7 @@ from compat_tests.databases.variants import SAMPLES
 
 # The thread that runs an op has no say in its layout or in what its graph keeps, and these ids take long.
 _ALIKE_ON_ANY_THREAD = ("layout", "module_layout", "mixed_twice", "module_mixed", "hooked", "zeros")
+_RARE = ("mixed_twice", "hooked", "zeros")  # corners of autograd, of which core/ keeps examples in `make test`
 # What `make test` has time for outside the default mode.
 _QUICK = {
     "inline0": ("float32", "inplace", "module", "optimizer"),
@@ -34,7 +35,7 @@ def _is_long(item):
     if params.get("name") == "LBFGS":  # so many small ops that only the CPU's fast path is quick
         return params.get("mode") in ("inline0", "native0") or item.config.getoption("--device") == "cuda"
     variant = "layout" if item.path.name == "test_result_layouts.py" else params.get("variant")
-    return variant is not None and variant not in _QUICK.get(params.get("mode"), (variant,))
+    return variant in _RARE or variant is not None and variant not in _QUICK.get(params.get("mode"), (variant,))
 
 
 @pytest.hookimpl(tryfirst=True)  # before -m reads the marks
@@ -61,6 +62,6 @@ def samples(request, mode, variant, gap):
     """Fewer where `make test` has no time for more. A known gap may lie in any of them."""
     if gap or request.config.getoption("--all-samples"):
         return SAMPLES
-    if mode == "inline0" or variant in ("mixed_twice", "int16", "meta"):
+    if mode == "inline0" or variant in ("int16", "meta"):
         return 1
     return 1 if mode == "native0" and variant not in ("float32", "int64") else SAMPLES

@@ -36,6 +36,7 @@ def test_cpu_work_keeps_the_fast_path(beside, count, tmp_path, monkeypatch):
     assert_all_passed(launch(count, "fast_path.py", beside, cwd=tmp_path), count)
 
 
+@pytest.mark.long
 def test_two_ranks_train_as_one_and_their_snapshot_opens_under_others(tmp_path):
     assert_all_passed(launch(2, "training.py", tmp_path / "table", cwd=tmp_path), 2)
     for count in (1, 3):

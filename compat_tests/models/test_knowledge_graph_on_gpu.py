@@ -10,7 +10,7 @@ from compat_tests.models.test_knowledge_graph import EXAMPLE, UMLS
 from compat_tests.simulated_cuda import SIMULATE
 
 
-@pytest.mark.parametrize("data", ["own", "umls"])
+@pytest.mark.parametrize("data", ["own", pytest.param("umls", marks=pytest.mark.long)])
 def test_a_gpu_and_one_embedding_train_to_the_cpus_metrics(tmp_path, data):
     if data == "umls" and not UMLS.is_dir():
         pytest.skip("../shared/data/umls is not here")

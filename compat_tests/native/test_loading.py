@@ -62,7 +62,7 @@ def test_a_failed_build_is_not_repeated_at_each_import(python, tmp_path):
     assert "compiling" in first[1] and "compiling" not in second[1]
 
 
-@pytest.mark.parametrize("level", ["avx2", "baseline"])
+@pytest.mark.parametrize("level", ["avx2", pytest.param("baseline", marks=pytest.mark.long)])
 def test_the_kernels_at_lower_instruction_sets(level):
     if build.best_level(level) != level or build.best_level() == level:
         pytest.skip(f"this CPU lacks {level}, or has nothing better")

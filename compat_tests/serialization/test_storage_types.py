@@ -16,7 +16,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:TypedStorage is deprecated")
 
 PROGRAMS = r"""
 s = torch.FloatStorage([1, 2]); s[0] = 5; repr(s), repr(s.untyped()), s.type(), len(s), s.nbytes(), s.element_size(), list(s.long()), s.clone().fill_(2).tolist()
-s = A(2).storage(); isinstance(s, torch.FloatStorage), isinstance(s, torch.LongStorage), isinstance(s, torch.UntypedStorage), torch.is_storage(s), type(s).__name__
+s = A(2).storage(); isinstance(s, torch.FloatStorage), isinstance(s, torch.LongStorage), isinstance(s, torch.UntypedStorage), torch.is_storage(s), type(s).__name__  # cpu
 s = torch.LongStorage([1, 2, 3]); x = torch.LongTensor(s); x += 1; s.tolist(), x
 !torch.FloatTensor(torch.LongStorage([1]))
 x = A(4); y = torch.empty(0).set_(x.untyped_storage(), 1, (2,), (2,)); y += 1; x, y.storage_offset()
@@ -32,9 +32,9 @@ b = bytes(range(9)); torch.IntStorage.from_buffer(b, "big", offset=1).tolist(), 
 s = A(2).untyped_storage(); s.byteswap(torch.float32); s.tolist()
 s = A(3).storage(); a, b = pickle.loads(pickle.dumps(s)), copy.deepcopy(s); s.fill_(0); a.tolist(), b.tolist(), str(a.dtype)
 x = A(3); f = io.BytesIO(); torch.save([x.storage(), x[1:]], f); f.seek(0); s, y = torch.load(f); y += 1; s.tolist()
-f = io.BytesIO(); torch.save(A(2), f); f.seek(0); seen = []; torch.load(f, lambda s, at: seen.append((type(s).__name__, s.nbytes(), at)) or s.cpu()), seen
+f = io.BytesIO(); torch.save(A(2), f); f.seek(0); seen = []; torch.load(f, lambda s, at: seen.append((type(s).__name__, s.nbytes(), at)) or s.cpu()), seen  # cpu
 x = A(6); y = torch._utils._rebuild_tensor_v2(x.storage(), 1, (2, 2), (2, 1), False, {}); y += 1; x
-import tempfile; f = tempfile.NamedTemporaryFile(); x = torch.from_file(f.name, True, 3); x += 2; y = torch.FloatTensor(torch.FloatStorage.from_file(f.name, False, 2)); y += 1; np.fromfile(f.name, "f4").tolist(), y
+import tempfile; f = tempfile.NamedTemporaryFile(); x = torch.from_file(f.name, True, 3); x += 2; y = torch.FloatTensor(torch.FloatStorage.from_file(f.name, False, 2)); y += 1; np.fromfile(f.name, "f4").tolist(), y  # cpu
 !import tempfile; f = tempfile.NamedTemporaryFile(); torch.from_file(f.name, False, 3)
 # DLPack
 x = A(3, 4)[1:, ::2]; y = torch.from_dlpack(torch.utils.dlpack.to_dlpack(x)); y += 1; x, y.stride()
@@ -60,6 +60,7 @@ def test_same_as_torch(program):
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16", "bool", "int64"])
 @pytest.mark.parametrize(("giver", "taker"), [(torch, flowshim), (flowshim, torch)], ids=["from torch", "to torch"])
+@pytest.mark.cpu_only
 def test_dlpack_shares_memory_with_pytorch(giver, taker, dtype):
     given = giver.arange(6).to(getattr(giver, dtype)).reshape(2, 3)[:, 1:]
     taken = [taker.from_dlpack(given), taker.from_dlpack(giver.utils.dlpack.to_dlpack(given))]

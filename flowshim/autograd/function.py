@@ -282,11 +282,11 @@ class Function:
 
     @staticmethod
     def jvp(ctx: object, *grad_inputs: object) -> object:
-        """Neither this nor `vmap` is called: `func.jvp` uses `backward`, and `vmap` loops over `forward`."""
+        """Never called: `func.jvp` differentiates `backward`."""
         raise NotImplementedError("You must implement the jvp function for custom autograd.Function.")
 
     @staticmethod
-    def vmap(info: object, in_dims: object, *args: object) -> object:
+    def vmap(info: object, in_dims: object, *args: object) -> tuple[object, object]:
         raise NotImplementedError("You must implement the vmap function for custom autograd.Function.")
 
     @classmethod
