@@ -100,8 +100,8 @@ class _Level(Transform):
             bound.apply_defaults()
             dims = substituted(bound.args, lambda x: 0 if self.owns(x) else None)
             whole = substituted(bound.args, lambda x: self.joined(x) if self.owns(x) else x)
-            results, dims = rule(_Info(self.count, self.randomness), dims, *whole)
-            return self.unpacked(results, dims)
+            results, out_dims = rule(_Info(self.count, self.randomness), dims, *whole)
+            return self.unpacked(results, out_dims)
         with no_grad():
             results = self.run(kind.forward, *args, **kwargs)
 
