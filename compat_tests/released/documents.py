@@ -38,6 +38,7 @@ def flowmigrate(folder, *arguments):
 
 def report(folder):
     write_project(folder)
+    (folder / "blocked.py").write_text("import torch\n\ntorch.quantize_per_tensor()\n")  # for a finding
     return json.loads(flowmigrate(folder, "--format", "json", ".").stdout)
 
 

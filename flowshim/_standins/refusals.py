@@ -144,9 +144,6 @@ class _Standin:
     __slots__ = ()
     _refused: str
 
-    def __class_getitem__(cls, _: object) -> type:
-        return cls
-
     def __init_subclass__(cls, **options: object) -> None:
         super().__init_subclass__()
 
@@ -204,7 +201,8 @@ def a_class(name: str, detail: str, bases: Sequence[type], has_real_subclass: bo
     if any(issubclass(base, type) for base in bases):  # a metaclass: its classes are made, and refuse instances
         return type(short, tuple(bases), {**_identity(name), "__call__": function(name)})
     words, brace, fields = detail.partition("{")
-    members: dict[str, object] = {}
+    abstract = (method for base in bases for method in getattr(base, "__abstractmethods__", ()))
+    members: dict[str, object] = {method: function(f"{name}.{method}") for method in abstract}
     for word in words.split():
         if word.startswith("."):
             members[word[1:]] = _Attribute(name + word)
@@ -216,6 +214,7 @@ def a_class(name: str, detail: str, bases: Sequence[type], has_real_subclass: bo
     if any(issubclass(base, Tensor) for base in bases):
         members["__new__"] = function(name)
     members |= {"__init__": _constructor(_literals(brace + fields) if brace else {}, module), **_identity(name)}
+    members["__class_getitem__"] = classmethod(lambda cls, _: cls)  # on each, to come before any Generic base
     if not any(issubclass(base, _Standin) for base in bases):
         bases = [_Standin, *bases]
     make = _joined(*dict.fromkeys(map(type, bases)))

@@ -1,6 +1,7 @@
 """Declares a class from what it holds at run time."""
 
 import dis
+import enum
 import inspect
 from collections.abc import Iterator
 
@@ -61,6 +62,8 @@ def plain(speller: Speller, name: str, cls: type) -> list[str]:
         return _block(
             f"{name}({speller.of_typing('NamedTuple')})", [f"{f}: {speller.of_class(Tensor)}" for f in fields]
         )
+    if issubclass(cls, enum.Enum):
+        return _block(f"{name}({speller.of_class(enum.Enum)})", [f"{key} = ..." for key in cls.__members__])
     # Where a base is OneFlow's it would be Any, and hide every misspelt member.
     bases = [text for base in cls.__bases__ if (text := speller.of_class(base)) not in ("object", "Any")]
     members = {**dict.fromkeys(_set_by_constructor(cls)), **vars(cls)}

@@ -6,7 +6,7 @@ from ..context import File
 from ..support import UNSUPPORTED
 
 _ADVICE = {
-    r"[ir]*fft$": "PyTorch dropped it too: use torch.fft",
+    r"(i|r|ir)fft$": "PyTorch dropped it too: use torch.fft",
     r"u?int[1-7]$|bits?\d*|float4": "OneFlow has no such dtype; use a wider one",
     r"utils\.cpp_extension|ops\b|library\b|_C\b|classes\b": (
         "compiled PyTorch code cannot run on OneFlow; write the operation with tensor ops"

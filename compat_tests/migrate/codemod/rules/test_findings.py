@@ -11,7 +11,7 @@ def test_unsupported_names_have_a_place_and_a_way_forward():
         (3, 5, "blocker"),
         (4, 1, "blocker"),
     ]
-    assert "complex" in result["findings"][1]["advice"]
+    assert "math.inf" in result["findings"][0]["advice"] and "ONNX" in result["findings"][2]["advice"]
     assert (result["summary"]["supported"], result["summary"]["uses"]) == (2, 5)
 
 
