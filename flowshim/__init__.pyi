@@ -1844,7 +1844,12 @@ def frac_(input: Tensor) -> Tensor: ...
 def frexp(input: Tensor, *, out: Any = None) -> flowshim.return_types.frexp: ...
 def from_dlpack(data: object = None, *, ext_tensor: object = None, **options: Any) -> Tensor: ...
 def from_file(
-    filename: str, shared: builtins.bool | None = None, size: builtins.int = 0, *, dtype: Any = None, **options: Any
+    filename: str,
+    shared: builtins.bool | None = None,
+    size: builtins.int = 0,
+    *,
+    dtype: object = None,
+    **options: object,
 ) -> Tensor: ...
 def from_numpy(ndarray: Any, *, out: Tensor | None = None) -> Tensor: ...
 def frombuffer(
@@ -2601,15 +2606,19 @@ def sort(
 
 sparse_bsc: flowshim.layout
 
-def sparse_bsc_tensor(ccol_indices: Any, row_indices: Any, values: Any, size: Any = None, **options: Any) -> Tensor: ...
+def sparse_bsc_tensor(
+    ccol_indices: object, row_indices: object, values: object, size: object = None, **options: object
+) -> Tensor: ...
 
 sparse_bsr: flowshim.layout
 
-def sparse_bsr_tensor(crow_indices: Any, col_indices: Any, values: Any, size: Any = None, **options: Any) -> Tensor: ...
+def sparse_bsr_tensor(
+    crow_indices: object, col_indices: object, values: object, size: object = None, **options: object
+) -> Tensor: ...
 def sparse_compressed_tensor(
-    compressed_indices: Any,
+    compressed_indices: object,
     plain_indices: Any,
-    values: Any,
+    values: object,
     size: collections.abc.Sequence[builtins.int] | None = None,
     *,
     dtype: Any = None,
@@ -2624,8 +2633,8 @@ def sparse_compressed_tensor(
 sparse_coo: flowshim.layout
 
 def sparse_coo_tensor(
-    indices: Any = None,
-    values: Any = None,
+    indices: object = None,
+    values: object = None,
     size: collections.abc.Sequence[builtins.int] | None = None,
     *,
     dtype: Any = None,
@@ -2639,11 +2648,15 @@ def sparse_coo_tensor(
 
 sparse_csc: flowshim.layout
 
-def sparse_csc_tensor(ccol_indices: Any, row_indices: Any, values: Any, size: Any = None, **options: Any) -> Tensor: ...
+def sparse_csc_tensor(
+    ccol_indices: object, row_indices: object, values: object, size: object = None, **options: object
+) -> Tensor: ...
 
 sparse_csr: flowshim.layout
 
-def sparse_csr_tensor(crow_indices: Any, col_indices: Any, values: Any, size: Any = None, **options: Any) -> Tensor: ...
+def sparse_csr_tensor(
+    crow_indices: object, col_indices: object, values: object, size: object = None, **options: object
+) -> Tensor: ...
 def split(
     tensor: Tensor,
     split_size_or_sections: Any = None,

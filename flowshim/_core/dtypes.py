@@ -67,7 +67,7 @@ _CATEGORY = {
 _OF_PYTHON = {float: float64, int: int64, bool: bool_, complex: complex128}
 
 
-def known(dtype: Any) -> DType:
+def known(dtype: object) -> DType:
     """The one object that stands for a dtype, be it emulated."""
     if id(dtype) in _CATEGORY:
         return dtype
@@ -81,7 +81,7 @@ def known(dtype: Any) -> DType:
     return (SUPPORTED | EMULATED)[name]
 
 
-def checked(dtype: Any) -> DType:
+def checked(dtype: object) -> DType:
     """The same, for a dtype that OneFlow has kernels for."""
     if id(dtype) in _IS_FLOAT:
         return dtype

@@ -163,7 +163,9 @@ def frombuffer(buffer: Any, *, dtype: Any, count: int = -1, offset: int = 0, req
 
 
 @op(view=True)
-def from_file(filename: str, shared: bool | None = None, size: int = 0, *, dtype: Any = None, **options: Any) -> Tensor:
+def from_file(
+    filename: str, shared: bool | None = None, size: int = 0, *, dtype: object = None, **options: object
+) -> Tensor:
     dtype = dtypes.or_default(dtype)
     require(place_for(options).get("device") == devices.CPU, "a file can only be mapped on the CPU")
     return made(map_file(filename, bool(shared), size * dtype.itemsize).view(dtype), options)

@@ -104,7 +104,7 @@ def _opened(capsule: object) -> Tensor:
     return mark_exported(flow.from_dlpack(capsule))
 
 
-def from_dlpack(ext_tensor: Any, *, device: devices.Named | None = None, copy: bool | None = None) -> Tensor:
+def from_dlpack(ext_tensor: object, *, device: devices.Named | None = None, copy: bool | None = None) -> Tensor:
     if isinstance(ext_tensor, Tensor):
         require(not ext_tensor.requires_grad, "Can't export tensors that require gradient, use detach()", BufferError)
         shared = ext_tensor.detach()

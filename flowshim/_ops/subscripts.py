@@ -63,7 +63,7 @@ def _item(item: Any, like: Tensor) -> Any:
     return _index_beside(item, like)
 
 
-def index_items(index: Any, like: Tensor) -> list[Any]:
+def index_items(index: object, like: Tensor) -> list[Any]:
     if isinstance(index, list) and len(index) < 32:
         # An old rule: a short list that holds sequences or slices counts as a tuple.
         if any(
@@ -211,7 +211,7 @@ def getitem(input: Tensor, index: Any) -> Tensor:
     )
 
 
-def shape_picked(input: Tensor, index: Any) -> tuple[Tensor, Shape | None]:
+def shape_picked(input: Tensor, index: object) -> tuple[Tensor, Shape | None]:
     """For a tensor without values: the view that the slices give, and the shape of what tensors pick from that."""
     chosen = _select(input, index)
     box = chosen.box_of(input)

@@ -97,7 +97,7 @@ class Distribution:
             )
         return self.__new__(type(self)) if _instance is None else _instance
 
-    def expand(self, batch_shape: Shape, _instance: Any = None) -> Any:
+    def expand(self, batch_shape: Shape, _instance: object = None) -> Any:
         owners = [kind for kind in type(self).__mro__ if "_batched" in vars(kind)]
         if not owners:
             raise NotImplementedError(f"{type(self).__name__} does not implement expand")

@@ -18,7 +18,7 @@ class ExponentialFamily(Distribution):
         raise NotImplementedError
 
     _log_normalizer: Any = _not_given
-    _mean_carrier_measure: Any = property(_not_given)
+    _mean_carrier_measure: object = property(_not_given)
 
     def _expectations(self) -> tuple[list[Tensor], Tensor, tuple[Tensor, ...]]:
         """The natural parameters, the log normalizer there, and the means of the sufficient statistics."""

@@ -48,7 +48,7 @@ class TransformedDistribution(Distribution):
             return self.base_dist.support
         return widened(self.transforms[-1].codomain, len(self.event_shape))
 
-    def expand(self, batch_shape: Shape, _instance: Any = None) -> Any:
+    def expand(self, batch_shape: Shape, _instance: object = None) -> Any:
         wider = super().expand(batch_shape, _instance)
         shape = ComposeTransform(self.transforms).inverse_shape(wider._extended_shape())
         wider.base_dist = self.base_dist.expand(shape[: len(shape) - len(self.base_dist.event_shape)])

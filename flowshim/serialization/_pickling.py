@@ -107,7 +107,7 @@ def _pickler_class(pickle_module: Any) -> Any:
     return kind
 
 
-def dump(value: Any, pickle_module: Any, protocol: int, legacy: bool) -> tuple[bytes, dict[str, Run]]:
+def dump(value: object, pickle_module: object, protocol: int, legacy: bool) -> tuple[bytes, dict[str, Run]]:
     extents: dict[Any, Run] = {}
     # A storage's size is written at its first use, so if a later view reaches further, all is written again.
     for may_grow in (True, False):

@@ -27,7 +27,7 @@ def _in(module: str) -> Callable[[Function], Function]:
     return register
 
 
-def _with_attributes(tensor: Tensor, state: Any) -> Tensor:
+def _with_attributes(tensor: Tensor, state: object) -> Tensor:
     for part in state if isinstance(state, tuple) else (state,):  # the __dict__, and perhaps the slots
         for name, value in (part or {}).items():
             setattr(tensor, name, value)

@@ -76,7 +76,7 @@ def _seeds(outputs: list[Any], given: Any, create_graph: bool) -> list[Tensor]:
         return [_seed(i, output, seed, True) for i, (output, seed) in enumerate(zip(outputs, given))]
 
 
-def _stored_outputs(outputs: list[Any], given: Any) -> tuple[list[Any], Any]:
+def _stored_outputs(outputs: list[Any], given: object) -> tuple[list[Any], Any]:
     """With their gradients. Autograd knows a complex tensor as a real one."""
     seeds = [None] * len(outputs) if given is None else _as_list(given)
     if not any(map(is_emulated, (*outputs, *seeds))):

@@ -1,7 +1,6 @@
 """Elementwise ops on sparse tensors."""
 
 from collections.abc import Callable
-from typing import Any
 
 from ..._core.arguments import Number, tensor_argument
 from ..._core.declare import ops
@@ -24,7 +23,7 @@ def _merged(input: Sparse) -> Sparse:
 
 
 def _on_entries(name: str, is_linear: bool) -> Callable[..., Tensor]:
-    def apply(input: Sparse, *args: Any, inplace: bool = False, **kwargs: Any) -> Tensor:
+    def apply(input: Sparse, *args: object, inplace: bool = False, **kwargs: object) -> Tensor:
         source = input if is_linear else _merged(input)
         result = source._with(getattr(source._entries, name)(*args, **kwargs))
         return input._become(result) if inplace else result

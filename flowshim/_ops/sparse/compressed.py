@@ -172,9 +172,9 @@ def _check(tensor: CompressedTensor) -> None:
 
 @op(view=True)
 def sparse_compressed_tensor(
-    compressed_indices: Any,
+    compressed_indices: object,
     plain_indices: Any,
-    values: Any,
+    values: object,
     size: Sequence[int] | None = None,
     *,
     dtype: DType = None,
@@ -203,11 +203,15 @@ def sparse_compressed_tensor(
 
 def _declare_constructors(by_row: Layout, by_column: Layout) -> None:
     @op(f"{by_row._name}_tensor", view=True)
-    def of_rows(crow_indices: Any, col_indices: Any, values: Any, size: Any = None, **options: Any) -> Tensor:
+    def of_rows(
+        crow_indices: object, col_indices: object, values: object, size: object = None, **options: object
+    ) -> Tensor:
         return sparse_compressed_tensor(crow_indices, col_indices, values, size, **{**options, "layout": by_row})
 
     @op(f"{by_column._name}_tensor", view=True)
-    def of_columns(ccol_indices: Any, row_indices: Any, values: Any, size: Any = None, **options: Any) -> Tensor:
+    def of_columns(
+        ccol_indices: object, row_indices: object, values: object, size: object = None, **options: object
+    ) -> Tensor:
         return sparse_compressed_tensor(ccol_indices, row_indices, values, size, **{**options, "layout": by_column})
 
 

@@ -142,7 +142,9 @@ def _clone(input: Sparse, *, memory_format: object = None) -> Sparse:
 
 
 @handles("zeros_like empty_like")
-def _zeros_like(input: Sparse, *, layout: Layout | None = None, requires_grad: bool = False, **options: Any) -> Tensor:
+def _zeros_like(
+    input: Sparse, *, layout: Layout | None = None, requires_grad: bool = False, **options: object
+) -> Tensor:
     like = ops.empty(0, dtype=options.get("dtype") or input.dtype, device=options.get("device") or input.device)
     empty = without_entries(input.shape, like, len(input.shape) - input.dense_dim())
     if layout is STRIDED:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 from ..._core import dtypes
 from ..._core.arguments import sizes
@@ -150,8 +149,8 @@ def without_entries(size: Sequence[int], like: Tensor, sparse_dim: int) -> Spars
 
 @op(view=True)
 def sparse_coo_tensor(
-    indices: Any = None,
-    values: Any = None,
+    indices: object = None,
+    values: object = None,
     size: Sequence[int] | None = None,
     *,
     dtype: DType = None,

@@ -23,7 +23,7 @@ def _construct(dtype: DType, args: tuple[Any, ...], device: Named | None) -> Ten
 
 
 class SparseType(TensorType):
-    def __call__(cls, *args: Any, **options: Any) -> Tensor:
+    def __call__(cls, *args: object, **options: Any) -> Tensor:
         return _construct(cls.dtype, args, options.get("device", "cuda" if cls.is_cuda else None))
 
 

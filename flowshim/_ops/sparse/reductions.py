@@ -1,7 +1,6 @@
 """Sums, norms and the softmax of sparse tensors."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from ..._core import dtypes
 from ..._core.arguments import axis, integers
@@ -45,7 +44,7 @@ def sparse_sum(input: Tensor, dim: Dims = None, dtype: DType = None) -> Tensor:
 
 
 @handles("norm vector_norm")
-def _norm(input: Sparse, *args: Any, **options: Any) -> Tensor:
+def _norm(input: Sparse, *args: object, **options: object) -> Tensor:
     given = {**dict(zip(("p", "dim", "keepdim"), args)), **options}
     require(given.get("dim") is None, "the norm of a sparse tensor is over all its dimensions")
     order = given.get("p", given.get("ord"))
