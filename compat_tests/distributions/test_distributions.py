@@ -1,3 +1,5 @@
+import pickle
+
 import pytest
 
 import flowshim
@@ -127,3 +129,10 @@ def test_many_counts_at_once_have_the_right_moments():
     drawn = d.sample((10000,))
     assert ((drawn.mean(0) - d.mean).abs() < 4 * d.stddev / 100).all()
     assert flowshim.allclose(drawn.var(0), d.variance, rtol=0.15)
+
+
+def test_a_gumbel_that_was_pickled_without_its_transforms_opens():
+    whole, old = flowshim.distributions.Gumbel(flowshim.ones(2), 2.0), object.__new__(flowshim.distributions.Gumbel)
+    vars(old).update({name: vars(whole)[name] for name in ("loc", "scale", "_batch_shape", "_event_shape")})
+    opened = pickle.loads(pickle.dumps(old))
+    assert opened.expand((3, 2)).cdf(whole.mean).tolist() == [whole.cdf(whole.mean).tolist()] * 3

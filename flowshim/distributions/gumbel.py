@@ -31,6 +31,11 @@ class Gumbel(TransformedDistribution):
         steps = [ExpTransform().inv, AffineTransform(0, -1), ExpTransform().inv, AffineTransform(self.loc, -self.scale)]
         super().__init__(uniform, steps, validate_args)
 
+    def __setstate__(self, state: dict[str, object]) -> None:
+        vars(self).update(state)
+        if "transforms" not in state:  # an older flowshim's had only its parameters
+            Gumbel.__init__(self, self.loc, self.scale, self._validate_args)
+
     @property
     def mean(self) -> Tensor:
         return self.loc + self.scale * euler_constant
