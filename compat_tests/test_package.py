@@ -126,3 +126,16 @@ def test_a_pickle_of_format_one_opens():
     stored = b"cflowshim\n_rebuild_tensor\n(I1\n(lF1.5\nacflowshim\nbfloat16\nVcpu\ncflowshim.nn.parameter\nParameter\nI01\ntR."
     tensor = pickle.loads(stored)
     assert (tensor.tolist(), tensor.dtype, type(tensor)) == ([1.5], flowshim.bfloat16, flowshim.nn.Parameter)
+
+
+def test_each_op_that_the_source_names_exists():
+    """The namespace is filled at run time, so mypy cannot tell."""
+    from flowshim._core.declare import ops
+
+    named = {
+        (path.name, node.attr)
+        for path in {path for path, name in imported_by("flowshim") if name == "flowshim._core.declare.ops"}
+        for node in ast.walk(ast.parse(path.read_text()))
+        if isinstance(node, ast.Attribute) and getattr(node.value, "id", None) == "ops"
+    }
+    assert len(named) > 100 and [place for place in named if not hasattr(ops, place[1])] == []

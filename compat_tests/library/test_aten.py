@@ -42,6 +42,10 @@ torch.ctc_loss(R(5, 2, 3).log_softmax(2), T([[1, 2], [2, 2]]), [5, 4], [2, 1]), 
 torch.dropout_(R(8), 0.5, True), torch.adaptive_max_pool1d(R(2, 5), 2), torch.max_pool1d_with_indices(R(2, 5), 2), torch.frobenius_norm(R(2, 3), [0, 1])
 x = G(200);;y = torch.fake_quantize_per_tensor_affine(x, 0.1, 3, -8, 7);;y, grad((y * A(200)).sum(), x), torch.fake_quantize_per_tensor_affine(x, T([0.3]), T([0]).int(), 0, 3)
 x = G(2, 3, 20);;y = torch.fake_quantize_per_channel_affine(x, T([0.1, 0.2, 0.3]), T([0, 1, 2]).int(), 1, -4, 3);;y, grad(y.sum(), x)
+[torch.fake_quantize_per_tensor_affine(x, 0.02, 3, -128, 127).float() for x in (R(500).half(), R(500).bfloat16(), T([nan, inf, -inf]))]
+!torch.fake_quantize_per_tensor_affine(G(3), T([0.1], requires_grad=True), T([0]).int(), -8, 7)
+!torch.lstm_cell(R(2, 3), (R(1, 4), R(1, 4)), R(16, 3), R(16, 4))
+!torch.gru(R(5, 2, 3), R(3, 2, 4), [R(12, 3), R(12, 4)], False, 1, 0.0, False, False, False)
 !torch.fake_quantize_per_tensor_affine(R(2), 0.1, 9, 0, 7)
 """)
 def test_root_functions_that_take_atens_arguments(program):

@@ -3,8 +3,10 @@
 import functools
 from collections.abc import Sequence
 
+from .._core import dtypes
 from .._core.declare import F, ops
 from .._core.errors import refuse, require
+from .._core.grad_mode import is_grad_enabled
 from .._core.tensor import Tensor
 from .._core.transforms import Function
 from . import aten_recurrent
@@ -92,9 +94,13 @@ def _fake_quantized(input: Tensor, scale: Tensor, zero_point: Tensor, least: int
     """Rounded to the grid. The gradient passes unchanged where the grid's range holds the value."""
     require(least <= most, "`quant_min` should be less than or equal to `quant_max`.")
     require(((least <= zero_point) & (zero_point <= most)).all(), "`zero_point` must be within the quantized range.")
-    scale, plain = scale.detach().float(), input.detach()
-    levels = (plain * scale.reciprocal()).round() + zero_point
-    rounded = ((levels.clamp(least, most) - zero_point) * scale).to(input.dtype)
+    require(
+        not (scale.requires_grad and is_grad_enabled()),
+        "fake_quantize is not differentiable with respect to argument 'scale'",
+    )
+    scale, plain = scale.float(), input.detach()
+    levels = (plain.to(dtypes.promote_types(plain.dtype, scale.dtype)) * scale.reciprocal()).round() + zero_point
+    rounded = ((levels.nan_to_num(least).clamp(least, most) - zero_point) * scale).to(input.dtype)
     return rounded + ops.where((least <= levels) & (levels <= most), input - plain, 0)
 
 

@@ -12,8 +12,12 @@ from ..nn._recurrence import STEPS, State, Weights, packed_layer, padded_layer, 
 Hidden = Tensor | Sequence[Tensor]
 
 
-def _state(hx: Hidden) -> State:
-    return (hx,) if isinstance(hx, Tensor) else tuple(hx)
+def _state(hx: Hidden, *leading: int) -> State:
+    """`leading` are the sizes before the last, which would otherwise be broadcast or left unread."""
+    state = (hx,) if isinstance(hx, Tensor) else tuple(hx)
+    for part in state:
+        require(tuple(part.shape[:-1]) == leading, f"Expected a hidden state that starts {leading}, got {part.shape}")
+    return state
 
 
 def _layers(params: Sequence[Tensor], has_biases: bool, count: int, bidirectional: bool) -> list[list[Weights]]:
@@ -30,7 +34,7 @@ def _padded(
     train: bool, bidirectional: bool, batch_first: bool,
 ) -> tuple[Tensor, ...]:  # fmt: skip
     layers, x = _layers(params, has_biases, num_layers, bidirectional), input.transpose(0, 1) if batch_first else input
-    x, state = run_stack(padded_layer, mode, x, _state(hx), layers, dropout * train)
+    x, state = run_stack(padded_layer, mode, x, _state(hx, sum(map(len, layers)), x.shape[1]), layers, dropout * train)
     return x.transpose(0, 1) if batch_first else x, *state
 
 
@@ -40,14 +44,16 @@ def _packed(
 ) -> tuple[Tensor, ...]:  # fmt: skip
     run = functools.partial(packed_layer, batch_sizes=batch_sizes)
     layers = _layers(params, has_biases, num_layers, bidirectional)
-    data, state = run_stack(run, mode, data, _state(hx), layers, dropout * train)
+    data, state = run_stack(
+        run, mode, data, _state(hx, sum(map(len, layers)), int(batch_sizes[0])), layers, dropout * train
+    )
     return data, *state
 
 
 def _cell(
     mode: str, input: Tensor, hx: Hidden, w_ih: Tensor, w_hh: Tensor, b_ih: Tensor | None, b_hh: Tensor | None
 ) -> Hidden:
-    state = STEPS[mode](F.linear(input, w_ih, b_ih), _state(hx), Weights(w_ih, w_hh, b_ih, b_hh))
+    state = STEPS[mode](F.linear(input, w_ih, b_ih), _state(hx, *input.shape[:-1]), Weights(w_ih, w_hh, b_ih, b_hh))
     return state if mode == "LSTM" else state[0]
 
 

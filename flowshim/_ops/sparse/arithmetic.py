@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from ..._core import dtypes
 from ..._core.arguments import Number, tensor_argument
 from ..._core.declare import ops
 from ..._core.errors import refuse, require
@@ -50,7 +51,7 @@ def _add(input: Tensor, other: Tensor, *, alpha: Number = 1) -> Tensor:
     if not (isinstance(input, SparseTensor) and isinstance(other, SparseTensor)):
         return ops.add(input.to_dense(), other.to_dense(), alpha=alpha).contiguous()
     if not input._nnz() and input.sparse_dim() != other.sparse_dim():
-        return other._with((other._entries * alpha).to(ops.promote_types(input.dtype, other.dtype)))
+        return other._with((other._entries * alpha).to(dtypes.promote_types(input.dtype, other.dtype)))
     require(input.sparse_dim() == other.sparse_dim(), "add: expected 'self' and 'other' to have the same density")
     if input._has_pattern_of(other):
         return input._with(ops.add(input._entries, other._entries, alpha=alpha))

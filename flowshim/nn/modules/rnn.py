@@ -149,10 +149,10 @@ class RNNBase(_Recurrent):
         return [(len(self._all_weights), batch, width) for width in widths]
 
     def _run_stack(self, run: Callable[..., tuple[Tensor, State]], x: Tensor, state: State) -> tuple[Tensor, State]:
+        own = {name for names in self._all_weights for name in names}
+
         def weights(suffix: str) -> Weights:
-            own = [name for name in _WEIGHT_NAMES if any(name + suffix in names for names in self._all_weights)]
-            fields = dict(zip(_WEIGHT_NAMES, Weights._fields))
-            return Weights(**{fields[name]: getattr(self, name + suffix) for name in own})
+            return Weights._make(getattr(self, x + suffix) if x + suffix in own else None for x in _WEIGHT_NAMES)
 
         layers = [[*map(weights, self._suffixes(layer))] for layer in range(self.num_layers)]
         return run_stack(run, self.mode, x, state, layers, self.dropout * self.training)
