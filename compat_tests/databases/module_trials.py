@@ -51,6 +51,7 @@ def _run_optimizer(framework, name, case, device):
 
     def closure():
         loss = ((weight - 0.3) ** 2).sum() + weight.sin().sum()
+        loss = -loss if case.kwargs.get("maximize") else loss  # or there would be no optimum, and LBFGS would overflow
         (gradient,) = framework.autograd.grad(loss, weight)
         weight.grad = gradient.to_sparse(1) if name == "SparseAdam" else gradient
         return loss

@@ -33,11 +33,13 @@ def natively(plugin):
                 fallbacks.append(frame.f_back.f_code.co_name)
 
         def watched(torch, *arguments):
+            before = plugin.bodies_run()
             sys.setprofile(notice)
             try:
                 return function(torch, *arguments)
             finally:
                 sys.setprofile(None)
+                fallbacks.extend(["a body"] * (plugin.bodies_run() - before))
 
         result = compare(watched, *inputs, **options)
         assert not fallbacks

@@ -70,7 +70,8 @@ def test_without_the_plugin_the_choice_is_valid(monkeypatch, same_as_torch, name
     assert all(len(set(row)) == len(row) for row in indices)
 
 
-def test_without_the_plugin_a_sort_is_stable(monkeypatch):
-    monkeypatch.setattr(_native, "plugin", None)
+@pytest.mark.every_mode
+def test_without_the_plugin_a_sort_is_stable():
     x = tied(5, 300)
-    np.testing.assert_array_equal(flowshim.tensor(x).argsort(1).numpy(), x.argsort(1, kind="stable"))
+    order = flowshim.tensor(x).argsort(dim=1, stable=_native.plugin is not None)
+    np.testing.assert_array_equal(order.numpy(), x.argsort(1, kind="stable"))

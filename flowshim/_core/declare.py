@@ -4,12 +4,13 @@ import functools
 import inspect
 import types
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from .. import _native
-from .._native.binding import bind
-from . import layouts
-from .dispatch import entry_point, in_place_entry_point, operators, overridable, update
+from .._native import binding
+from . import layouts, modes
+from .dispatch import SELF_FIRST, entry_point, in_place_entry_point, operators, overridable, update
 from .promotion import Body, Promote
 from .records import CROSSWISE, Declaration, EndsInView, Viewed
 from .state import context
@@ -35,7 +36,7 @@ linalg: Any = types.SimpleNamespace()
 special: Any = types.SimpleNamespace()
 _NAMESPACES = {TORCH: ops, FUNCTIONAL: F, LINALG: linalg, SPECIAL: special}
 
-_KERNEL_PREFIXES = {TORCH: "", FUNCTIONAL: "F.", LINALG: "linalg."}
+_KERNEL_PREFIXES = {TORCH: "", FUNCTIONAL: "F.", LINALG: "linalg.", SPECIAL: "special.", "torch.Tensor": "Tensor."}
 
 DECLARATIONS: list[Declaration] = []
 PUBLIC: dict[str, dict[str, Any]] = {}  # module -> name -> function
@@ -122,9 +123,9 @@ def op(
         call = _named(entry_point(declaration), body, declaration.name, module)
         call._declaration = declaration  # type: ignore[attr-defined]
         in_place = _named(in_place_entry_point(call), body, declaration.name + "_", module) if inplace else None
-        _add_kernel(declaration, call, declaration.name)
+        _attach_with_body(declaration, call)
         if in_place is not None:
-            _add_kernel(declaration, in_place, declaration.name + "_")
+            _attach(in_place, _in_place_binding(declaration))
         for spelling in (declaration.name, *also):
             home, _, short = spelling.rpartition(".")
             home = {"": module, "torch": TORCH, "F": FUNCTIONAL}.get(home, f"torch.{home}")
@@ -157,24 +158,60 @@ def _repeatable(body: Body) -> Body:
     return run
 
 
-def _add_kernel(declaration: Declaration, function: Body, name: str) -> None:
+def _entry_name(declaration: Declaration, name: str) -> str | None:
     entry = _KERNEL_PREFIXES.get(declaration.module, declaration.module) + name
-    if entry in _native.ENTRIES:
-        saves = declaration.parameters[:2] if declaration.saves is CROSSWISE else declaration.saves
-        has_layout = declaration.layout is not None
-        read = _native.ENTRIES[entry]
-        signature, rereads = declaration.signature, declaration.rereads
-        _native.attach(
-            function, bind(entry, read, signature, declaration, declaration.returns, saves, has_layout, rereads)
-        )
+    return entry if entry in _native.ENTRIES else None
+
+
+def _binding(declaration: Declaration, name: str, is_reflected: bool = False) -> binding.Binding | None:
+    if (entry := _entry_name(declaration, name)) is None:
+        return None
+    saves = declaration.parameters[:2] if declaration.saves is CROSSWISE else declaration.saves
+    bound = binding.bind(
+        entry, _native.ENTRIES[entry], declaration.signature, declaration, declaration.returns, saves,
+        declaration.layout is not None, declaration.rereads, is_reflected,
+    )  # fmt: skip
+    return replace(bound, is_autocast=modes.is_autocast_on_cpu(declaration.autocast))
+
+
+def _in_place_binding(declaration: Declaration) -> binding.Binding | None:
+    """An entry of its own, or else that of the op, whose result the plugin then writes."""
+    plain = _binding(declaration, declaration.name)
+    return _binding(declaration, declaration.name + "_") or (plain and replace(plain, writes=True))
+
+
+def _attach(function: Body, bound: binding.Binding | None) -> None:
+    if bound is not None:
+        _native.attach(function, bound)
+
+
+def _attach_with_body(declaration: Declaration, call: Body) -> None:
+    bound, layout = _binding(declaration, declaration.name), declaration.layout
+    if _native.plugin is None or callable(declaration.ends_in_view) or declaration.parameters[:1] == ("data",):
+        return _attach(call, bound)
+    body = binding.Body(
+        by_position=declaration.parameters[: declaration.positional],
+        is_view=declaration.view,
+        takes_tensor=declaration.takes_tensor,
+        ends_in_view=bool(declaration.ends_in_view),
+        has_flats=bool(declaration.flat_in or declaration.one_node),
+        keeps_usual_strides=layout is None or layout in layouts.KEEP_USUAL_STRIDES,
+        has_layout=layout is not None,
+    )
+    _attach(call, replace(bound or binding.without_entry(declaration), body=body))
 
 
 def add_operators(name: str, call: Body, in_place: Body | None = None) -> None:
     declaration: Declaration = call._declaration  # type: ignore[attr-defined]
-    kernels = {f"__{name}__": declaration.name, f"__i{name}__": declaration.name + "_"}
+    reflected = f"__r{name}__"
+    bindings = {
+        f"__{name}__": _binding(declaration, declaration.name),
+        f"__i{name}__": in_place and _in_place_binding(declaration),
+        reflected: _binding(declaration, reflected) or _binding(declaration, declaration.name, name not in SELF_FIRST),
+    }
     for dunder, form in operators(name, call, in_place).items():
         setattr(Tensor, dunder, form)
-        _add_kernel(declaration, form, kernels.get(dunder, dunder))
+        _attach(form, bindings[dunder])
 
 
 def shortcut(name: str) -> Callable[[Body], Body]:

@@ -31,7 +31,7 @@ from .writes import as_read_by_write, check_writable, write
 _NUMPY_KEYWORDS = {"axis": "dim", "keepdims": "keepdim", "x": "input", "a": "input", "x1": "input", "x2": "other"}
 _OPERANDS = (Tensor, int, float, complex, np.generic, np.ndarray)
 _FOLLOW_STRIDES = ("matmul", "mm", "linear", "clone")  # these see to it themselves, and copy no transposed table
-_SELF_FIRST = ("add", "mul", "and", "or", "xor")  # in PyTorch's reflected operators
+SELF_FIRST = ("add", "mul", "and", "or", "xor")  # in PyTorch's reflected operators
 
 
 def normalised(declaration: Declaration, args: Arguments, kwargs: Keywords) -> Arguments:
@@ -62,8 +62,8 @@ def entry_point(declaration: Declaration) -> Body:
             if id(kwargs.get("dtype")) in dtypes.EMULATED_IDS:
                 return Emulation.answer(call, args, kwargs, NeedsEmulation(kwargs["dtype"]))
         try:
-            if context.autocast:
-                return modes.autocast(declaration.autocast, view, plain, args, kwargs)
+            if context.autocast and (declaration.autocast or not view):
+                return modes.autocast(declaration.autocast, call, args, kwargs)
             return plain(args, kwargs)
         except NeedsEmulation as error:
             need = error.with_traceback(None)
@@ -103,6 +103,33 @@ def _computed(declaration: Declaration, args: Arguments, kwargs: Keywords) -> An
             raise
     finally:
         context.saves = None
+    return _handed_over(declaration, args, kwargs, inputs, saves, result)
+
+
+def finish(
+    declaration: Declaration,
+    args: Arguments,
+    kwargs: Keywords,
+    inputs: list[Tensor],
+    saves: list[saved.Saved] | None,
+    result: object,
+) -> object:
+    """The rest of _computed(), where the plugin has run the body. Inside another op there are no `saves`."""
+    if saves is None:
+        return with_flats(declaration, args, kwargs, owned(result, inputs))
+    with context.changed(saves=saves):
+        result = owned(result, inputs)
+    return _handed_over(declaration, args, kwargs, inputs, saves, result)
+
+
+def _handed_over(
+    declaration: Declaration,
+    args: Arguments,
+    kwargs: Keywords,
+    inputs: list[Tensor],
+    saves: list[saved.Saved],
+    result: object,
+) -> object:
     result = with_flats(declaration, args, kwargs, result)
     if declaration.layout is not None and inputs:
         computed, result = result, arranged_call(declaration, result, inputs, args, kwargs)
@@ -260,7 +287,7 @@ def operators(name: str, call: Body, in_place: Body | None) -> dict[str, Body]:
     def reflected(self: Tensor, other: Any) -> Any:
         if name == "truediv" and isinstance(other, (Tensor, int, float)):  # which decides what is saved
             return self.reciprocal() * other
-        if isinstance(other, Tensor) and name in _SELF_FIRST:  # and the layout
+        if isinstance(other, Tensor) and name in SELF_FIRST:  # and the layout
             return call(self, other)
         return call(other, self) if accepts(other) else NotImplemented
 

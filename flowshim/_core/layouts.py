@@ -11,6 +11,12 @@ from .tensor import Tensor
 
 Strides = tuple[int, ...]
 Rule = Callable[[Sequence[Tensor], Shape], Strides | None]
+KEEP_USUAL_STRIDES: set[Rule] = set()  # these need not be asked if every input has the usual strides
+
+
+def _keeping(rule: Rule) -> Rule:
+    KEEP_USUAL_STRIDES.add(rule)
+    return rule
 
 
 def strides_in_order(shape: Shape, innermost_first: Sequence[int]) -> Strides:
@@ -89,6 +95,7 @@ def has_usual_strides(tensor: Tensor) -> bool:
     )
 
 
+@_keeping
 def pointwise(inputs: Sequence[Tensor], shape: Shape) -> Strides | None:
     """Inputs of the result's shape that agree on a layout pass it on."""
     if all(map(has_usual_strides, inputs)):
@@ -106,7 +113,7 @@ def pointwise(inputs: Sequence[Tensor], shape: Shape) -> Strides | None:
 
 def pointwise_of(count: int) -> Rule:
     """For an op of that many operands. A number among them is broadcast."""
-    return lambda inputs, shape: (pointwise if len(inputs) >= count else broadcasting)(inputs, shape)
+    return _keeping(lambda inputs, shape: (pointwise if len(inputs) >= count else broadcasting)(inputs, shape))
 
 
 def broadcasting(inputs: Sequence[Tensor], shape: Shape) -> Strides | None:
@@ -148,9 +155,10 @@ def ordered_by(operands: Sequence[Sequence[int]], shape: Shape) -> Strides:
 
 def pointwise_in(*positions: int) -> Rule:
     """For an op that takes its inputs up in another order than that of its parameters."""
-    return lambda inputs, shape: pointwise([inputs[i] for i in positions if i < len(inputs)], shape)
+    return _keeping(lambda inputs, shape: pointwise([inputs[i] for i in positions if i < len(inputs)], shape))
 
 
+@_keeping
 def order_of_input(inputs: Sequence[Tensor], shape: Shape) -> Strides | None:
     """For a pointwise function of slices of the first input."""
     first = inputs[0]
@@ -159,6 +167,7 @@ def order_of_input(inputs: Sequence[Tensor], shape: Shape) -> Strides | None:
     return ordered_by([strides_of(first)], shape)
 
 
+@_keeping
 def like_input(inputs: Sequence[Tensor], shape: Shape) -> Strides | None:
     """preserve_format, for a result of the first input's shape."""
     first = inputs[0]
@@ -171,7 +180,7 @@ def _format_by(choose: Callable[[Sequence[Tensor]], bool]) -> Rule:
     def rule(inputs: Sequence[Tensor], shape: Shape) -> Strides | None:
         return channels_last_strides(shape) if len(shape) == len(inputs[0].shape) and choose(inputs) else None
 
-    return rule
+    return _keeping(rule)
 
 
 format_of_input = _format_by(lambda inputs: is_channels_last(inputs[0]))
@@ -187,10 +196,12 @@ def column_major(inputs: Sequence[Tensor], shape: Shape) -> Strides | None:
     return strides_in_order(shape, [rank - 2, rank - 1, *range(rank - 3, -1, -1)])
 
 
+@_keeping
 def contiguous(inputs: Sequence[Tensor], shape: Shape) -> Strides | None:
     return None
 
 
+@_keeping
 def like_input_with_gaps(inputs: Sequence[Tensor], shape: Shape) -> Strides | None:
     """The first input's very strides, unless its elements may overlap."""
     first, reach = inputs[0], 0

@@ -156,6 +156,10 @@ def _precisions(policy: str) -> dict[str, str]:
     return dict(part.split() for part in policy.split(", "))
 
 
+def is_autocast_on_cpu(policy: str | None) -> bool:
+    return policy is not None and "cpu" in _precisions(policy)
+
+
 def _autocast_arguments(policy: str, arguments: Any) -> Any:
     enabled, precisions = context.autocast, _precisions(policy)
 
@@ -177,14 +181,13 @@ def _autocast_arguments(policy: str, arguments: Any) -> Any:
     return map_tensors(arguments, converted)
 
 
-def autocast(policy: str | None, passes_on: bool, plain: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+def autocast(policy: str | None, call: Callable[..., object], args: Any, kwargs: Any) -> object:
+    """Makes the call again, with its arguments converted."""
     enabled = context.autocast
-    if passes_on and not policy:
-        return plain(args, kwargs)
     if policy:
         args, kwargs = _autocast_arguments(policy, (args, kwargs))
     context.autocast = {}  # what an op is made of keeps the precision that the op was given
     try:
-        return plain(args, kwargs)
+        return call(*args, **kwargs)
     finally:
         context.autocast = enabled

@@ -59,6 +59,7 @@ def cast(tensor: Tensor, dtype: DType) -> Tensor:
     return note_copy(value, tensor) if tensor.is_cuda else value
 
 
+@accelerated
 def copy(tensor: Tensor) -> Tensor:
     """Contiguous."""
     if not needs_grad(tensor):

@@ -70,6 +70,7 @@ def bare(tensor: Tensor) -> Tensor:
     return _sharing(StockTensor.detach(tensor), tensor)
 
 
+@_native.accelerated
 def duplicate(tensor: Tensor) -> Tensor:
     """The same values in new, contiguous memory."""
     if is_dense(tensor):
@@ -158,6 +159,7 @@ def constant(value: Any, like: Tensor, shape: Shape = (), dtype: DType = None) -
     return filled(shape, value, like.dtype if dtype is None else dtype, place_of(like))
 
 
+@_native.accelerated
 def counting(count: int, like: Tensor, dtype: DType = dtypes.int64) -> Tensor:
     """0, 1, ... count - 1, beside `like`."""
     if count <= 0:

@@ -90,12 +90,13 @@ def set_num_threads(count: int) -> None:
 
 def attach(function: Callable[..., object], bound: binding.Binding) -> None:
     plugin.attach(function, bound)
-    ATTACHED.add(bound.entry)
+    if bound.entry:
+        ATTACHED.add(bound.entry)
 
 
 def accelerated(function: Function) -> Function:
     """Lets the entry of the same name answer for a function that is no op."""
-    if name := function.__name__ in ENTRIES and function.__name__:
+    if (name := inspect.unwrap(function).__name__) in ENTRIES:
         attach(function, binding.bind(name, ENTRIES[name], inspect.signature(function)))
     return function
 

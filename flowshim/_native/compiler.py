@@ -22,7 +22,7 @@ LEVELS = {
     "baseline": (),
 }
 _COMMON = ["-std=c++17", "-O2", "-fPIC", "-w", "-DNDEBUG", "-D_GLIBCXX_USE_CXX11_ABI=0"]
-_OWN = ["-fvisibility=hidden", "-fno-math-errno"]
+_OWN = ["-fvisibility=hidden", "-fno-math-errno", "-fwrapv"]
 _ADAPTER = ["-fno-access-control", "-fno-semantic-interposition", "-DHALF_ENABLE_CPP11_USER_LITERALS=0"]
 _LINK = ["-shared", "-fopenmp", "-Wl,-Bsymbolic-functions", "-Wl,--no-as-needed", "-Wl,--exclude-libs,libglog.a"]
 

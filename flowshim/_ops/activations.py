@@ -178,7 +178,7 @@ def logsigmoid(input: Tensor) -> Tensor:
     )
 
 
-@op(module=FUNCTIONAL, cast=UNARY_FLOAT, saves=("input",))
+@op(module=FUNCTIONAL, cast=UNARY_FLOAT, saves=("input",), rereads=())
 def softsign(input: Tensor) -> Tensor:
     return input / (input.abs() + 1)
 
@@ -188,12 +188,12 @@ def tanhshrink(input: Tensor) -> Tensor:
     return input - input.tanh()
 
 
-@op(method=True, also=["F.hardshrink"], cast=FLOATS_ONLY, flat_in=("input",))
+@op(method=True, also=["F.hardshrink"], cast=FLOATS_ONLY, flat_in=("input",), saves=("input",))
 def hardshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
     return input.masked_fill(input.abs() <= lambd, 0)
 
 
-@op(module=FUNCTIONAL, cast=FLOATS_ONLY, flat_in=("input",))
+@op(module=FUNCTIONAL, cast=FLOATS_ONLY, flat_in=("input",), saves=("input",))
 def softshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
     require(lambd >= 0, f"lambda must be greater or equal to 0, but found to be {lambd}.")
     return (input - lambd * input.sign()).masked_fill(input.abs() <= lambd, 0)

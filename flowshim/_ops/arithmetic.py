@@ -173,13 +173,13 @@ def floor_divide(input: Operand, other: Operand) -> Tensor:
     return div(input, other, rounding_mode="floor")
 
 
-@op(method=True, inplace=True, cast=BINARY)
+@op(method=True, inplace=True, cast=BINARY, saves=("input", "other"))
 def fmod(input: Operand, other: Operand) -> Tensor:
     value = _truncated_remainder(*_tensors(input, other))
     return with_slopes("fmod", value, [input, other], lambda a, b: 1, lambda a, b: -div(a, b, rounding_mode="trunc"))
 
 
-@op(method=True, inplace=True, operator="mod", cast=BINARY)
+@op(method=True, inplace=True, operator="mod", cast=BINARY, saves=("input", "other"))
 def remainder(input: Operand, other: Operand) -> Tensor:
     rest, divisor = _truncated_remainder(*_tensors(input, other)), bare(other)
     value = ops.where((rest != 0) & ((rest < 0) != (divisor < 0)), rest + divisor, rest)
@@ -366,7 +366,7 @@ def copysign(input: Operand, other: Operand) -> Tensor:
     return ops.where(other.signbit(), -size, size) + flat_result(constant(-0.0, input), other)
 
 
-@op(method=True, inplace=True, cast=BINARY_FLOAT)
+@op(method=True, inplace=True, cast=BINARY_FLOAT, saves=("input", "other", "result"))
 def hypot(input: Operand, other: Tensor) -> Tensor:
     a, b = bare(input).abs(), bare(other).abs()
     big = maximum(a, b)

@@ -14,6 +14,7 @@ from .._core.errors import require
 from .._core.primitives import bare, carried, carrier, cast, constant, hollow
 from .._core.promotion import Promote, beside
 from .._core.tensor import Tensor
+from .._native import accelerated
 from .common import INF, on_host
 from .creation import fill_number
 
@@ -64,6 +65,7 @@ def bitwise_not(input: Tensor) -> Tensor:
 
 
 @method
+@accelerated
 def __invert__(self: Tensor) -> Tensor:
     require(
         dtypes.category(self.dtype) <= dtypes.INTEGRAL,

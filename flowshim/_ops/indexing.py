@@ -29,6 +29,7 @@ from .._core.primitives import (
 from .._core.raw import views_are_copies
 from .._core.tensor import Tensor
 from .._core.writes import before_write, check_writable, note_write
+from .._native import accelerated
 from .checks import inside
 from .common import along, on_host
 
@@ -96,6 +97,7 @@ def _spread(index: Tensor, rows: Tensor, dim: int) -> Tensor:
 
 
 @method
+@accelerated
 def _put_rows(self: Tensor, index: Tensor, rows: Tensor, dim: int = 0, accumulate: bool = False) -> Tensor:
     """index_copy or index_add for a vector of positions that are known to be valid."""
     return _scattered(self, dim, _spread(index, rows, dim), rows, accumulate)

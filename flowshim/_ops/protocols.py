@@ -18,6 +18,7 @@ from .._core.grad_mode import is_grad_enabled
 from .._core.memory import extent_of, mark_exported, mark_shared, memory_of
 from .._core.raw import bare, views_are_copies, window
 from .._core.tensor import Memory, Parameter, Tensor, state_of
+from .._native import accelerated
 
 
 @op(function=False, method=True, view=True)
@@ -70,6 +71,7 @@ def _only_element(self: Tensor) -> Any:
     return item(self)
 
 
+@accelerated
 def _only_real(self: Tensor) -> float:
     value = _only_element(self)
     require(not value.imag, "a complex value cannot be converted to a real type without overflow")
@@ -89,6 +91,7 @@ def __format__(self: Tensor, spec: str) -> str:
 
 
 @method
+@accelerated
 def __len__(self: Tensor) -> int:
     require(self.shape, "len() of a 0-d tensor", TypeError)
     return int(self.shape[0])
@@ -108,6 +111,13 @@ def __contains__(self: Tensor, element: Any) -> bool:
 
 
 @method
+@accelerated
+def dim(self: Tensor) -> int:
+    return len(self.shape)
+
+
+@method
+@accelerated
 def size(self: Tensor, dim: Any = None) -> Any:
     shape = self.shape
     if dim is None:
@@ -223,7 +233,7 @@ Tensor._cdata = property(id)
 Tensor.__int__ = Tensor.__long__ = lambda self: int(_only_real(self))
 Tensor.__reversed__ = lambda self: self.flip(0) if self.shape else self
 Tensor.__setstate__ = lambda self, attributes: self.__dict__.update(attributes)
-Tensor.dim = Tensor.ndimension = lambda self: len(self.shape)
+Tensor.ndimension = dim
 Tensor.ndim = property(Tensor.dim)
 Tensor.element_size = lambda self: self.dtype.bytes
 Tensor.itemsize = property(Tensor.element_size)

@@ -39,7 +39,7 @@ def cumsum(input: Tensor, dim: int, *, dtype: Any = None) -> Tensor:
     return with_gradient("cumsum", total, [input], lambda gradient: cumsum(gradient.flip(dim), dim).flip(dim))
 
 
-@op(method=True, inplace=True, saves=("input", "result"), autocast="cuda float32")
+@op(method=True, inplace=True, saves=("input", "result"), autocast="cuda float32", rereads=())
 def cumprod(input: Tensor, dim: int, *, dtype: Any = None) -> Tensor:
     input, dtype = accumulator(input, dtype)
     return cast(_scan(input.double() if dtypes.is_float(dtype) else input, dim, ops.mul), dtype)
@@ -72,7 +72,7 @@ def logcumsumexp(input: Tensor, dim: int) -> Tensor:
 def _declare_running_extreme(name: str, combine: str) -> None:
     kind = named(name)
 
-    @op(name, method=True, saves=("input", "result"))
+    @op(name, method=True, saves=("input", "result"), returns=kind)
     def running(input: Tensor, dim: int) -> Any:
         dim = axis(dim, len(input.shape))
         if input.numel() < 2:

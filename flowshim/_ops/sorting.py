@@ -88,7 +88,7 @@ def _length(input: Tensor, dim: int, name: str) -> int:
     return int(size)
 
 
-@op(method=True, saves=("result",))
+@op(method=True, saves=("result",), returns=_Kth)
 def kthvalue(input: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> Any:
     require(
         1 <= k <= _length(input, dim, "kthvalue"), f"kthvalue(): selected number k out of range for dimension {dim}"
@@ -113,12 +113,12 @@ def _median(kind: Any, input: Tensor, dim: int | None, keepdim: bool, skip_nan: 
     return picked(kind, input, dim, order.gather(dim, rank), keepdim)
 
 
-@op(method=True, saves=("input", "result"), rereads=(), autocast="cpu float32")
+@op(method=True, saves=("input", "result"), rereads=(), returns=_Median, autocast="cpu float32")
 def median(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
     return _median(_Median, input, dim, keepdim, skip_nan=False)
 
 
-@op(method=True, saves=("input", "result"), rereads=())
+@op(method=True, saves=("input", "result"), rereads=(), returns=_NanMedian)
 def nanmedian(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
     return _median(_NanMedian, input, dim, keepdim, skip_nan=True)
 

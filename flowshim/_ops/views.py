@@ -16,6 +16,7 @@ from .._core.memory import memory_of
 from .._core.primitives import hollow, is_dense, with_gradient
 from .._core.raw import check_rank, views_are_copies
 from .._core.tensor import Tensor, state_of
+from .._native import accelerated
 from .conversions import reinterpret
 
 
@@ -40,6 +41,7 @@ def restated(view: Tensor, strides: Callable[[], Sequence[int]]) -> Tensor:
     return view_strides.restate(view, strides()) if view_strides.can_differ(view) else view
 
 
+@accelerated
 def _reshaped(input: Tensor, shape: Shape, strides: Callable[[], Sequence[int]] | None = None) -> Tensor:
     """For shapes that the input's strides can express."""
     return restated(
@@ -196,7 +198,7 @@ def adjoint(input: Tensor) -> Tensor:
     return _matrices_transposed(input).conj()
 
 
-Tensor.T = property(lambda self: permute(self, range(len(self.shape))[::-1]))
+Tensor.T = property(lambda self: permute(self, [*range(len(self.shape))][::-1]))
 Tensor.H = property(lambda self: self.T.conj())
 Tensor.mT, Tensor.mH = property(_matrices_transposed), property(adjoint)
 
@@ -252,6 +254,7 @@ def broadcast_tensors(*tensors: Tensor) -> tuple[Tensor, ...]:
     return tuple(tensor if tensor.shape == shape else expand(tensor, shape) for tensor in tensors)
 
 
+@accelerated
 def slice_dim(input: Tensor, dim: int, start: Any = None, end: Any = None, step: int = 1) -> Tensor:
     shape = list(input.shape)
     dim = axis(dim, len(shape))

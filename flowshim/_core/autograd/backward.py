@@ -1,9 +1,10 @@
 """backward() and grad()."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 from ..._backend import engine, graph
+from ..._native import accelerated
 from .. import modes
 from ..arguments import tensor_argument, tensors_in
 from ..emulation import is_emulated, stored
@@ -115,6 +116,7 @@ def _differentiated(inputs: Any, function: str) -> list[Any]:
     return ends
 
 
+@accelerated
 @indivisible
 def backward(
     tensors: Any,
@@ -163,6 +165,14 @@ def _stacked(rows: Sequence[Any]) -> Tensor:
     return stacked
 
 
+def raise_unused() -> NoReturn:
+    raise RuntimeError(
+        "One of the differentiated Tensors appears to not have been used in the graph. "
+        "Set allow_unused=True if this is the desired behavior."
+    )
+
+
+@accelerated
 @indivisible
 def grad(
     outputs: Any,
@@ -203,10 +213,7 @@ def grad(
             for end, gradient in zip(ends, found)
         ]
     if not allow_unused and any(gradient is None for gradient in found):
-        raise RuntimeError(
-            "One of the differentiated Tensors appears to not have been used in the graph. "
-            "Set allow_unused=True if this is the desired behavior."
-        )
+        raise_unused()
     return tuple(end._as_gradient(x) if is_emulated(end) and x is not None else x for end, x in zip(shown, found))
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from ..._backend import engine, graph
 from ..._backend.objects import StockTensor, exchange, exchange_data, inner_of
+from ..._native import accelerated
 from .. import dtypes
 from ..arguments import tensor_argument
 from ..declare import method, overridable
@@ -249,6 +250,7 @@ def detach_(self: Tensor) -> Tensor:
 
 
 @method
+@accelerated
 @overridable
 def backward_op(
     self: Tensor, gradient: Any = None, retain_graph: Any = None, create_graph: bool = False, inputs: Any = None

@@ -1,6 +1,5 @@
 #include "graph.h"
 
-#include "../kernels/kernels.h"
 #include "convert.h"
 #include "oneflow/core/framework/tensor.h"
 
@@ -35,16 +34,17 @@ int place_among_outputs(const Node& node, const std::shared_ptr<of::one::Autogra
 
 }  // namespace
 
-void add_node(const char* name, std::unique_ptr<Derivative> derivative, const List<const Handle*>& inputs,
-              const List<const Handle*>& outputs) {
+void add_node(const char* name, std::unique_ptr<Derivative> derivative, Span<const Tensor*> inputs,
+              Span<Tensor*> outputs) {
   static const Handle& absent = *new Handle(Tensor::empty({}).handle);
   TensorTuple sources, results;
-  for (const Handle* input : inputs) sources.push_back(*input ? *input : absent);
-  for (const Handle* output : outputs) {
-    auto meta = (*output)->mut_autograd_meta();
+  for (const Tensor* input : inputs) sources.push_back(input && *input ? input->handle : absent);
+  for (Tensor* output : outputs) {
+    output->requires_grad = true;
+    auto meta = output->handle->mut_autograd_meta();
     meta->set_requires_grad(true);
     meta->set_is_leaf(false);
-    results.push_back(*output);
+    results.push_back(output->handle);
   }
   Derivative* ours = derivative.get();
   auto function = std::make_shared<of::one::BackwardFunction>();
@@ -61,6 +61,11 @@ void add_node(const char* name, std::unique_ptr<Derivative> derivative, const Li
     std::move(turn.results.begin(), turn.results.end(), results->begin());
     return Maybe<void>::Ok();
   };
+}
+
+std::shared_ptr<Node> node_of(const Handle& handle, int* output) {
+  *output = handle->get_grad_fn_output_index();
+  return handle->mut_grad_fn_node();
 }
 
 Derivative* derivative_of(const Node& node) {
@@ -103,6 +108,8 @@ void run_stock_node(Turn& turn) {
 Tensor zeros_for_output(const Node& node, int output) {
   return Tensor(node.output_infos[output].zeros().GetPtrOrThrow());
 }
+
+DType dtype_of_output(const Node& node, int output) { return dtype_of(node.output_infos[output].dtype_->data_type()); }
 
 bool fits_output(const Node& node, int output, const Tensor& gradient) {
   const auto& info = node.output_infos[output];

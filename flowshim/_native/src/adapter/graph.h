@@ -37,8 +37,9 @@ struct Derivative {
 };
 
 // Joins fresh outputs to the graph. Null inputs are allowed, and count in the numbering.
-void add_node(const char* name, std::unique_ptr<Derivative> derivative, const List<const Handle*>& inputs,
-              const List<const Handle*>& outputs);
+void add_node(const char* name, std::unique_ptr<Derivative> derivative, Span<const Tensor*> inputs,
+              Span<Tensor*> outputs);
+std::shared_ptr<Node> node_of(const Handle& handle, int* output);  // null if it has none
 Derivative* derivative_of(const Node& node);  // null for OneFlow's own nodes, and for ours once dropped
 void append_edges(const Node& node, List<Edge>* edges);
 int output_count(const Node& node);
@@ -48,6 +49,7 @@ bool was_dropped(const Node& node);
 void drop_after_use(Node& node);
 void run_stock_node(Turn& turn);
 Tensor zeros_for_output(const Node& node, int output);
+DType dtype_of_output(const Node& node, int output);
 bool fits_output(const Node& node, int output, const Tensor& gradient);
 
 Handle* gradient_of_leaf(Node& node);  // null unless this is the node of a leaf

@@ -1,7 +1,6 @@
 // Replaces the factories of OneFlow's CPU primitives. What the kernels do not cover is handed to the stock factory.
-#include <optional>
-
 #include "../kernels/kernels.h"
+#include "../kernels/pointwise.h"
 #include "adapter.h"
 #include "convert.h"
 #include "oneflow/core/ep/include/primitive/add.h"
@@ -20,8 +19,7 @@ namespace flowshim {
 namespace {
 
 namespace ep = of::ep::primitive;
-using kernels::Binary;
-using kernels::Unary;
+using kernels::Formula;
 using of::DataType;
 using of::Scalar;
 using Stream = of::ep::Stream;
@@ -36,37 +34,38 @@ void replace() {
   create = [] { return new Ours; };
 }
 
-std::optional<Unary> unary_for(ep::UnaryOp op) {
+const Formula* unary_for(ep::UnaryOp op) {
   switch (op) {
-    case ep::UnaryOp::kNegative: return Unary::kNegative;
-    case ep::UnaryOp::kAbs: return Unary::kAbs;
-    case ep::UnaryOp::kSquare: return Unary::kSquare;
-    case ep::UnaryOp::kSqrt: return Unary::kSqrt;
-    case ep::UnaryOp::kRsqrt: return Unary::kRsqrt;
-    case ep::UnaryOp::kReciprocal: return Unary::kReciprocal;
-    case ep::UnaryOp::kExp: return Unary::kExp;
-    case ep::UnaryOp::kLog: return Unary::kLog;
-    case ep::UnaryOp::kTanh: return Unary::kTanh;
-    case ep::UnaryOp::kSigmoid: return Unary::kSigmoid;
-    case ep::UnaryOp::kErf: return Unary::kErf;
-    case ep::UnaryOp::kSin: return Unary::kSin;
-    case ep::UnaryOp::kCos: return Unary::kCos;
-    case ep::UnaryOp::kExpm1: return Unary::kExpm1;
-    case ep::UnaryOp::kLog1p: return Unary::kLog1p;
-    case ep::UnaryOp::kRelu: return Unary::kRelu;
-    case ep::UnaryOp::kGelu: return Unary::kGelu;
-    case ep::UnaryOp::kSilu: return Unary::kSilu;
-    default: return std::nullopt;
+    case ep::UnaryOp::kNegative: return &FORMULA("neg");
+    case ep::UnaryOp::kAbs: return &FORMULA("abs");
+    case ep::UnaryOp::kSquare: return &FORMULA("square");
+    case ep::UnaryOp::kSqrt: return &FORMULA("sqrt");
+    case ep::UnaryOp::kRsqrt: return &FORMULA("rsqrt");
+    case ep::UnaryOp::kReciprocal: return &FORMULA("reciprocal");
+    case ep::UnaryOp::kExp: return &FORMULA("exp");
+    case ep::UnaryOp::kLog: return &FORMULA("log");
+    case ep::UnaryOp::kTanh: return &FORMULA("tanh");
+    case ep::UnaryOp::kSigmoid: return &FORMULA("sigmoid");
+    case ep::UnaryOp::kErf: return &FORMULA("erf");
+    case ep::UnaryOp::kSin: return &FORMULA("sin");
+    case ep::UnaryOp::kCos: return &FORMULA("cos");
+    case ep::UnaryOp::kExpm1: return &FORMULA("expm1");
+    case ep::UnaryOp::kLog1p: return &FORMULA("log1p");
+    case ep::UnaryOp::kRelu: return &FORMULA("relu");
+    case ep::UnaryOp::kGelu: return &FORMULA("gelu");
+    case ep::UnaryOp::kSilu: return &FORMULA("silu");
+    default: return nullptr;
   }
 }
 
 struct UnaryPrimitive : ep::ElementwiseUnary {
-  explicit UnaryPrimitive(Unary op) : op(op) {}
+  UnaryPrimitive(const Formula& formula, DType dtype) : formula(formula), dtype(dtype) {}
   void Launch(Stream*, const void* in, void* out, size_t count) override {
     Dims shape{int64_t(count)};
-    kernels::unary(op, Array(out, DType::kFloat32, shape), Array(in, DType::kFloat32, shape));
+    kernels::apply(formula, Array(out, dtype, shape), {Array(in, dtype, shape)});
   }
-  Unary op;
+  const Formula& formula;
+  DType dtype;
 };
 
 struct UnaryFactory : ep::ElementwiseUnaryFactory {
@@ -77,46 +76,47 @@ struct UnaryFactory : ep::ElementwiseUnaryFactory {
   }
   Made New(ep::UnaryOp op, DataType in, DataType out, Scalar first, Scalar second) override {
     auto ours = unary_for(op);
-    if (ours && in == of::kFloat && out == of::kFloat) return std::make_unique<UnaryPrimitive>(*ours);
+    if (ours && in == out && (in == of::kFloat || in == of::kDouble))
+      return std::make_unique<UnaryPrimitive>(*ours, dtype_of(in));
     return stock<ep::ElementwiseUnaryFactory>->New(op, in, out, first, second);
   }
 };
 
-std::optional<Binary> binary_for(ep::BinaryOp op) {
+const Formula* binary_for(ep::BinaryOp op) {
   switch (op) {
-    case ep::BinaryOp::kAdd: return Binary::kAdd;
-    case ep::BinaryOp::kSub: return Binary::kSubtract;
-    case ep::BinaryOp::kMul: return Binary::kMultiply;
-    case ep::BinaryOp::kDiv: return Binary::kDivide;
-    case ep::BinaryOp::kMax: return Binary::kLarger;
-    case ep::BinaryOp::kMin: return Binary::kSmaller;
-    case ep::BinaryOp::kEqual: return Binary::kEqual;
-    case ep::BinaryOp::kNotEqual: return Binary::kNotEqual;
-    case ep::BinaryOp::kLessThan: return Binary::kLess;
-    case ep::BinaryOp::kLessEqual: return Binary::kLessEqual;
-    case ep::BinaryOp::kGreaterThan: return Binary::kGreater;
-    case ep::BinaryOp::kGreaterEqual: return Binary::kGreaterEqual;
-    case ep::BinaryOp::kReluBackwardWithDyY: return Binary::kReluGradY;
-    case ep::BinaryOp::kTanhBackwardWithDyX: return Binary::kTanhGradX;
-    case ep::BinaryOp::kSigmoidBackwardWithDyY: return Binary::kSigmoidGradY;
-    case ep::BinaryOp::kExpBackwardWithDyX: return Binary::kExpGradX;
-    case ep::BinaryOp::kSinBackwardWithDyX: return Binary::kSinGradX;
-    case ep::BinaryOp::kCosBackwardWithDyX: return Binary::kCosGradX;
-    case ep::BinaryOp::kGeluBackwardWithDyX: return Binary::kGeluGradX;
-    case ep::BinaryOp::kSiluBackwardWithDyX: return Binary::kSiluGradX;
-    default: return std::nullopt;
+    case ep::BinaryOp::kAdd: return &FORMULA("add");
+    case ep::BinaryOp::kSub: return &FORMULA("sub");
+    case ep::BinaryOp::kMul: return &FORMULA("mul");
+    case ep::BinaryOp::kDiv: return &FORMULA("div");
+    case ep::BinaryOp::kMax: return &FORMULA("larger");
+    case ep::BinaryOp::kMin: return &FORMULA("smaller");
+    case ep::BinaryOp::kEqual: return &FORMULA("eq");
+    case ep::BinaryOp::kNotEqual: return &FORMULA("ne");
+    case ep::BinaryOp::kLessThan: return &FORMULA("lt");
+    case ep::BinaryOp::kLessEqual: return &FORMULA("le");
+    case ep::BinaryOp::kGreaterThan: return &FORMULA("gt");
+    case ep::BinaryOp::kGreaterEqual: return &FORMULA("ge");
+    case ep::BinaryOp::kReluBackwardWithDyY: return &FORMULA("relu'");
+    case ep::BinaryOp::kTanhBackwardWithDyX: return &FORMULA("tanh'x");
+    case ep::BinaryOp::kSigmoidBackwardWithDyY: return &FORMULA("sigmoid'");
+    case ep::BinaryOp::kExpBackwardWithDyX: return &FORMULA("exp'x");
+    case ep::BinaryOp::kSinBackwardWithDyX: return &FORMULA("sin'");
+    case ep::BinaryOp::kCosBackwardWithDyX: return &FORMULA("cos'");
+    case ep::BinaryOp::kGeluBackwardWithDyX: return &FORMULA("gelu'");
+    case ep::BinaryOp::kSiluBackwardWithDyX: return &FORMULA("silu'");
+    default: return nullptr;
   }
 }
 
 struct BinaryPrimitive : ep::BroadcastElementwiseBinary {
-  BinaryPrimitive(Binary op, DType in, DType out) : op(op), in(in), out(out) {}
+  BinaryPrimitive(const Formula& formula, DType in, DType out) : formula(formula), in(in), out(out) {}
 
   void Launch(Stream*, size_t a_ndim, const int64_t* a_shape, const void* a, size_t b_ndim, const int64_t* b_shape,
               const void* b, void* result) override {
     Array first(a, in, Dims(a_shape, a_ndim)), second(b, in, Dims(b_shape, b_ndim));
     Dims shape;
     CHECK(broadcast_shapes(first.shape, second.shape, &shape));
-    kernels::binary(op, Array(result, out, shape), first, second);
+    kernels::apply(formula, in, Array(result, out, shape), {first, second});
   }
   void Launch(Stream* stream, Scalar a, size_t ndim, const int64_t* shape, const void* b, void* result) override {
     Number number = typed(a);
@@ -140,7 +140,7 @@ struct BinaryPrimitive : ep::BroadcastElementwiseBinary {
     return number;
   }
 
-  Binary op;
+  const Formula& formula;
   DType in, out;
 };
 
@@ -153,9 +153,8 @@ struct BinaryFactory : ep::BroadcastElementwiseBinaryFactory {
     return New(op, in, out, ndim, first, Scalar());
   }
   Made New(ep::BinaryOp op, DataType in, DataType out, size_t ndim, Scalar first, Scalar second) override {
-    if (auto ours = binary_for(op); ours && kernels::can_binary(*ours, dtype_of(in))) {
-      bool compares = *ours >= Binary::kEqual && *ours <= Binary::kGreaterEqual;
-      if (out == (compares ? of::kBool : in))
+    if (auto ours = binary_for(op); ours && kernels::can_reduce(dtype_of(in)) && ours->loop(dtype_of(in))) {
+      if (out == (ours->gives_truth ? of::kBool : in))
         return std::make_unique<BinaryPrimitive>(*ours, dtype_of(in), dtype_of(out));
     }
     return stock<ep::BroadcastElementwiseBinaryFactory>->New(op, in, out, ndim, first, second);
@@ -168,11 +167,10 @@ struct AddPrimitive : ep::Add {
     auto array = [count](const void* data) { return Array(data, DType::kFloat32, {int64_t(count)}); };
     if (arity == 0) return kernels::zero(result, count * sizeof(float));
     if (arity == 1) return kernels::copy(array(result), array(terms[0]));
-    if (arity == 2) return kernels::binary(Binary::kAdd, array(result), array(terms[0]), array(terms[1]));
+    if (arity == 2) return kernels::add(array(result), array(terms[0]), array(terms[1]));
     Scratch<> total(count);  // the result may be one of the terms
     for (size_t i = 1; i < arity; ++i) {
-      kernels::binary(Binary::kAdd, array(i + 1 == arity ? result : total), array(i == 1 ? terms[0] : total),
-                      array(terms[i]));
+      kernels::add(array(i + 1 == arity ? result : total), array(i == 1 ? terms[0] : total), array(terms[i]));
     }
   }
 };
@@ -231,7 +229,7 @@ struct MatmulPrimitive : ep::BroadcastMatmul {
     for (int d = 0; d < batch.size(); ++d) summed |= uint32_t(steps[d] == 0) << d;
     bool keeps_old = beta.Value<float>() != 0;
     kernels::reduce(kernels::Reduction::kSum, keeps_old ? total.data : c.data, products, summed);
-    if (keeps_old) kernels::add_scaled(c, total, c, beta.Value<float>());
+    if (keeps_old) kernels::apply(FORMULA("add_scaled"), c, {total, c, beta.Value<double>()});
   }
 
   bool transpose_a, transpose_b;
@@ -282,13 +280,15 @@ struct AnyRankFactory : Factory {
 
 struct CastPrimitive : ep::Cast {
   CastPrimitive(DType from, DType to) : from(from), to(to) {}
-  void Launch(Stream*, const void* in, void* out, size_t count) override { kernels::cast(out, to, in, from, count); }
+  void Launch(Stream*, const void* in, void* out, size_t count) override {
+    kernels::convert(Array(out, to, {int64_t(count)}), Array(in, from, {int64_t(count)}));
+  }
   DType from, to;
 };
 
 struct CastFactory : ep::CastFactory {
   std::unique_ptr<ep::Cast> New(DataType from, DataType to) override {
-    if (!kernels::can_cast(dtype_of(to), dtype_of(from))) return stock<ep::CastFactory>->New(from, to);
+    if (dtype_of(to) == DType::kOther || dtype_of(from) == DType::kOther) return stock<ep::CastFactory>->New(from, to);
     return std::make_unique<CastPrimitive>(dtype_of(from), dtype_of(to));
   }
 };

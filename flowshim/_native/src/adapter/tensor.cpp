@@ -130,6 +130,14 @@ _object* python_object_of(const Handle& handle) {
 
 bool requires_grad(const Handle& handle) { return handle->requires_grad(); }
 bool is_leaf(const Handle& handle) { return handle->is_leaf(); }
+bool has_node(const Handle& handle) { return handle->grad_fn_node() != nullptr; }
+bool has_gradient(const Handle& handle) { return handle->autograd_meta()->acc_grad() != nullptr; }
+
+void exchange_tensors(_object* first, _object* second) {
+  constexpr int kBackPointer = 4;  // in words
+  std::swap(const_cast<Handle&>(handle_of(first)), const_cast<Handle&>(handle_of(second)));
+  for (_object* object : {first, second}) reinterpret_cast<_object**>(handle_of(object).get())[kBackPointer] = object;
+}
 
 Identity identity_of(const Handle& handle) {
   const Impl* impl = eager_impl(handle);

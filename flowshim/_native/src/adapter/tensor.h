@@ -21,6 +21,24 @@ bool layouts_match();  // whether the headers in missing/ describe the OneFlow t
 
 template <class T>
 using List = std::vector<T>;
+
+// Borrows a list, or a braced one that lives as long as the call.
+template <class T>
+class Span {
+ public:
+  Span(const T* first, size_t count) : first_(first), count_(count) {}
+  Span(const std::initializer_list<T>& items) : Span(items.begin(), items.size()) {}
+  Span(const List<T>& items) : Span(items.data(), items.size()) {}
+  const T* begin() const { return first_; }
+  const T* end() const { return first_ + count_; }
+  size_t size() const { return count_; }
+  const T& operator[](size_t i) const { return first_[i]; }
+
+ private:
+  const T* first_;
+  size_t count_;
+};
+
 using Handle = std::shared_ptr<oneflow::one::Tensor>;
 
 struct GradMode {
@@ -38,6 +56,9 @@ const Handle& handle_of(_object* object);
 _object* python_object_of(const Handle& handle);  // borrowed; null unless Python holds the tensor now
 bool requires_grad(const Handle& handle);
 bool is_leaf(const Handle& handle);
+bool has_node(const Handle& handle);
+bool has_gradient(const Handle& handle);
+void exchange_tensors(_object* first, _object* second);  // as exchange() in objects.py
 
 // A OneFlow tensor and its memory. The dtype is kOther unless it is a local, eager CPU tensor with some elements.
 // Making one waits for whatever OneFlow's scheduler still has to do with that memory.

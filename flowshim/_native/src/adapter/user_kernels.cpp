@@ -1,5 +1,6 @@
 // Registers kernels for the OneFlow ops that are not built from primitives, at a priority above the stock ones.
 #include "../kernels/kernels.h"
+#include "../kernels/pointwise.h"
 #include "adapter.h"
 #include "convert.h"
 #include "oneflow/core/framework/op_kernel.h"
@@ -63,7 +64,7 @@ Dims int32s(Context& context, const char* name) { return dims_of(context.Attr<st
 void add_reduction(const char* op, Reduction kind, const char* input, const char* output) {
   add_kernel(
       op,
-      [=](const Query& q) { return kernels::can_reduce(kind, dtype(q, input)) && dtype(q, input) == dtype(q, output); },
+      [=](const Query& q) { return kernels::can_reduce(dtype(q, input)) && dtype(q, input) == dtype(q, output); },
       [=](Context& context) {
         Array in = dense(context, input), out = dense(context, output);
         if (in.numel() == 0) return clear(out);
@@ -122,10 +123,11 @@ void add_copies() {
   add_kernel(
       "where",
       [](const Query& query) {
-        return item_size(dtype(query, "out")) >= 4 && item_size(dtype(query, "condition")) == 1;
+        return dtype(query, "out") != DType::kOther && item_size(dtype(query, "condition")) == 1;
       },
       [](Context& context) {
-        kernels::where(dense(context, "out"), dense(context, "condition"), dense(context, "x"), dense(context, "y"));
+        kernels::apply(FORMULA("where"), dense(context, "out"),
+                       {dense(context, "condition"), dense(context, "x"), dense(context, "y")});
       });
 }
 
@@ -226,7 +228,7 @@ void add_pooling() {
     };
     Scratch<int32_t> positions(y.numel());
     kernels::max_pool(y.floats(), positions, x.floats(), {x.shape.product(0, 2), axis(0), axis(1)});
-    kernels::cast(dense(context, "indice").data, DType::kInt64, positions, DType::kInt32, y.numel());
+    kernels::convert(dense(context, "indice"), Array(positions, DType::kInt32, y.shape));
   });
 }
 

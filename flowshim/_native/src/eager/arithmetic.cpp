@@ -1,4 +1,4 @@
-// Elementwise ops.
+// The pointwise ops that have derivatives of every order here. pointwise.cpp has the others.
 #include <cmath>
 
 #include "core.h"
@@ -6,47 +6,16 @@
 
 namespace flowshim {
 
-using kernels::Binary;
-using kernels::Unary;
+using kernels::Formula;
+using kernels::Input;
 
 namespace {
 
-Tensor combine(Binary op, const Array& a, const Array& b, DType dtype = DType::kFloat32) {
-  Dims shape;
-  broadcast_shapes(a.shape, b.shape, &shape);
-  Tensor y = empty_like(shape, {&a, &b}, dtype);
-  kernels::binary(op, y, a, b);
-  return y;
-}
-
 bool is_tracked(const Tensor& a, const Tensor& b) { return (a.requires_grad || b.requires_grad) && grad_enabled(); }
 
-Tensor divide_by(const Tensor& x, float divisor) {
-  Tensor y = combine(Binary::kDivide, x, number(divisor));
-  if (x.is_tracked()) {
-    record("DivBackward", Keeps::kInputs, {&x}, {&y},
-           [divisor](Backward& pass) { pass.set(0, divide_by(pass.grad(), divisor)); });
-  }
-  return y;
-}
-
-// `grad` where the mask is set, or where it is not; zero elsewhere.
-Tensor masked(const Tensor& grad, const Tensor& mask, bool where_set) {
-  Tensor y = Tensor::empty(grad.shape);
-  float zero = 0;
-  where_set ? kernels::where(y, mask, grad, number(zero)) : kernels::where(y, mask, number(zero), grad);
-  if (grad.is_tracked()) {
-    record("WhereBackward", Keeps::kInputs, {&grad}, {&y}, [mask = Saved(mask), where_set](Backward& pass) {
-      pass.set(0, masked(pass.grad(), mask.get(), where_set));
-    });
-  }
-  return y;
-}
-
 // `grad` where x is between the bounds; zero elsewhere.
-Tensor within(const Tensor& grad, const Saved& x, float low, float high) {
-  Tensor y = Tensor::empty(grad.shape);
-  kernels::clamp_backward(y, grad, x.get(), low, high);
+Tensor within(const Tensor& grad, const Saved& x, double low, double high) {
+  Tensor y = evaluate(FORMULA("clamp'"), grad.dtype, {grad, x.get(), low, high});
   if (grad.is_tracked()) {
     record("WhereBackward", Keeps::kInputs, {&grad}, {&y},
            [=](Backward& pass) { pass.set(0, within(pass.grad(), x, low, high)); });
@@ -55,15 +24,13 @@ Tensor within(const Tensor& grad, const Saved& x, float low, float high) {
 }
 
 // `values`, times the slope wherever x is not positive.
-Tensor leaky(const Tensor& values, const Tensor& x, float slope) {
-  Tensor y = empty_like(values.shape, {&values});
-  kernels::leaky(y, values, x, slope);
+Tensor leaky(const Tensor& values, const Tensor& x, double slope) {
+  Tensor y = evaluate(FORMULA("leaky_relu"), values.dtype, {values, x, slope}, 1);
   if (values.is_tracked()) {
-    record("LeakyReluBackward", Keeps::kInputs, {&values}, {&y},
-           [saved = Saved(x), slope](Backward& pass) {
-             Tensor x = saved.get();
-             pass.set(0, leaky(flat_in(pass.grad(), x), x, slope));
-           });
+    record("LeakyReluBackward", Keeps::kInputs, {&values}, {&y}, [saved = Saved(x), slope](Backward& pass) {
+      Tensor x = saved.get();
+      pass.set(0, leaky(flat_in(pass.grad(), x), x, slope));
+    });
   }
   return y;
 }
@@ -78,23 +45,33 @@ Tensor first_power(const Tensor& x) {
   return y;
 }
 
-// As in PyTorch, so that the same in-place writes are allowed afterwards.
-bool keeps_output(Unary op) {
-  return op == Unary::kRelu || op == Unary::kTanh || op == Unary::kSigmoid || op == Unary::kExp ||
-         op == Unary::kExpm1 || op == Unary::kSqrt || op == Unary::kRsqrt || op == Unary::kReciprocal;
+struct Function {
+  const Formula &value, *slope;
+  bool keeps_output;  // as in PyTorch, so that the same in-place writes are allowed afterwards
+};
+
+const Function& function_for(Unary op) {
+  auto of = [](const char* name, const char* slope, bool keeps_output) {
+    return Function{*kernels::find_formula(name), kernels::find_formula(slope), keeps_output};
+  };
+  static const Function functions[] = {  // in the order of Unary
+      of("abs", "abs'", false),     of("square", "square'", false),       of("sqrt", "sqrt'", true),
+      of("rsqrt", "rsqrt'", true),  of("reciprocal", "reciprocal'", true), of("exp", "mul", true),
+      of("log", "div", false),      of("tanh", "tanh'", true),            of("sigmoid", "sigmoid'", true),
+      of("erf", "erf'", false),     of("sin", "sin'", false),             of("cos", "cos'", false),
+      of("expm1", "expm1'", true),  of("log1p", "log1p'", false),         of("relu", "relu'", true),
+      of("sign", "", false),
+  };
+  return functions[static_cast<int>(op)];
 }
 
 // `v` is the op's output or its input, whichever it keeps.
 Tensor unary_gradient(Unary op, const Tensor& grad, const Tensor& v) {
-  bool one_pass = !grad_enabled();
+  if (const Formula* slope = function_for(op).slope; slope && !grad_enabled()) return evaluate(*slope, grad.dtype, {grad, v});
   switch (op) {
-    case Unary::kRelu:
-      if (one_pass) return combine(Binary::kReluGradY, grad, v);
-      return masked(flat_in(grad, v), combine(Binary::kLessEqual, v, number(0), DType::kBool), false);
-    case Unary::kTanh:
-      return one_pass ? combine(Binary::kTanhGradY, grad, v) : multiply(grad, shift(multiply(v, v), 1, -1));
-    case Unary::kSigmoid:
-      return one_pass ? combine(Binary::kSigmoidGradY, grad, v) : multiply(multiply(grad, shift(v, 1, -1)), v);
+    case Unary::kRelu: return masked(flat_in(grad, v), evaluate(FORMULA("le"), v.dtype, {v, 0}), false);
+    case Unary::kTanh: return multiply(grad, shift(multiply(v, v), 1, -1));
+    case Unary::kSigmoid: return multiply(multiply(grad, shift(v, 1, -1)), v);
     case Unary::kExp: return multiply(grad, v);
     case Unary::kSqrt: return divide(grad, scale(v, 2));
     case Unary::kRsqrt: return multiply(scale(grad, -0.5), multiply(multiply(v, v), v));
@@ -107,8 +84,37 @@ Tensor unary_gradient(Unary op, const Tensor& grad, const Tensor& v) {
     case Unary::kSquare: return multiply(grad, scale(first_power(v), 2));
     case Unary::kAbs: return multiply(grad, unary(Unary::kSign, v));
     case Unary::kErf: return multiply(grad, scale(unary(Unary::kExp, scale(multiply(v, v), -1)), M_2_SQRTPI));
-    default: return filled(v.shape, 0);  // sign
+    default: return filled(v.shape, 0, v.dtype);  // sign
   }
+}
+
+// The result is `y`, the value of x * factor.
+Tensor as_scaled(Tensor y, const Tensor& x, double factor) {
+  if (x.is_tracked()) {
+    record("MulBackward", factor == -1 ? Keeps::kNothing : Keeps::kInputs, {&x}, {&y},
+           [factor](Backward& pass) { pass.set(0, scale(pass.grad(), factor)); });
+  }
+  return y;
+}
+
+// For floats, and an exponent other than 0.
+Tensor power(const Tensor& x, double exponent) {
+  if (exponent == 2) return unary(Unary::kSquare, x);
+  const Formula* special = exponent == 3      ? &FORMULA("cube")
+                           : exponent == 0.5  ? &FORMULA("sqrt")
+                           : exponent == -0.5 ? &FORMULA("rsqrt")
+                           : exponent == -1   ? &FORMULA("reciprocal")
+                           : exponent == -2   ? &FORMULA("inverse_square")
+                                              : nullptr;
+  Tensor y = special ? evaluate(*special, x.dtype, {x}, 1)
+                     : evaluate(exponent == 1 ? FORMULA("mul") : FORMULA("pow"), x.dtype, {x, exponent}, 2);
+  if (x.is_tracked()) {
+    record("PowBackward", Keeps::kInputs, {&x}, {&y}, [saved = Saved(x), exponent](Backward& pass) {
+      Tensor x = saved.get(), grad = pass.grad();
+      pass.set(0, exponent == 1 ? flat_in(grad, x) : multiply(grad, scale(power(x, exponent - 1), exponent)));
+    });
+  }
+  return y;
 }
 
 }  // namespace
@@ -116,18 +122,35 @@ Tensor unary_gradient(Unary op, const Tensor& grad, const Tensor& v) {
 Tensor flat_in(const Tensor& grad, const Tensor& x) {
   if (!x.is_tracked()) return grad;
   Tensor y = grad.detached();
-  record("ConstantBackward", Keeps::kNothing, {&grad, &x}, {&y}, [shape = x.shape](Backward& pass) {
+  record("ConstantBackward", Keeps::kNothing, {&grad, &x}, {&y}, [shape = x.shape, dtype = x.dtype](Backward& pass) {
     pass.set(0, pass.grad());
-    if (pass.needs(1)) pass.set(1, filled(shape, 0));
+    if (pass.needs(1)) pass.set(1, filled(shape, 0, dtype));
   });
   return y;
 }
 
-Tensor add(const Tensor& a, const Tensor& b, float b_scale) {
-  Dims shape;
-  broadcast_shapes(a.shape, b.shape, &shape);
-  Tensor y = empty_like(shape, {&a, &b});
-  kernels::add_scaled(y, a, b, b_scale);
+Tensor with_flat_gradient(const Tensor& y, const Tensor& x) {
+  if (!x.is_tracked()) return y;
+  Tensor result = y.detached();
+  record("ConstantBackward", Keeps::kNothing, {&y}, {&result}, [place = Place(x), shape = x.shape](Backward& pass) {
+    Tensor grad = pass.grad();
+    pass.set(0, grad_enabled() ? flat_in(grad, place.put(expand(filled({}, 0, grad.dtype), shape))) : grad);
+  });
+  return result;
+}
+
+Tensor masked(const Tensor& x, const Tensor& mask, bool where_set) {
+  Tensor y = evaluate(FORMULA("where"), x.dtype, {mask, where_set ? Input(x) : 0, where_set ? 0 : Input(x)});
+  if (x.is_tracked()) {
+    record("WhereBackward", Keeps::kInputs, {&x}, {&y}, [mask = Saved(mask), where_set](Backward& pass) {
+      pass.set(0, masked(pass.grad(), mask.get(), where_set));
+    });
+  }
+  return y;
+}
+
+Tensor add(const Tensor& a, const Tensor& b, double b_scale) {
+  Tensor y = evaluate(FORMULA("add_scaled"), result_type(a, b), {a, b, b_scale}, 2);
   if (is_tracked(a, b)) {
     record("AddBackward", Keeps::kNothing, {&a, &b}, {&y}, [a = a.shape, b = b.shape, b_scale](Backward& pass) {
       Tensor grad = pass.grad();
@@ -139,7 +162,7 @@ Tensor add(const Tensor& a, const Tensor& b, float b_scale) {
 }
 
 Tensor multiply(const Tensor& a, const Tensor& b) {
-  Tensor y = combine(Binary::kMultiply, a, b);
+  Tensor y = evaluate(FORMULA("mul"), result_type(a, b), {a, b}, 2);
   if (is_tracked(a, b)) {
     record("MulBackward", Keeps::kInputs, {&a, &b}, {&y},
            [a_shape = a.shape, b_shape = b.shape, a = b.requires_grad ? Saved(a) : Saved(),
@@ -153,37 +176,36 @@ Tensor multiply(const Tensor& a, const Tensor& b) {
 }
 
 Tensor divide(const Tensor& a, const Tensor& b) {
-  Tensor y = combine(Binary::kDivide, a, b);
+  Tensor y = evaluate(FORMULA("div"), result_type(a, b), {a, b}, 2);
   if (is_tracked(a, b)) {
     record("DivBackward", Keeps::kInputs, {&a, &b}, {&y},
            [a_shape = a.shape, a = b.requires_grad ? Saved(a) : Saved(), b = Saved(b)](Backward& pass) {
              Tensor grad = pass.grad(), divisor = b.get();
              if (pass.needs(0)) pass.set(0, sum_to(divide(grad, divisor), a_shape));
              if (!pass.needs(1)) return;
-             pass.set(1, scale(sum_to(multiply(grad, divide(divide(a.get(), divisor), divisor)), divisor.shape), -1));
+             Tensor slope = grad_enabled() ? scale(multiply(grad, divide(divide(a.get(), divisor), divisor)), -1)
+                                           : evaluate(FORMULA("div'2"), grad.dtype, {grad, a.get(), divisor});
+             pass.set(1, sum_to(slope, divisor.shape));
            });
   }
   return y;
 }
 
-static Tensor scale_into(Tensor y, const Tensor& x, float factor) {
-  kernels::binary(Binary::kMultiply, y, x, number(factor));
+Tensor divide_by(const Tensor& x, double divisor) {
+  Tensor y = evaluate(FORMULA("div"), x.dtype, {x, divisor}, 2);
   if (x.is_tracked()) {
-    record("MulBackward", factor == -1 ? Keeps::kNothing : Keeps::kInputs, {&x}, {&y},
-           [factor](Backward& pass) { pass.set(0, scale(pass.grad(), factor)); });
+    record("DivBackward", Keeps::kInputs, {&x}, {&y},
+           [divisor](Backward& pass) { pass.set(0, divide_by(pass.grad(), divisor)); });
   }
   return y;
 }
 
-Tensor scale(const Tensor& x, float factor) {
-  Array other = number(factor);
-  return scale_into(empty_like(x.shape, {&x, &other}), x, factor);
+Tensor scale(const Tensor& x, double factor) {
+  return as_scaled(evaluate(FORMULA("mul"), x.dtype, {x, factor}, 2), x, factor);
 }
 
-Tensor shift(const Tensor& x, float offset, float x_scale) {
-  Array other = number(offset);
-  Tensor y = empty_like(x.shape, {&x, &other});
-  kernels::add_scaled(y, other, x, x_scale);
+Tensor shift(const Tensor& x, double offset, double x_scale) {
+  Tensor y = evaluate(FORMULA("add_scaled"), x.dtype, {offset, x, x_scale}, 2);
   if (x.is_tracked()) {
     record("AddBackward", Keeps::kNothing, {&x}, {&y},
            [x_scale](Backward& pass) { pass.set(0, x_scale == 1 ? pass.grad() : scale(pass.grad(), x_scale)); });
@@ -191,9 +213,8 @@ Tensor shift(const Tensor& x, float offset, float x_scale) {
   return y;
 }
 
-Tensor clamp(const Tensor& x, float low, float high) {
-  Tensor y = empty_like(x.shape, {&x});
-  kernels::clamp(y, x, low, high);
+Tensor clamp(const Tensor& x, double low, double high) {
+  Tensor y = evaluate(FORMULA("clamp"), x.dtype, {x, low, high}, 1);
   if (x.is_tracked()) {
     record("ClampBackward", Keeps::kInputs, {&x}, {&y},
            [x = Saved(x), low, high](Backward& pass) { pass.set(0, within(pass.grad(), x, low, high)); });
@@ -202,11 +223,10 @@ Tensor clamp(const Tensor& x, float low, float high) {
 }
 
 Tensor unary(Unary op, const Tensor& x) {
-  Tensor y = empty_like(x.shape, {&x});
-  if (op == Unary::kNegative) return scale_into(y, x, -1);
-  kernels::unary(op, y, x);
+  const Function& function = function_for(op);
+  Tensor y = evaluate(function.value, x.dtype, {x}, 1);
   if (!x.is_tracked()) return y;
-  if (!keeps_output(op)) {
+  if (!function.keeps_output) {
     record("UnaryBackward", Keeps::kInputs, {&x}, {&y},
            [op, x = Saved(x)](Backward& pass) { pass.set(0, unary_gradient(op, pass.grad(), x.get())); });
   } else {
@@ -218,117 +238,130 @@ Tensor unary(Unary op, const Tensor& x) {
 
 namespace {
 
-Tensor broadcast_partner(Call& call, int i, const Tensor& x, DType dtype = DType::kFloat32) {
-  Tensor other = call.tensor(i, dtype);
-  Dims shape;
-  call.require(broadcast_shapes(x.shape, other.shape, &shape));
-  return other;
-}
+// Arguments 0 and 1, of which at least one is a tensor.
+struct Pair {
+  Operand a, b;
+  DType dtype = DType::kOther;
+
+  explicit Pair(Call& call, bool to_float = false) : a(call, 0), b(call, 1) {
+    Dims shape;
+    if (!call.require((a.tensor || b.tensor) && broadcast_shapes(a.tensor.shape, b.tensor.shape, &shape))) return;
+    dtype = result_type({&a, &b});
+    if (to_float && !is_float(dtype) && dtype != DType::kOther) dtype = core::default_dtype();
+    DType holder = is_half(dtype) ? DType::kFloat32 : dtype;  // a number is not rounded to a half type
+    call.require(a.fits(holder) && b.fits(holder));
+  }
+
+  // For a call that records nothing. `inputs` start with the two.
+  Object plain(Call& call, const Formula& formula, Span<Input> inputs) const {
+    if (!formula.loop(dtype)) return {};
+    Object written = written_directly(call, formula, dtype, {&a.tensor, &b.tensor}, inputs);
+    return written ? written : call.result(evaluate(formula, dtype, inputs, 2));
+  }
+};
 
 template <int kSign>
 Object add_entry(Call& call) {
-  Tensor x = call.floats(0);
-  float alpha = kSign * call.real(2);
-  if (call.is_number(1)) {
-    float offset = alpha * float(call.real(1));
-    return call.declined() ? Object() : call.result(shift(x, offset));
+  Pair pair(call);
+  Operand alpha(call, 2, pair.dtype);
+  const auto& [a, b, dtype] = pair;
+  bool has_truth = a.tensor.dtype == DType::kBool || b.tensor.dtype == DType::kBool;
+  if (!call.require(!alpha.tensor && !(kSign < 0 && has_truth) && (alpha.real() == 1 || dtype != DType::kBool))) return {};
+  double factor = kSign * alpha.real();
+  if (!call.is_tracked()) {
+    if (alpha.real() == 1) return pair.plain(call, kSign > 0 ? FORMULA("add") : FORMULA("sub"), {a, b});
+    return pair.plain(call, FORMULA("add_scaled"), {a, b, is_float(dtype) ? Input(factor) : kSign * Input(alpha).whole});
   }
-  Tensor other = broadcast_partner(call, 1, x);
-  return call.declined() ? Object() : call.result(add(x, other, alpha));
+  if (!b.tensor) return call.result(shift(a.tensor, factor * b.real()));
+  return call.result(a.tensor ? add(a.tensor, b.tensor, factor) : shift(b.tensor, a.real(), factor));
 }
 
-template <Tensor (*with_number)(const Tensor&, float), Tensor (*with_tensor)(const Tensor&, const Tensor&)>
-Object product_entry(Call& call) {
-  Tensor x = call.floats(0);
-  if (call.is_number(1)) {
-    float value = call.real(1);
-    return call.declined() ? Object() : call.result(with_number(x, value));
-  }
-  Tensor other = broadcast_partner(call, 1, x);
-  return call.declined() ? Object() : call.result(with_tensor(x, other));
+Object multiply_entry(Call& call) {
+  Pair pair(call);
+  const auto& [a, b, dtype] = pair;
+  if (call.declined()) return {};
+  if (!call.is_tracked()) return pair.plain(call, FORMULA("mul"), {a, b});
+  return call.result(!b.tensor ? scale(a.tensor, b.real()) : !a.tensor ? scale(b.tensor, a.real()) : multiply(a.tensor, b.tensor));
 }
 
-Object reflected_subtract(Call& call) {
-  Tensor x = call.floats(0);
-  float value = call.real(1);
-  return call.declined() ? Object() : call.result(shift(x, value, -1));
+Object divide_entry(Call& call) {
+  if (call.has(2)) {
+    bool floors = call.is_text(2, "floor");
+    return floors || call.is_text(2, "trunc") ? rounded_quotient(call, floors) : Object();
+  }
+  Pair pair(call, true);
+  const auto& [a, b, dtype] = pair;
+  if (call.declined()) return {};
+  if (!call.is_tracked()) return pair.plain(call, FORMULA("div"), {a, b});
+  return !a.tensor ? Object() : call.result(b.tensor ? divide(a.tensor, b.tensor) : divide_by(a.tensor, b.real()));
 }
 
 Object reflected_divide(Call& call) {
-  Tensor x = call.floats(0);
-  float value = call.real(1);
+  Tensor x = call.reals(0);
+  double value = call.real(1);
   return call.declined() ? Object() : call.result(scale(unary(Unary::kReciprocal, x), value));
 }
 
-Object power(Call& call) {
-  Tensor x = call.floats(0);
-  double exponent = call.real(1);
+Object power_entry(Call& call) {
+  Pair pair(call);
+  const auto& [base, exponent, dtype] = pair;
   if (call.declined()) return {};
-  if (exponent == 2) return call.result(unary(Unary::kSquare, x));
-  if (exponent == 3) return call.result(multiply(unary(Unary::kSquare, x), x));
-  if (call.is_tracked() || std::abs(exponent) != 0.5) return {};
-  return call.result(unary(exponent > 0 ? Unary::kSqrt : Unary::kRsqrt, x));
-}
-
-// For comparisons, and for arithmetic on other dtypes than float32 outside autograd.
-Object plain_binary(Call& call, Binary op, bool compares) {
-  Tensor x = call.tensor(0);
-  Operand other(call, 1, x.dtype);
-  Dims shape;
-  if (!call.require(kernels::can_binary(op, x.dtype) && (!call.object(2) || call.integer(2) == 1) && (compares || !call.is_tracked()))) return {};
-  if (!broadcast_shapes(x.shape, other.shape, &shape)) return {};
-  return call.result(combine(op, x, other, compares ? DType::kBool : x.dtype));
-}
-
-template <Binary op>
-Object compare(Call& call) {
-  return plain_binary(call, op, true);
-}
-
-template <Binary op, Object (*for_float32)(Call&)>
-Object any_dtype(Call& call) {
-  PyObject* x = call.object(0);
-  if (!x || !core::is_plain_tensor(x)) return {};
-  return Tensor::from_python(x).dtype == DType::kFloat32 ? for_float32(call) : plain_binary(call, op, false);
+  if (exponent.tensor || !is_float(base.tensor.dtype)) return general_power(call);
+  return exponent.real() == 0 ? Object() : call.result(power(base.tensor, exponent.real()));
 }
 
 // With inplace=True as the second argument, for the activations.
 template <Unary op>
 Object unary_entry(Call& call) {
-  if (call.flag(1)) return unary_in_place(call, op);
-  Tensor x = call.floats(0);
-  return call.declined() ? Object() : call.result(unary(op, x));
+  Tensor x = call.tensor(0);
+  call.write_if(1);
+  if (!call.require(x.dtype != DType::kBool || !function_for(op).value.for_int64)) return {};
+  const Formula& formula = function_for(op).value;
+  if (call.is_tracked()) return call.result(unary(op, x));
+  DType dtype = formula.loop(x.dtype) ? x.dtype : core::default_dtype();
+  Object written = written_directly(call, formula, dtype, {&x}, {x});
+  return written ? written : call.result(evaluate(formula, dtype, {x}, 1));
 }
 
-template <Unary op, Binary gradient>
-Object activation(Call& call) {
-  Tensor x = call.floats(0);
-  if (op == Unary::kGelu && !call.require(call.is_text(1, "none"))) return {};
-  if (op != Unary::kGelu && call.flag(1)) return unary_in_place(call, op);
-  if (call.declined()) return {};
-  Tensor y = empty_like(x.shape, {&x});
-  kernels::unary(op, y, x);
-  if (call.is_tracked()) {
-    call.record_kernel("ActivationBackward", Keeps::kInputs, {&y},
-                       [x = Saved(x)](Backward& pass) { pass.set(0, combine(gradient, pass.grad(), x.get())); });
-  }
-  return call.result(y);
+Object negative(Call& call) {
+  Tensor x = call.tensor(0);
+  if (!call.require(x.dtype != DType::kBool)) return {};
+  return call.result(as_scaled(evaluate(FORMULA("neg"), x.dtype, {x}, 1), x, -1));
 }
 
+// Which of its arguments are the bounds; -1 for neither.
+template <int kLow, int kHigh>
 Object clamp_entry(Call& call) {
-  Tensor x = call.floats(0);
-  float low = call.has(1) ? call.real(1) : NAN, high = call.has(2) ? call.real(2) : NAN;
-  if (!call.require(call.has(1) || call.has(2))) return {};
-  return call.result(clamp(x, low, high));
+  bool has_low = kLow > 0 && call.has(kLow), has_high = kHigh > 0 && call.has(kHigh);
+  Operand x(call, 0), low = has_low ? Operand(call, kLow) : x, high = has_high ? Operand(call, kHigh) : x;
+  if (!call.require(x.tensor && (has_low || has_high))) return {};
+  DType dtype = result_type({&x, &low, &high});
+  if (!call.require(dtype != DType::kBool && low.fits(dtype) && high.fits(dtype))) return {};
+  if ((has_low && low.tensor) || (has_high && high.tensor)) {
+    Dims shape;
+    if (!(low.tensor && high.tensor) || call.is_tracked() || !broadcast_shapes(x.tensor.shape, low.tensor.shape, &shape) ||
+        !broadcast_shapes(shape, high.tensor.shape, &shape)) {
+      return {};
+    }
+    if (has_low && has_high) return call.result(evaluate(FORMULA("clamp_between"), dtype, {x, low, high}, 3));
+    return call.result(evaluate(has_low ? FORMULA("maximum") : FORMULA("minimum"), dtype, {x, has_low ? low : high}, 2));
+  }
+  if ((has_low && std::isnan(low.real())) || (has_high && std::isnan(high.real()))) return {};
+  if (call.is_tracked()) return call.result(clamp(x.tensor, has_low ? low.real() : NAN, has_high ? high.real() : NAN));
+  Input inputs[] = {x, has_low ? Input(low) : is_float(dtype) ? Input(double(NAN)) : Input(INT64_MIN),
+                    has_high ? Input(high) : is_float(dtype) ? Input(double(NAN)) : Input(INT64_MAX)};
+  Object written = written_directly(call, FORMULA("clamp"), dtype, {&x.tensor}, {inputs, 3});
+  return written ? written : call.result(evaluate(FORMULA("clamp"), dtype, {inputs, 3}, 1));
 }
 
 Object masked_fill(Call& call) {
-  Tensor x = call.floats(0), mask = call.tensor(1, DType::kBool);
-  float value = call.real(2);
+  Tensor x = call.tensor(0), mask = call.tensor(1, DType::kBool);
+  Operand value(call, 2, x.dtype);
   Dims shape;
+  call.require(!value.tensor.requires_grad && value.tensor.ndim() == 0);
   if (!call.require(broadcast_shapes(x.shape, mask.shape, &shape) && shape == x.shape)) return {};
-  Tensor y = Tensor::empty(shape);
-  kernels::where(y, mask, number(value), x);
+  if (Object written = written_directly(call, FORMULA("where"), x.dtype, {&mask, &value.tensor}, {mask, value, x})) return written;
+  Tensor y = evaluate(FORMULA("where"), x.dtype, {mask, value, x});
   if (call.is_tracked()) {
     record("MaskedFillBackward", Keeps::kInputs, {&x}, {&y},
            [mask = Saved(mask)](Backward& pass) { pass.set(0, masked(pass.grad(), mask.get(), false)); });
@@ -337,22 +370,23 @@ Object masked_fill(Call& call) {
 }
 
 Object leaky_relu(Call& call) {
-  Tensor x = call.floats(0);
-  float slope = call.real(1);
-  return call.require(!call.flag(2)) ? call.result(leaky(x, x, slope)) : Object();
+  Tensor x = call.reals(0);
+  double slope = call.real(1);
+  call.write_if(2);
+  return call.declined() ? Object() : call.result(leaky(x, x, slope));
 }
 
 Object where(Call& call) {
   Tensor mask = call.tensor(0, DType::kBool);
-  Operand a(call, 1, DType::kFloat32), b(call, 2, DType::kFloat32);
+  Operand a(call, 1), b(call, 2);
   Dims shape;
-  if (!call.require(a.tensor || b.tensor) || !broadcast_shapes(a.shape, b.shape, &shape)) return {};
-  if (!broadcast_shapes(shape, mask.shape, &shape)) return {};
-  Tensor y = empty_like(shape, {&mask, &a, &b});
-  kernels::where(y, mask, a, b);
+  if (!call.require(broadcast_shapes(a.tensor.shape, b.tensor.shape, &shape))) return {};
+  DType dtype = result_type({&a, &b});
+  if (!a.fits(dtype) || !b.fits(dtype) || !broadcast_shapes(shape, mask.shape, &shape)) return {};
+  Tensor y = evaluate(FORMULA("where"), dtype, {mask, a, b}, 3);
   if (call.is_tracked()) {
     record("WhereBackward", Keeps::kInputs, {&a.tensor, &b.tensor}, {&y},
-           [mask = Saved(mask), a = a.shape, b = b.shape](Backward& pass) {
+           [mask = Saved(mask), a = a.tensor.shape, b = b.tensor.shape](Backward& pass) {
              if (pass.needs(0)) pass.set(0, sum_to(masked(pass.grad(), mask.get(), true), a));
              if (pass.needs(1)) pass.set(1, sum_to(masked(pass.grad(), mask.get(), false), b));
            });
@@ -360,22 +394,22 @@ Object where(Call& call) {
   return call.result(y);
 }
 
+template <bool kToRadians>
+Object change_angle_unit(Call& call) {
+  Tensor x = call.reals(0);
+  double factor = kToRadians ? M_PI / 180 : 180 / M_PI;
+  return call.declined() ? Object() : call.result(as_scaled(evaluate(FORMULA("mul"), x.dtype, {x, factor}, 1), x, factor));
+}
+
 const Entries entries{
-    {"add", "input other alpha", any_dtype<Binary::kAdd, add_entry<1>>},
-    {"__radd__", "input other alpha", any_dtype<Binary::kAdd, add_entry<1>>},
-    {"sub", "input other alpha", any_dtype<Binary::kSubtract, add_entry<-1>>},
-    {"__rsub__", "input other", reflected_subtract},
-    {"mul", "input other", any_dtype<Binary::kMultiply, product_entry<scale, multiply>>},
-    {"__rmul__", "input other", any_dtype<Binary::kMultiply, product_entry<scale, multiply>>},
-    {"div", "input other", product_entry<divide_by, divide>},
-    {"pow", "input exponent", power},
-    {"eq", "input other", compare<Binary::kEqual>},
-    {"ne", "input other", compare<Binary::kNotEqual>},
-    {"lt", "input other", compare<Binary::kLess>},
-    {"le", "input other", compare<Binary::kLessEqual>},
-    {"gt", "input other", compare<Binary::kGreater>},
-    {"ge", "input other", compare<Binary::kGreaterEqual>},
-    {"neg", "input", unary_entry<Unary::kNegative>},
+    {"add", "input other alpha", add_entry<1>},
+    {"sub", "input other alpha", add_entry<-1>},
+    {"rsub", "other input alpha", add_entry<-1>},
+    {"mul", "input other", multiply_entry},
+    {"div", "input other rounding_mode", divide_entry},
+    {"__rtruediv__", "input other", reflected_divide},
+    {"pow", "input exponent", power_entry},
+    {"neg", "input", negative},
     {"abs", "input", unary_entry<Unary::kAbs>},
     {"square", "input", unary_entry<Unary::kSquare>},
     {"sqrt", "input", unary_entry<Unary::kSqrt>},
@@ -391,14 +425,15 @@ const Entries entries{
     {"cos", "input", unary_entry<Unary::kCos>},
     {"expm1", "input", unary_entry<Unary::kExpm1>},
     {"log1p", "input", unary_entry<Unary::kLog1p>},
+    {"deg2rad", "input", change_angle_unit<true>},
+    {"rad2deg", "input", change_angle_unit<false>},
+    {"F.relu", "input inplace", unary_entry<Unary::kRelu>},
     {"F.leaky_relu", "input negative_slope inplace", leaky_relu},
     {"where", "condition input other", where},
-    {"__rtruediv__", "input other", reflected_divide},
-    {"F.relu", "input inplace", unary_entry<Unary::kRelu>},
-    {"F.gelu", "input approximate", activation<Unary::kGelu, Binary::kGeluGradX>},
-    {"F.silu", "input inplace", activation<Unary::kSilu, Binary::kSiluGradX>},
-    {"clamp", "input min max", clamp_entry},
-    {"clamp_min", "input min", clamp_entry},
+    {"Tensor.where", "condition self other", where},
+    {"clamp", "input min max", clamp_entry<1, 2>},
+    {"clamp_min", "input min", clamp_entry<1, -1>},
+    {"clamp_max", "input max", clamp_entry<-1, 1>},
     {"masked_fill", "input mask value", masked_fill},
 };
 

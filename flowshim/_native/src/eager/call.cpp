@@ -7,20 +7,9 @@
 #include <unordered_map>
 
 #include "core.h"
+#include "ops.h"
 
 namespace flowshim {
-
-// Filled in from a Binding, which _native/__init__.py explains.
-struct Attachment {
-  Entry entry;
-  vectorcallfunc original;
-  PyObject *record, *result_type, *read;
-  List<PyObject*> names, defaults;
-  List<int> numbers;  // the entry's, for each parameter; -1 if it does not read it
-  int positional, variadic;
-  bool declares_saves, declares_rereads, has_layout;
-  uint32_t saves, rereads;  // by the entry's numbers; the bit after them is the result
-};
 
 namespace {
 
@@ -37,18 +26,24 @@ PyObject* enter(PyObject* function, PyObject* const* arguments, size_t count, Py
   const Attachment& attachment = attachments.find(function)->second;
   Object result;
   PyObject* went_well = guarded([&] {
-    if (is_eager_now() && (attachment.record == Py_None || !core::has_modes())) {
-      OutsideBackward outside;
+    bool is_op = attachment.record != Py_None;
+    if (!is_eager_now() || (is_op && core::has_function_modes())) return Object::borrow(Py_None);
+    bool has_autocast = is_op && core::has_autocast();
+    OutsideBackward outside;
+    if (attachment.entry.run && !(has_autocast && attachment.is_autocast)) {
       Call call(attachment, arguments, PyVectorcall_NARGS(count), keywords);
       has_laid_out = false;
       if (!call.declined() && (result = attachment.entry.run(call))) result = call.finished(std::move(result));
+      calls_taken += result != nullptr;
+    }
+    if (!result && attachment.body && !has_autocast) {
+      result = attachment.body->run(function, {arguments, size_t(PyVectorcall_NARGS(count))}, keywords);
     }
     return Object::borrow(Py_None);
   });
   if (!went_well) return nullptr;
   Py_DECREF(went_well);
-  if (result) return ++calls_taken, result.release();
-  return attachment.original(function, arguments, count, keywords);
+  return result ? result.release() : attachment.original(function, arguments, count, keywords);
 }
 
 // A call, kept so that it can be made again.
@@ -79,7 +74,7 @@ struct Replay {
 };
 
 // PyTorch's rule, as in layouts.py: the first operand that tells two dimensions apart orders them.
-Dims ordered_strides(const Dims& shape, std::initializer_list<const Array*> operands) {
+Dims ordered_strides(const Dims& shape, Span<const Array*> operands) {
   int rank = shape.size();
   auto compare = [&](int inner, int outer) {
     for (const Array* operand : operands) {
@@ -107,8 +102,6 @@ Dims ordered_strides(const Dims& shape, std::initializer_list<const Array*> oper
   return strides;
 }
 
-bool has_usual_strides(const Array* a) { return a->strides == contiguous_strides(a->shape); }
-
 bool has_no_gaps(const Array& a) {
   Dims order;
   for (int d = 0; d < a.ndim(); ++d) order.push_back(d);
@@ -116,7 +109,7 @@ bool has_no_gaps(const Array& a) {
   return a.permuted(order).is_contiguous();
 }
 
-Dims pointwise_strides(const Dims& shape, std::initializer_list<const Array*> operands) {
+Dims pointwise_strides(const Dims& shape, Span<const Array*> operands) {
   auto all = [&](auto holds) { return std::all_of(operands.begin(), operands.end(), holds); };
   if (all([&](const Array* a) { return a->shape == shape; })) {
     const Array& first = **operands.begin();
@@ -132,20 +125,34 @@ bool is_laid_out_later() { return is_in_backward() || core::is_inside_op(); }
 
 }  // namespace
 
-Tensor empty_like(const Dims& shape, std::initializer_list<const Array*> operands, DType dtype) {
+bool has_usual_strides(const Array& a) {
+  int64_t step = 1;
+  for (int d = a.ndim() - 1; d >= 0; step *= a.shape[d--]) {
+    if (a.strides[d] != step) return false;
+  }
+  return true;
+}
+
+Tensor empty_like(const Dims& shape, Span<const Array*> operands, DType dtype) {
   has_laid_out = true;
-  if (std::all_of(operands.begin(), operands.end(), has_usual_strides) || is_laid_out_later())
+  if (std::all_of(operands.begin(), operands.end(), [](const Array* a) { return has_usual_strides(*a); }) || is_laid_out_later())
     return Tensor::empty(shape, dtype);
   return Tensor::empty(shape, pointwise_strides(shape, operands), dtype);
 }
 
-Tensor empty_like(const Array& x) {
+Tensor empty_like(const Array& x, DType dtype) {
   has_laid_out = true;
-  if (has_usual_strides(&x) || is_laid_out_later()) return Tensor::empty(x.shape, x.dtype);
-  return Tensor::empty(x.shape, has_no_gaps(x) ? x.strides : ordered_strides(x.shape, {&x}), x.dtype);
+  if (has_usual_strides(x) || is_laid_out_later()) return Tensor::empty(x.shape, dtype);
+  return Tensor::empty(x.shape, has_no_gaps(x) ? x.strides : ordered_strides(x.shape, {&x}), dtype);
+}
+
+Tensor laid_out_as(const Dims& shape, const Dims& strides, DType dtype) {
+  has_laid_out = true;
+  return is_laid_out_later() ? Tensor::empty(shape, dtype) : Tensor::empty(shape, strides, dtype);
 }
 
 Entries::Entries(std::initializer_list<Entry> entries) { all_entries().insert(all_entries().end(), entries); }
+void Entries::add(Entry entry) { all_entries().push_back(entry); }
 
 int64_t count_calls_taken() { return calls_taken; }
 
@@ -167,8 +174,9 @@ void attach_entry(PyObject* function, PyObject* binding) {
                             [name](const Entry& entry) { return std::strcmp(entry.name, name) == 0; });
   // Python 3.10 calls every function through this field, so each reference to the function gets the entry.
   vectorcallfunc& slot = reinterpret_cast<PyFunctionObject*>(function)->vectorcall;
-  if (entry == all_entries().end() || slot == enter) throw std::runtime_error(std::string("cannot attach ") + name);
-  Attachment attachment{*entry, slot, field("record"), field("result_type"), field("read"), items("names"), items("defaults")};
+  bool has_entry = entry != all_entries().end();
+  if ((*name && !has_entry) || slot == enter) throw std::runtime_error(std::string("cannot attach ") + name);
+  Attachment attachment{has_entry ? *entry : Entry{}, slot, field("record"), field("result_type"), field("read"), items("names"), items("defaults")};
   for (PyObject* number : items("numbers")) attachment.numbers.push_back(PyLong_AsLong(number));
   attachment.positional = PyLong_AsLong(field("positional")), attachment.variadic = PyLong_AsLong(field("variadic"));
   attachment.declares_saves = field("saves") != Py_None;
@@ -176,12 +184,14 @@ void attach_entry(PyObject* function, PyObject* binding) {
   attachment.declares_rereads = field("rereads") != Py_None;
   attachment.rereads = attachment.declares_rereads ? PyLong_AsLong(field("rereads")) : 0;
   attachment.has_layout = field("has_layout") == Py_True;
+  attachment.is_autocast = field("is_autocast") == Py_True, attachment.writes = field("writes") == Py_True;
+  if (field("body") != Py_None) attachment.body.emplace(attachment.record, field("body"));
   attachments.emplace(Py_NewRef(function), std::move(attachment));
   slot = enter;
 }
 
 Call::Call(const Attachment& attachment, PyObject* const* arguments, int positional, PyObject* keywords)
-    : attachment_(attachment) {
+    : attachment_(attachment), writes_(attachment.writes) {
   int count = attachment.names.size();
   PyObject* values[2 * kMostParameters] = {};
   std::copy_n(arguments, std::min(positional, attachment.positional), values);
@@ -191,8 +201,11 @@ Call::Call(const Attachment& attachment, PyObject* const* arguments, int positio
     values[attachment.variadic] = *rest_;
   }
   for (Py_ssize_t k = 0; keywords && k < PyTuple_GET_SIZE(keywords); ++k) {
-    int i = std::find(attachment.names.begin(), attachment.names.end(), PyTuple_GET_ITEM(keywords, k)) -
-            attachment.names.begin();
+    auto place_of = [&](PyObject* name) { return std::find(attachment.names.begin(), attachment.names.end(), name) - attachment.names.begin(); };
+    PyObject* name = PyTuple_GET_ITEM(keywords, k);
+    int i = place_of(name);
+    if (i == count && name == NAME("axis")) i = place_of(NAME("dim"));
+    if (i == count && name == NAME("keepdims")) i = place_of(NAME("keepdim"));
     if (!require(i < count && i != attachment.variadic && !values[i])) return;
     values[i] = arguments[positional + k];
   }
@@ -203,6 +216,14 @@ Call::Call(const Attachment& attachment, PyObject* const* arguments, int positio
       require(PyFloat_CheckExact(values[i]) && PyObject_RichCompareBool(values[i], attachment.defaults[i], Py_EQ) == 1);
     }
   }
+  if (writes_) require(is_tensor(0) && (!grad_enabled() || !requires_grad(handle_of(given_[0])) || core::can_move(given_[0])));
+}
+
+const void* Call::entry_data() const { return attachment_.entry.data; }
+bool Call::is_tensor(int i) const { return given_[i] && core::is_plain_tensor(given_[i]); }
+
+void Call::write_if(int flag_number) {
+  if (flag(flag_number)) writes_ = true, given_[flag_number] = Py_False;  // a second run must not write
 }
 
 bool Call::is_text(int i, const char* text) const {
@@ -215,7 +236,7 @@ Tensor Call::tensor_from(PyObject* object) {
   Tensor tensor = Tensor::from_python(object);
   require(tensor.dtype != DType::kOther);
   any_requires_grad_ |= tensor.requires_grad;
-  any_strided_ |= attachment_.has_layout && tensor.strides != contiguous_strides(tensor.shape);
+  any_strided_ |= attachment_.has_layout && !has_usual_strides(tensor);
   if (tensor_count_ < kMostParameters) {
     first_tensors_[tensor_count_++] = object;
   } else {
@@ -230,9 +251,32 @@ Tensor Call::tensor(int i, DType dtype) {
   return found;
 }
 
+Tensor Call::reals(int i) {
+  Tensor found = tensor(i);
+  require(is_float(found.dtype));
+  return found;
+}
+
+Tensor Call::narrow_reals(int i) {
+  Tensor found = reals(i);
+  require(found.dtype != DType::kFloat64);
+  return found;
+}
+
+Tensor Call::indices(int i) {
+  Tensor found = tensor(i);
+  require(found.dtype == DType::kInt64 || found.dtype == DType::kInt32);
+  return found;
+}
+
+DType Call::dtype(int i, DType otherwise) {
+  DType found = has(i) ? core::dtype_named(given_[i]) : otherwise;
+  return require(found != DType::kOther) ? found : DType::kFloat32;
+}
+
 Tensor Call::optional_floats(int i, const Dims& shape) {
   if (!has(i)) return Tensor();
-  Tensor found = floats(i);
+  Tensor found = narrow_reals(i);
   require(found.shape == shape);
   return found;
 }
@@ -289,6 +333,14 @@ Dims Call::integers(int i) {
   return values;
 }
 
+Dims Call::sizes(int i) {
+  constexpr int64_t kMostElements = 1 << 28;  // for more, Python checks the machine's memory
+  Dims shape = integers(i);
+  int64_t count = 1;
+  for (int64_t size : shape) count *= require(size > 0 && size <= kMostElements / count) ? size : 1;
+  return declined_ ? Dims{} : shape;
+}
+
 Dims Call::integers(int i, int count) {
   Dims values = integers(i);
   for (int64_t value : values) require(value >= 0 && value < INT32_MAX);
@@ -297,6 +349,12 @@ Dims Call::integers(int i, int count) {
 }
 
 Object Call::result(const Tensor& tensor) { return Object(tensor.to_python()); }
+
+Object Call::result_seen_as_view(const Tensor& tensor) {
+  Object object = result(tensor);
+  if (tensor.requires_grad) core::mark_view_in_torch(object);
+  return object;
+}
 
 Object Call::results(std::initializer_list<const Tensor*> tensors) {
   Object tuple(PyTuple_New(tensors.size()));
@@ -324,25 +382,51 @@ List<PyObject*> Call::inputs() const {
   return tensors;
 }
 
-Object Call::finished(Object result) {
-  if (!saves_.empty() && is_tracked()) {
-    Object results = PyTuple_Check(result) ? result : tuple_of(result);
-    PyObject **first = PySequence_Fast_ITEMS(results.get()), **last = first + PyTuple_GET_SIZE(results.get());
-    auto chosen = [&, count = PyTuple_GET_SIZE(attachment_.read)](uint32_t bits) {
-      List<PyObject*> tensors;
-      for (int i = 0; i < count; ++i) {
-        if (bits >> i & 1 && core::is_plain_tensor(given_[i])) tensors.push_back(given_[i]);
-      }
-      if (bits >> count & 1) tensors.insert(tensors.end(), first, last);
-      return tensors;
-    };
-    List<PyObject*> visible = inputs(), declared = chosen(attachment_.saves);
-    visible.insert(visible.end(), first, last);
-    saves_.settle(attachment_.entry.name, visible, attachment_.declares_saves ? &declared : nullptr);
-    uint32_t unread = attachment_.saves & ~attachment_.rereads;
-    if (unread && (attachment_.declares_rereads || saves_.has_private()) && !core::is_inside_op())
-      saves_.guard(attachment_.entry.name, chosen(unread));
+// What the op has saved of a tensor that is `overwritten` stays in the old memory, which the program no longer sees.
+void Call::settle(PyObject* result, PyObject* overwritten) {
+  PyObject** first = PyTuple_Check(result) ? PySequence_Fast_ITEMS(result) : &result;
+  PyObject** last = first + (PyTuple_Check(result) ? PyTuple_GET_SIZE(result) : 1);
+  auto chosen = [&, count = PyTuple_GET_SIZE(attachment_.read)](uint32_t bits) {
+    List<PyObject*> tensors;
+    for (int i = 0; i < count; ++i) {
+      if (bits >> i & 1 && is_tensor(i) && given_[i] != overwritten) tensors.push_back(given_[i]);
+    }
+    if (bits >> count & 1) tensors.insert(tensors.end(), first, last);
+    return tensors;
+  };
+  List<PyObject*> visible = inputs(), declared = chosen(attachment_.saves);
+  visible.erase(std::remove(visible.begin(), visible.end(), overwritten), visible.end());
+  visible.insert(visible.end(), first, last);
+  saves_.settle(attachment_.entry.name, visible, attachment_.declares_saves ? &declared : nullptr);
+  uint32_t unread = attachment_.saves & ~attachment_.rereads;
+  if (unread && !overwritten && (attachment_.declares_rereads || saves_.has_private()) && !core::is_inside_op())
+    saves_.guard(attachment_.entry.name, chosen(unread));
+}
+
+Object Call::written_back(Object result) {
+  PyObject* target = given_[0];
+  Tensor old = Tensor::from_python(target), value = Tensor::from_python(result);
+  if (value.shape != old.shape || value.dtype != old.dtype || value.storage() == old.storage()) return {};
+  if (!is_tracked()) {
+    if (!can_write(*this, old)) return {};
+    kernels::copy(old, value);
+    return written(0);
   }
+  List<PyObject*> tensors = inputs();
+  auto shares = [&](PyObject* other) { return other != target && identity_of(handle_of(other)).storage == old.storage(); };
+  if (!value.requires_grad || value.strides != old.strides || old.end_in_storage() != old.numel() ||
+      !core::can_move(target) || core::is_inside_op() || core::has_saved_tensor_hooks() ||
+      std::any_of(tensors.begin(), tensors.end(), shares)) {
+    return {};
+  }
+  if (!saves_.empty()) settle(result, target);
+  core::move_in(target, result);
+  return Object::borrow(target);
+}
+
+Object Call::finished(Object result) {
+  if (writes_ && result.get() != given_[0]) return written_back(std::move(result));
+  if (!saves_.empty() && is_tracked()) settle(result, nullptr);
   if (!any_strided_ || has_laid_out || core::is_inside_op()) return result;
   Object tensors(PyList_New(0));
   for (PyObject* tensor : inputs()) {
@@ -352,23 +436,23 @@ Object Call::finished(Object result) {
   return invoke(core::objects.arranged, attachment_.record, result, tensors);
 }
 
-void Call::record_kernel(const char* name, Keeps keeps, const List<Tensor*>& outputs,
+void Call::record_kernel(const char* name, Keeps keeps, Span<Tensor*> outputs,
                          std::function<void(Backward&)> backward) {
   int count = PyTuple_GET_SIZE(attachment_.read);
   auto replay = std::make_shared<Replay>(Replay{attachment_});
   replay->arguments.resize(count);
   Tensor tensors[kMostParameters];
-  List<const Tensor*> inputs(count);
+  const Tensor* inputs[kMostParameters] = {};
   for (int i = 0; i < count; ++i) {
-    inputs[i] = &tensors[i];
-    if (core::is_plain_tensor(given_[i])) {
+    if (is_tensor(i)) {
+      inputs[i] = &tensors[i];
       replay->arguments[i].tensor = Saved(tensors[i] = Tensor::from_python(given_[i]));
     } else {
       replay->arguments[i].value =
           PyList_Check(given_[i]) ? Object(PyList_AsTuple(given_[i])) : Object::borrow(given_[i]);
     }
   }
-  record(name, keeps, inputs, outputs,
+  record(name, keeps, {inputs, size_t(count)}, outputs,
          [replay, backward = std::move(backward), count = outputs.size()](Backward& pass) {
            grad_enabled() ? replay->backward(pass, count) : backward(pass);
          });

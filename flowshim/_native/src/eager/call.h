@@ -5,8 +5,11 @@
 
 #include <algorithm>
 #include <initializer_list>
+#include <optional>
 
 #include "../kernels/kernels.h"
+#include "../kernels/pointwise.h"
+#include "bodies.h"
 #include "saved.h"
 
 namespace flowshim {
@@ -18,18 +21,31 @@ struct Entry {
   // The parameters that it reads, in the order in which it numbers them. The others must have their defaults.
   const char* parameters;
   Object (*run)(Call&);  // returns nothing to decline
+  const void* data = nullptr;  // for a function that serves several
 };
 
 // Each file lists its entries in one of these.
 struct Entries {
   Entries(std::initializer_list<Entry> entries);
+  static void add(Entry entry);
 };
 
 Object entry_parameters();  // a dict from each entry's name to the parameters that it reads
 void attach_entry(PyObject* function, PyObject* binding);
 int64_t count_calls_taken();
 
-struct Attachment;
+// Filled in from a Binding, which binding.py explains.
+struct Attachment {
+  Entry entry;  // without a `run`, only the Python body is reached sooner
+  vectorcallfunc original;
+  PyObject *record, *result_type, *read;
+  List<PyObject*> names, defaults;
+  List<int> numbers;  // the entry's, for each parameter; -1 if it does not read it
+  int positional, variadic;
+  bool declares_saves, declares_rereads, has_layout, is_autocast, writes;
+  uint32_t saves, rereads;  // by the entry's numbers; the bit after them is the result
+  std::optional<Body> body;
+};
 
 // The arguments of one call, by the entry's numbers. A reader that meets anything unexpected marks the call as
 // declined, and returns a harmless value.
@@ -44,14 +60,23 @@ class Call {
 
   PyObject* object(int i) const { return given_[i]; }  // null beyond the entry's parameters
   bool has(int i) const { return given_[i] && given_[i] != Py_None; }
-  bool is_number(int i) const { return given_[i] && (PyFloat_CheckExact(given_[i]) || PyLong_CheckExact(given_[i])); }
+  bool is_number(int i) const { return given_[i] && (PyFloat_Check(given_[i]) || PyLong_CheckExact(given_[i])); }
+  bool is_tensor(int i) const;
+  template <class T>
+  const T& data() const {
+    return *static_cast<const T*>(entry_data());
+  }
   bool is_text(int i, const char* text) const;
 
   Tensor tensor_from(PyObject* object);
   Tensor tensor(int i) { return tensor_from(given_[i]); }
   Tensor tensor(int i, DType dtype);
   Tensor floats(int i) { return tensor(i, DType::kFloat32); }
-  Tensor optional_floats(int i, const Dims& shape);
+  Tensor reals(int i);          // of any floating dtype
+  Tensor narrow_reals(int i);   // float32 or a half type
+  Tensor optional_floats(int i, const Dims& shape);  // likewise
+  Tensor indices(int i);        // int64 or int32
+  DType dtype(int i, DType otherwise);  // `otherwise` for None
   int64_t integer_from(PyObject* object);
   int64_t integer(int i) { return integer_from(given_[i]); }
   double real(int i);  // within float32's range, or infinite
@@ -60,19 +85,27 @@ class Call {
   int dim(int i, int ndim) { return dim_from(integer(i), ndim); }
   uint32_t dims(int i, int ndim);   // as bits; all of them for None
   Dims integers(int i);             // one, a sequence, or the remaining arguments
+  Dims sizes(int i);                // of a new tensor that has some elements, and is not huge
+  Span<PyObject*> rest() const { return {rest_, size_t(rest_count_)}; }  // the remaining arguments
   Dims integers(int i, int count);  // one stands for all
 
   Object result(const Tensor& tensor);
+  Object result_seen_as_view(const Tensor& tensor);  // for a record's `ends_in_view`
   Object results(std::initializer_list<const Tensor*> tensors);
   Object named(PyObject* results);
   Object view(const Tensor& view, bool is_one_of_several = false);  // of the first argument
   Object written(int i);
+  // Whether the result is to become the first argument's value. Unless the entry writes there itself, that is done for it.
+  bool writes() const { return writes_; }
+  void write() { writes_ = true; }
+  void write_if(int flag);  // for a parameter `inplace`
 
   bool is_tracked() const { return any_requires_grad_ && grad_enabled(); }
   // Records an op whose backward pass is a kernel. Its inputs are numbered as the parameters are. When that pass has to
   // be recorded in turn, the op's Python body is run instead, and differentiated.
-  void record_kernel(const char* name, Keeps keeps, const List<Tensor*>& outputs,
+  void record_kernel(const char* name, Keeps keeps, Span<Tensor*> outputs,
                      std::function<void(Backward&)> backward);
+  void replace(int i, PyObject* value) { given_[i] = value; }
   void forget(int i) { given_[i] = Py_None; }  // for that second run, or as a tensor that PyTorch saves
 
   Object finished(Object result);
@@ -86,13 +119,18 @@ class Call {
   PyObject* first_tensors_[kMostParameters];
   int tensor_count_ = 0;
   List<PyObject*> more_tensors_;
-  bool declined_ = false, any_requires_grad_ = false, any_strided_ = false;
+  bool declined_ = false, any_requires_grad_ = false, any_strided_ = false, writes_;
 
+  const void* entry_data() const;
   List<PyObject*> inputs() const;
+  void settle(PyObject* result, PyObject* overwritten);
+  Object written_back(Object result);
 };
 
 // For the result of an elementwise op: in the order in which PyTorch would lay it out, given these operands.
-Tensor empty_like(const Dims& shape, std::initializer_list<const Array*> operands, DType dtype = DType::kFloat32);
-Tensor empty_like(const Array& x);  // preserve_format
+Tensor empty_like(const Dims& shape, Span<const Array*> operands, DType dtype);
+Tensor empty_like(const Array& x, DType dtype);  // preserve_format
+Tensor laid_out_as(const Dims& shape, const Dims& strides, DType dtype);  // by the entry, and not by the record's rule
+bool has_usual_strides(const Array& a);
 
 }  // namespace flowshim

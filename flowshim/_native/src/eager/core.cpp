@@ -33,7 +33,8 @@ class Slot {
 PyObject *tensor_class, *parameter_class, *state_class, *memory_class, *dtypes, *context;
 PyObject *python_before_write, *made_without_grad, *one_of_several;
 Slot state, memory, counter, base, seen, sealed, is_saved_input, is_view_in_torch;  // of a tensor, and of its state
-Slot version, readers, shared, extent, read_only;  // of a memory
+Slot route, rebinding, grad, gradient_of, retains_grad, frozen;
+Slot version, earlier, readers, shared, extent, read_only, exact_layout;  // of a memory
 
 Object blank(PyObject* kind) {
   auto* type = reinterpret_cast<PyTypeObject*>(kind);
@@ -61,7 +62,7 @@ PyObject* base_of(PyObject* tensor) {
 struct Settings {
   Held dictionary;
   uint64_t version = 0;
-  bool has_modes, is_inside_op, is_repeatable, has_saved_tensor_hooks;
+  bool has_function_modes, has_autocast, has_default_device, is_inside_op, is_repeatable, has_saved_tensor_hooks;
 };
 
 // The calling thread's. They are read anew only when the dictionary has changed.
@@ -73,7 +74,9 @@ const Settings& settings() {
   if (now == own.version) return own;
   auto get = [&](PyObject* name) { return PyDict_GetItem(own.dictionary, name); };
   own.version = now;
-  own.has_modes = PyDict_GET_SIZE(get(NAME("autocast"))) > 0 || PyTuple_GET_SIZE(get(NAME("function_modes"))) > 0;
+  own.has_function_modes = PyTuple_GET_SIZE(get(NAME("function_modes"))) > 0;
+  own.has_autocast = PyDict_GET_SIZE(get(NAME("autocast"))) > 0;
+  own.has_default_device = get(NAME("default_device")) != Py_None;
   own.is_inside_op = get(NAME("saves")) != Py_None;
   own.is_repeatable = get(NAME("is_repeatable")) == Py_True;
   own.has_saved_tensor_hooks = get(NAME("saved_tensor_hooks")) != Py_None;
@@ -85,7 +88,10 @@ const Settings& settings() {
 void connect(PyObject* named) {
   auto get = [named](const char* name) { return Object(PyMapping_GetItemString(named, name)).release(); };
   objects = {get("generator"), get("sequence"), get("accumulating"), get("save_for_kernel"), get("raise_modified"),
-             get("guard_for_kernel"), get("guard_recorded"), get("raise_freed"), get("replay"), get("arranged")};
+             get("guard_for_kernel"), get("guard_recorded"), get("raise_freed"), get("replay"), get("arranged"),
+             get("finish"), get("NeedsEmulation"), get("answer_emulated"),
+             get("Pass"), get("Edge"), get("watching"), get("own_copy"), get("raise_unused"),
+             get("Size"), get("device"), get("cpu"), get("Generator"), get("state")};
   tensor_class = get("Tensor"), parameter_class = get("Parameter");
   state_class = get("TensorState"), memory_class = get("Memory");
   dtypes = get("dtypes"), context = get("context");
@@ -95,6 +101,9 @@ void connect(PyObject* named) {
   memory = {state_class, "memory"}, counter = {state_class, "counter"}, base = {state_class, "base"};
   seen = {state_class, "seen"}, sealed = {state_class, "sealed"};
   is_saved_input = {state_class, "is_saved_input"}, is_view_in_torch = {state_class, "is_view_in_torch"};
+  route = {state_class, "route"}, rebinding = {state_class, "rebinding"}, frozen = {state_class, "frozen"};
+  grad = {state_class, "grad"}, gradient_of = {state_class, "gradient_of"}, retains_grad = {state_class, "retains_grad"};
+  earlier = {memory_class, "earlier"}, exact_layout = {memory_class, "exact_layout"};
   version = {memory_class, "version"}, readers = {memory_class, "readers"};
   shared = {memory_class, "shared"}, extent = {memory_class, "extent"}, read_only = {memory_class, "read_only"};
 }
@@ -109,7 +118,13 @@ DType dtype_named(PyObject* dtype) {
   return static_cast<DType>(std::find(known, known + static_cast<int>(DType::kOther), dtype) - known);
 }
 
-bool has_modes() { return settings().has_modes; }
+PyObject* dtype_object(DType dtype) { return PyTuple_GET_ITEM(dtypes, static_cast<int>(dtype)); }
+DType default_dtype() { return dtype_named(Object(PyObject_GetAttr(objects.state, NAME("default_dtype")))); }
+
+PyObject* context_dictionary() { return settings().dictionary; }
+bool has_function_modes() { return settings().has_function_modes; }
+bool has_autocast() { return settings().has_autocast; }
+bool has_default_device() { return settings().has_default_device; }
 bool is_inside_op() { return settings().is_inside_op; }
 bool is_repeatable() { return settings().is_repeatable; }
 bool has_saved_tensor_hooks() { return settings().has_saved_tensor_hooks; }
@@ -160,6 +175,46 @@ bool prepare_overwrite(PyObject* tensor) {
   if (read_only(own)) return false;
   if (readers(own)) invoke(python_before_write, tensor);
   return true;
+}
+
+bool can_move(PyObject* target) {
+  PyObject* own = state(target);
+  const Handle& handle = handle_of(target);
+  bool is_leaf_of_a_graph = is_leaf(handle) && (requires_grad(handle) || has_node(handle) || has_gradient(handle));
+  if (reinterpret_cast<PyObject*>(Py_TYPE(target)) != tensor_class || is_leaf_of_a_graph) return false;
+  return !(shared(memory(own)) || read_only(memory(own)) || grad(own) || gradient_of(own) || retains_grad(own) || frozen(own));
+}
+
+void move_in(PyObject* target, PyObject* value) {
+  note_write(target);
+  PyObject *own = state(target), *theirs = state_of(value), *before = earlier(counter(own));
+  int64_t writes = (before ? PyLong_AsLongLong(before) : 0) + version_of(counter(own));
+  earlier.set(counter(theirs), Object(PyLong_FromLongLong(writes - version_of(counter(theirs)))));
+  exact_layout.set(memory(theirs), exact_layout(memory(own)));
+  memory.set(own, memory(theirs)), counter.set(own, counter(theirs)), rebinding.set(own, nullptr);
+  exchange_tensors(target, value);
+}
+
+void mark_exact_layout(PyObject* fresh) { exact_layout.set(memory(state_of(fresh)), Py_True); }
+
+bool take_as_own(PyObject* result, Span<PyObject*> inputs) {
+  PyObject *own = state(result), *its_memory = memory(own);
+  for (PyObject* input : inputs) {
+    if (input == result || (own && memory(state(input)) == its_memory)) return false;
+  }
+  if (!own) return true;
+  if (shared(its_memory)) {
+    if (!has_its_node(result)) return false;
+    base.set(own, nullptr), route.set(own, nullptr), sealed.set(own, nullptr);
+    shared.set(its_memory, nullptr), extent.set(its_memory, nullptr);
+  }
+  exact_layout.set(its_memory, nullptr);
+  return true;
+}
+
+int64_t extent_of(PyObject* tensor) {
+  PyObject* noted = extent(memory(state(tensor)));
+  return noted ? PyLong_AsLongLong(noted) : 0;
 }
 
 bool has_readers(PyObject* tensor) { return readers(memory(state(tensor))); }

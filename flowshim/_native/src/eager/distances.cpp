@@ -90,7 +90,7 @@ Object pairwise_distance(Call& call) {
   }
   // The difference is what is kept, as in PyTorch: the inputs may be written to before the backward pass.
   Tensor difference = Tensor::empty(shape);
-  kernels::shifted_difference(difference, a, b, eps);
+  kernels::apply(FORMULA("shifted_difference"), difference, {a, b, eps});
   kernels::norm(y.floats(), {difference.floats()}, lines, p);
   if (call.is_tracked()) {
     if (!is_finite(y)) return {};

@@ -95,7 +95,7 @@ Object mse_loss(Call& call) {
   Tensor x = call.floats(0), target = call.floats(1);
   Reduction how = reduction(call, 2);
   if (!call.require(x.shape == target.shape)) return {};
-  return call.result(reduced(unary(kernels::Unary::kSquare, add(x, target, -1)), how));
+  return call.result(reduced(unary(Unary::kSquare, add(x, target, -1)), how));
 }
 
 Object margin_ranking_loss(Call& call) {

@@ -30,6 +30,7 @@ Object install(PyObject* runs_inline) {
   LongWork::let_go = let_go_of_gil, LongWork::take_back = take_gil_back;
   intern_layouts_on_demand();
   take_over_host_stream(runs_inline == Py_True);
+  Body::is_usable = runs_inline == Py_True;
   register_primitives();
   register_kernels();
   return none();
@@ -38,6 +39,7 @@ Object install(PyObject* runs_inline) {
 Object connect(PyObject* objects) { return core::connect(objects), none(); }
 Object attach(PyObject* function, PyObject* binding) { return attach_entry(function, binding), none(); }
 Object calls_taken() { return Object(PyLong_FromLongLong(count_calls_taken())); }
+Object bodies_run() { return Object(PyLong_FromLongLong(count_bodies_run())); }
 Object set_threads(PyObject* count) { return set_thread_count(PyLong_AsLong(count)), none(); }
 Object wait_for(PyObject* tensor) { return Tensor::from_python(tensor), none(); }
 
@@ -66,6 +68,7 @@ PyMethodDef methods[] = {
     method<entry_parameters>("entry_parameters"),
     method<attach>("attach"),
     method<calls_taken>("calls_taken"),
+    method<bodies_run>("bodies_run"),
     method<set_threads>("set_threads"),
     method<wait_for>("wait_for"),
     method<run_pass>("run_pass"),

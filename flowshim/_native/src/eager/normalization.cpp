@@ -38,8 +38,8 @@ Object layer_norm(Call& call) {
 
 void invert_spread(const Tensor& pair, double eps) {
   Array spread(moments_in(pair).inverse_std, {pair.shape[1]});
-  kernels::add_scaled(spread, spread, number(eps), 1);
-  kernels::unary(kernels::Unary::kRsqrt, spread, spread);
+  kernels::add(spread, spread, eps);
+  kernels::apply(FORMULA("rsqrt"), spread, {spread});
 }
 
 void take_running(const Tensor& pair, const Tensor& mean, const Tensor& variance, double eps) {
@@ -60,6 +60,7 @@ Object batch_norm(Call& call) {
   call.require(bool(running_mean) == bool(running_variance) && !running_mean.requires_grad &&
                !running_variance.requires_grad);
   if (!call.require(eps > 0 && (training ? shape.count() > 1 : bool(running_mean)))) return {};
+  if (running_mean && (running_mean.dtype != DType::kFloat32 || running_variance.dtype != DType::kFloat32)) return {};
   if (!running_mean.is_contiguous() || !running_variance.is_contiguous()) return {};
   if (training && running_mean && (core::has_readers(call.object(1)) || core::has_readers(call.object(2)))) return {};
 

@@ -36,7 +36,13 @@ struct Gradient {
 Node* node_at(PyObject* address) { return static_cast<Node*>(PyLong_AsVoidPtr(address)); }
 
 bool can_add(const Tensor& a, const Tensor& b) {
-  return a.dtype == DType::kFloat32 && b.dtype == DType::kFloat32 && a.shape == b.shape;
+  return is_float(a.dtype) && b.dtype == a.dtype && a.shape == b.shape;
+}
+
+// False for a view that has yet to take its place from its base.
+bool is_placed(const Tensor& gradient) {
+  PyObject* object = python_object_of(gradient.handle);
+  return !object || !grad_enabled() || core::has_its_node(object);
 }
 
 void run_node(Turn& turn) {
@@ -49,19 +55,23 @@ void run_node(Turn& turn) {
 
 class Pass : Turn {
  public:
-  Pass(PyObject* pass, PyObject* targets)
-      : pass_(pass),
+  // The gradients of `captured` are kept here, for nodes without hooks. Otherwise that is left to Pass.visit.
+  Pass(PyObject* pass, PyObject* targets, Span<Edge> captured = {nullptr, 0})
+      : captures(captured.size()),
+        captured_(captured),
+        pass_(pass),
         targets_(targets == Py_None ? nullptr : targets),
         keeps_graph_(is_set(NAME("retain_graph"))),
         visits_all_(is_set(NAME("finds_anomalies"))) {}
 
-  void run(PyObject* roots, PyObject* seeds) {
+  List<Gradient> captures;
+
+  void run(PyObject* roots, List<Gradient> seeds) {
     List<Task*> first;
     for (Py_ssize_t i = 0; i < PyList_GET_SIZE(roots); ++i) {
       PyObject* edge = PyList_GET_ITEM(roots, i);
       Task& task = *discover(node_at(PyTuple_GET_ITEM(edge, 0)));
-      add(sums_[task.first_sum + PyLong_AsLong(PyTuple_GET_ITEM(edge, 1))],
-          Gradient::from_python(PyList_GET_ITEM(seeds, i)));
+      add(sums_[task.first_sum + PyLong_AsLong(PyTuple_GET_ITEM(edge, 1))], std::move(seeds[i]));
       if (std::find(first.begin(), first.end(), &task) == first.end()) first.push_back(&task);
     }
     for (Task* task : first) {
@@ -131,13 +141,14 @@ class Pass : Turn {
   void add(Gradient& total, Gradient fresh) {
     if (!fresh) return;
     if (!total) return void(total = std::move(fresh));
-    if (total.dense && fresh.dense && !grad_enabled()) {
+    if (total.dense && fresh.dense) {
       Tensor a(std::move(total.dense)), b(std::move(fresh.dense));
-      if (can_add(a, b)) {
-        Tensor sum = a.is_disposable() ? a : b.is_disposable() ? b : Tensor::empty(a.shape);
-        kernels::binary(kernels::Binary::kAdd, sum, a, b);
+      if (can_add(a, b) && !grad_enabled()) {
+        Tensor sum = a.is_disposable() ? a : b.is_disposable() ? b : Tensor::empty(a.shape, a.dtype);
+        kernels::add(sum, a, b);
         return void(total.dense = sum.handle);
       }
+      if (can_add(a, b) && is_placed(a) && is_placed(b)) return void(total.dense = flowshim::add(a, b).handle);
       total.dense = a.handle, fresh.dense = b.handle;
     }
     total = Gradient::from_python(
@@ -149,7 +160,7 @@ class Pass : Turn {
   Tensor take_partial_sum(int input) override {
     Handle& total = sum_for(running_->first_edge + input).dense;
     Tensor earlier(std::move(total));
-    if (earlier.dtype == DType::kFloat32 && earlier.is_disposable()) return earlier;
+    if (is_float(earlier.dtype) && earlier.is_disposable()) return earlier;
     total = earlier.handle;
     return Tensor();
   }
@@ -160,19 +171,19 @@ class Pass : Turn {
     if (grad_enabled() || PyList_GET_SIZE(core::objects.accumulating) > 0) return false;
     Tensor grad(std::move(given)), total(held);
     PyObject* seen = held ? python_object_of(held) : nullptr;
-    if (grad.dtype != DType::kFloat32 || !fits_output(leaf, 0, grad) ||
+    if (!fits_output(leaf, 0, grad) ||
         (held && (!can_add(total, grad) || total.requires_grad || (seen && !core::prepare_overwrite(seen))))) {
       given = grad.handle;
       return false;
     }
     Uninterrupted other_threads_wait;  // they may be adding to the same leaf
     if (held) {
-      kernels::binary(kernels::Binary::kAdd, total, total, grad);
+      kernels::add(total, total, grad);
       if (seen) core::note_write(seen);
     } else if (grad.is_disposable()) {
       held = grad.handle;
     } else {
-      Tensor copy = Tensor::empty(grad.shape);
+      Tensor copy = Tensor::empty(grad.shape, grad.dtype);
       kernels::copy(copy, grad);
       held = copy.handle;
     }
@@ -181,7 +192,7 @@ class Pass : Turn {
 
   bool run_here(Task& task, Gradient* given, int count) {
     const Derivative* ours = derivative_of(*task.node);
-    if (visits_all_ || task.is_target || (ours && ours->is_in_python) || has_hooks(*task.node)) return false;
+    if (visits_all_ || (task.is_target && !captured_.size()) || (ours && ours->is_in_python) || has_hooks(*task.node)) return false;
     if (std::any_of(given, given + count, [](const Gradient& gradient) { return gradient.other; })) return false;
     if (Handle* held = gradient_of_leaf(*task.node)) return accumulate(*task.node, *held, given->dense);
     node = task.node, running_ = &task;
@@ -209,6 +220,21 @@ class Pass : Turn {
       outcome_.push_back(Gradient::from_python(PyList_GET_ITEM(returned.get(), i)));
   }
 
+  void capture(const Task& task, Gradient* given) {
+    auto is_here = [&](const Edge& edge) { return edge.node == task.node; };
+    bool is_last_use = !task.leads_on && std::count_if(captured_.begin(), captured_.end(), is_here) == 1;
+    for (size_t i = 0; i < captured_.size(); ++i) {
+      if (!is_here(captured_[i])) continue;
+      Gradient& found = given[captured_[i].output];
+      Tensor grad(is_last_use ? std::move(found.dense) : found.dense);
+      if (grad && grad.dtype != DType::kOther && is_placed(grad)) {
+        captures[i].dense = is_last_use && grad.is_disposable() ? grad.handle : clone(grad).handle;
+      } else if (grad || found.other) {
+        captures[i] = Gradient::from_python(invoke(core::objects.own_copy, Gradient{grad.handle, found.other}.to_python()));
+      }
+    }
+  }
+
   void step(Task& task) {
     needed.clear(), outcome_.clear();
     for (size_t i = 0; i < task.edge_count; ++i) {
@@ -217,7 +243,9 @@ class Pass : Turn {
     }
     Gradient* given = &sums_[task.first_sum];
     int count = output_count(*task.node);
-    if (!run_here(task, given, count)) run_in_python(task, given, count);
+    bool is_captured = task.is_target && captured_.size();
+    if (is_captured) capture(task, given);
+    if ((task.leads_on || !is_captured) && !run_here(task, given, count)) run_in_python(task, given, count);
     std::fill_n(given, count, Gradient{});
     if (task.leads_on && !keeps_graph_) drop_after_use(*task.node);
     outcome_.resize(task.edge_count);
@@ -229,6 +257,7 @@ class Pass : Turn {
     if (PyErr_CheckSignals() < 0) throw PythonError();
   }
 
+  Span<Edge> captured_;
   PyObject *pass_, *targets_;
   bool keeps_graph_, visits_all_;
   std::unordered_map<Node*, Task> tasks_;
@@ -257,18 +286,36 @@ struct InPython final : Derivative {
   }
 };
 
-List<const Handle*> handles_in(PyObject* tensors) {
-  List<const Handle*> handles;
-  for (Py_ssize_t i = 0; i < PySequence_Fast_GET_SIZE(tensors); ++i)
-    handles.push_back(&handle_of(PySequence_Fast_GET_ITEM(tensors, i)));
-  return handles;
-}
+// They are not read, so they may be anywhere.
+struct Unread {
+  List<Tensor> tensors;
+  List<Tensor*> pointers;
+
+  explicit Unread(PyObject* sequence) : tensors(PySequence_Fast_GET_SIZE(sequence)) {
+    for (size_t i = 0; i < tensors.size(); ++i) {
+      tensors[i].handle = handle_of(PySequence_Fast_GET_ITEM(sequence, i));
+      pointers.push_back(&tensors[i]);
+    }
+  }
+};
 
 }  // namespace
 
 Object run_pass(PyObject* pass, PyObject* roots, PyObject* seeds, PyObject* targets) {
-  Pass(pass, targets).run(roots, seeds);
+  List<Gradient> given;
+  for (Py_ssize_t i = 0; i < PyList_GET_SIZE(seeds); ++i) given.push_back(Gradient::from_python(PyList_GET_ITEM(seeds, i)));
+  Pass(pass, targets).run(roots, std::move(given));
   return Object::borrow(Py_None);
+}
+
+Object run_plain_pass(PyObject* pass, PyObject* roots, List<Handle> seeds, PyObject* targets, Span<Edge> captured) {
+  List<Gradient> given;
+  for (Handle& seed : seeds) given.push_back({std::move(seed)});
+  Pass running(pass, targets, captured);
+  running.run(roots, std::move(given));
+  Object found(PyTuple_New(captured.size()));
+  for (size_t i = 0; i < captured.size(); ++i) PyTuple_SET_ITEM(found.get(), i, running.captures[i].to_python().release());
+  return found;
 }
 
 Object run_foreign_node(PyObject* node, PyObject* gradients, PyObject* needed) {
@@ -291,7 +338,8 @@ Object add_python_node(PyObject* derivative, PyObject* outputs, PyObject* inputs
   ours->derivative = Object::borrow(derivative);
   ours->sequence = PyLong_AsLongLong(Object(PyObject_GetAttr(derivative, NAME("sequence"))));
   ours->is_in_python = true;
-  add_node("flowshim_backward", std::move(ours), handles_in(inputs), handles_in(outputs));
+  Unread sources(inputs), results(outputs);
+  add_node("flowshim_backward", std::move(ours), {sources.pointers.data(), sources.pointers.size()}, results.pointers);
   return Object::borrow(Py_None);
 }
 

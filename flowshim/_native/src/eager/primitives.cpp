@@ -1,4 +1,4 @@
-// The primitives of flowshim/_core/primitives.py, on which the ops that have no kernel of their own are built.
+// The primitives of flowshim/_core, on which the ops that have no kernel of their own are built.
 #include "core.h"
 #include "ops.h"
 
@@ -13,33 +13,40 @@ Object bare(Call& call) {
   return result;
 }
 
-Object cast(Call& call) {
-  Tensor x = call.tensor(0);
-  DType dtype = core::dtype_named(call.object(1));
-  if (call.declined()) return {};
-  if (dtype == x.dtype) return Object::borrow(call.object(0));
-  if (call.is_tracked() || !kernels::can_cast(dtype, x.dtype)) return {};
-  Tensor y = Tensor::empty(x.shape, dtype);
-  kernels::cast(y.data, dtype, dense(x).data, x.dtype, x.numel());
-  return call.result(y);
-}
-
 Object constant(Call& call) {
   Tensor like = call.tensor(1);
-  Dims shape = call.integers(2);
-  Operand value(call, 0, call.has(3) ? core::dtype_named(call.object(3)) : like.dtype);
-  int64_t count = 1;
-  for (int64_t size : shape) count *= call.require(size > 0 && size <= (1 << 26) / count) ? size : 1;
-  if (!call.require(!value.tensor)) return {};
-  Tensor y = Tensor::empty(shape, value.dtype);
-  kernels::copy(y, value);
-  return call.result(y);
+  Dims shape = call.sizes(2);
+  DType dtype = call.dtype(3, like.dtype);
+  Operand value(call, 0, dtype);
+  return call.require(!value.tensor) ? call.result(filled(shape, value, dtype)) : Object();
+}
+
+Object counting(Call& call) {
+  call.tensor(1);
+  Dims shape = call.sizes(0);
+  DType dtype = call.dtype(2, DType::kOther);
+  if (!call.require(shape.size() == 1)) return {};
+  Tensor y = Tensor::empty(shape, DType::kInt64);
+  for (int64_t i = 0; i < shape[0]; ++i) y.as<int64_t>()[i] = i;
+  return call.result(converted(y, dtype));
+}
+
+Object copy(Call& call) {
+  Tensor x = call.tensor(0);
+  return call.declined() ? Object() : call.result(clone(x));
+}
+
+Object duplicate(Call& call) {
+  GradMode outside(false);
+  return copy(call);
 }
 
 const Entries entries{
     {"bare", "tensor", bare},
-    {"cast", "tensor dtype", cast},
     {"constant", "value like shape dtype", constant},
+    {"counting", "count like dtype", counting},
+    {"copy", "tensor", copy},
+    {"duplicate", "tensor", duplicate},
 };
 
 }  // namespace

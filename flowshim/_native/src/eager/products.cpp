@@ -9,72 +9,122 @@ Tensor flipped(const Tensor& x) { return transpose(x, x.ndim() - 2, x.ndim() - 1
 Tensor as_rows(const Tensor& x) { return reshape(x, {x.numel() / x.shape.back(), x.shape.back()}); }
 bool is_column_major(const Tensor& x) { return x.strides[x.ndim() - 2] == 1 && x.strides.back() != 1; }
 
-// Both have at least two dimensions.
-Tensor matmul(const Tensor& a, const Tensor& b, bool through_views = false) {
+// Outside autograd. One large product is faster than many small ones.
+void multiply_into(const Tensor& y, const Tensor& a, const Array& b, double alpha = 1, double beta = 0, const Array* bias = nullptr) {
+  Dims rows{a.numel() / a.shape.back(), a.shape.back()}, strides;
+  if (b.ndim() > 2 || a.ndim() == 2) return kernels::matmul(y, a, b, alpha, beta, bias);
+  Tensor whole = restride(a, rows, &strides) ? a : dense(a);
+  restride(whole, rows, &strides);
+  kernels::matmul(y.seen_as({rows[0], b.shape[1]}), Array(whole.data, a.dtype, rows, strides), b, alpha, beta, bias);
+}
+
+// The factors' gradients, from that of their product.
+struct Factors {
+  Dims a_shape, b_shape;
+  bool b_is_flipped;
+  Saved a, b;
+
+  Factors(const Tensor& a, const Tensor& b, bool through_views = false)
+      : a_shape(a.shape),
+        b_shape(b.shape),
+        b_is_flipped(is_column_major(b)),
+        a(b.requires_grad ? Saved(a, through_views) : Saved()),
+        b(a.requires_grad ? Saved(b, through_views && b.ndim() > 2) : Saved()) {}
+
+  void backward(Backward& pass, Tensor grad) const {
+    if (pass.needs(0)) pass.set(0, sum_to(matmul(grad, flipped(b.get())), a_shape));
+    if (!pass.needs(1)) return;
+    Tensor left = a.get();
+    if (b_shape.size() == 2) left = as_rows(left), grad = as_rows(grad);
+    // The gradient is laid out as `b` is, so that it is contiguous once it has gone back through a transpose.
+    pass.set(1, sum_to(b_is_flipped ? flipped(matmul(flipped(grad), left)) : matmul(flipped(left), grad), b_shape));
+  }
+};
+
+}  // namespace
+
+Tensor matmul(const Tensor& a, const Tensor& b, bool through_views) {
   Dims batch;
   broadcast_shapes(a.shape.slice(0, a.ndim() - 2), b.shape.slice(0, b.ndim() - 2), &batch);
-  Tensor y = Tensor::empty(batch + Dims{a.shape[a.ndim() - 2], b.shape.back()});
-  if (b.ndim() == 2 && a.is_contiguous()) {  // one large product is faster than many small ones
-    int64_t rows = a.numel() / a.shape.back();
-    kernels::matmul(Array(y.floats(), {rows, b.shape[1]}), Array(a.floats(), {rows, a.shape.back()}), b);
-  } else {
-    kernels::matmul(y, a, b);
+  Tensor y = Tensor::empty(batch + Dims{a.shape[a.ndim() - 2], b.shape.back()}, a.dtype);
+  multiply_into(y, a, b);
+  if (a.is_tracked() || b.is_tracked()) {
+    record("MatmulBackward", Keeps::kInputs, {&a, &b}, {&y},
+           [factors = Factors(a, b, through_views)](Backward& pass) { factors.backward(pass, pass.grad()); });
   }
-  if (!a.is_tracked() && !b.is_tracked()) return y;
-  record("MatmulBackward", Keeps::kInputs, {&a, &b}, {&y},
-         [a_shape = a.shape, b_shape = b.shape, b_flipped = is_column_major(b),
-          a = b.requires_grad ? Saved(a, through_views) : Saved(),
-          b = a.requires_grad ? Saved(b, through_views && b.ndim() > 2) : Saved()](Backward& pass) {
-           Tensor grad = pass.grad();
-           if (pass.needs(0)) pass.set(0, sum_to(matmul(grad, flipped(b.get())), a_shape));
-           if (!pass.needs(1)) return;
-           Tensor left = a.get();
-           if (b_shape.size() == 2) left = as_rows(left), grad = as_rows(grad);
-           // The gradient is laid out as `b` is, so that it is contiguous once it has gone back through a transpose.
-           pass.set(1, sum_to(b_flipped ? flipped(matmul(flipped(grad), left)) : matmul(flipped(left), grad), b_shape));
-         });
   return y;
 }
 
+namespace {
+
 Tensor times_vector(const Tensor& a, const Tensor& b) {
-  Tensor y = reshape(matmul(a.detached(), reshape(b.detached(), {b.shape[0], 1})), a.shape.slice(0, a.ndim() - 1));
+  Tensor y = Tensor::empty(a.shape.slice(0, a.ndim() - 1), a.dtype);
+  multiply_into(y.alias(y.seen_as(y.shape + Dims{1})), a, with_unit(b, 1));
   if (!a.is_tracked() && !b.is_tracked()) return y;
   record("MvBackward", Keeps::kInputs, {&a, &b}, {&y},
          [shape = b.shape, a = b.requires_grad ? Saved(a, a.ndim() > 2) : Saved(),
           b = a.requires_grad ? Saved(b) : Saved()](Backward& pass) {
            Tensor grad = pass.grad(), column = reshape(grad, grad.shape + Dims{1});
-           if (pass.needs(0)) pass.set(0, multiply(column, b.get()));
+           if (pass.needs(0)) pass.set(0, reshape(multiply(column, b.get()), grad.shape + shape));
            if (pass.needs(1)) pass.set(1, reshape(matmul(flipped(as_rows(a.get())), as_rows(column)), shape));
          });
   return y;
 }
 
-template <int kRank>  // 0 for any
-Object matmul_entry(Call& call) {
-  Tensor a = call.floats(0), b = call.floats(1);
-  if (kRank == 0 && !call.declined() && a.ndim() >= 2 && b.shape == Dims{a.shape.back()})
-    return call.result(times_vector(a, b));
-  if (!call.require(a.ndim() >= 2 && b.ndim() >= 2) || a.shape.back() != b.shape[b.ndim() - 2]) return {};
+bool can_multiply(const Tensor& a, const Tensor& b, int rank) {  // 0 for any rank
+  if (a.ndim() < 2 || b.ndim() < 2 || a.shape.back() != b.shape[b.ndim() - 2]) return false;
   Dims a_batch = a.shape.slice(0, a.ndim() - 2), b_batch = b.shape.slice(0, b.ndim() - 2), batch;
-  if (kRank ? a.ndim() != kRank || a_batch != b_batch : !broadcast_shapes(a_batch, b_batch, &batch)) return {};
+  return rank ? a.ndim() == rank && a_batch == b_batch : broadcast_shapes(a_batch, b_batch, &batch);
+}
+
+template <int kRank>  // of the first factor, or 0 for any
+Object vector_entry(Call& call) {
+  Tensor a = call.reals(0), b = call.tensor(1, a.dtype);
+  if (call.declined() || a.ndim() == 0 || (kRank && a.ndim() != kRank) || b.shape != Dims{a.shape.back()}) return {};
+  return call.result(times_vector(a, b));
+}
+
+template <int kRank>
+Object matmul_entry(Call& call) {
+  Tensor a = call.reals(0), b = call.tensor(1, a.dtype);
+  if (call.declined()) return {};
+  if (kRank == 0 && b.ndim() == 1) return vector_entry<0>(call);
+  if (kRank == 0 && a.ndim() == 1 && b.ndim() == 2 && a.shape[0] == b.shape[0]) {
+    return call.result(reshape(matmul(reshape(a, {1, a.numel()}), b, true), {b.shape[1]}));
+  }
+  if (!can_multiply(a, b, kRank)) return {};
   if (a.ndim() == 2 && b.ndim() > 2) call.forget(1);  // as in records.py
   return call.result(matmul(a, b, kRank == 0 && (a.ndim() > 2 || b.ndim() > 2)));
 }
 
+template <int kRank>
+Object add_product(Call& call) {
+  Tensor start = call.reals(0), a = call.tensor(1, start.dtype), b = call.tensor(2, start.dtype);
+  double beta = call.real(3), alpha = call.real(4);
+  if (!call.require(can_multiply(a, b, kRank) && alpha != 0)) return {};
+  Dims shape = a.shape.with(kRank - 1, b.shape.back()), both;
+  if (!broadcast_shapes(shape, start.shape, &both) || both != shape) return {};
+  Tensor y = Tensor::empty(shape, a.dtype);
+  bool is_bias = beta == 1 && start.shape == Dims{shape.back()};
+  if (beta != 0 && !is_bias) kernels::copy(y, start);
+  multiply_into(y, a, b, alpha, is_bias ? 0 : beta, is_bias ? &start : nullptr);
+  if (call.is_tracked()) {
+    record("AddmmBackward", a.requires_grad || b.requires_grad ? Keeps::kInputs : Keeps::kNothing, {&a, &b, &start}, {&y},
+           [factors = Factors(a, b), shape = start.shape, alpha, beta](Backward& pass) {
+             Tensor grad = pass.grad();
+             factors.backward(pass, alpha == 1 ? grad : scale(grad, alpha));
+             if (pass.needs(2)) pass.set(2, sum_to(beta == 1 ? grad : scale(grad, beta), shape));
+           });
+  }
+  return call.result(y);
+}
+
 Object linear(Call& call) {
-  Tensor x = call.floats(0), weight = call.floats(1);
+  Tensor x = call.reals(0), weight = call.tensor(1, x.dtype), bias = call.has(2) ? call.tensor(2, x.dtype) : Tensor();
   if (!call.require(x.ndim() > 0 && weight.ndim() == 2) || x.shape.back() != weight.shape[1]) return {};
-  Tensor bias = call.optional_floats(2, {weight.shape[0]});
-  if (call.declined()) return {};
-  Dims shape = x.shape;
-  shape.back() = weight.shape[0];
-  Tensor y = Tensor::empty(shape);
-  int64_t rows = x.numel() / x.shape.back();
-  Tensor input = x.ndim() == 2 ? x : dense(x);
-  if (bias) kernels::copy(y, bias);
-  kernels::matmul(Array(y.floats(), {rows, shape.back()}),
-                  x.ndim() == 2 ? x : Array(input.floats(), {rows, x.shape.back()}), weight.transposed(0, 1), 1,
-                  bias ? 1 : 0);
+  if (bias && bias.shape != Dims{weight.shape[0]}) return {};
+  Tensor y = Tensor::empty(x.shape.with(x.ndim() - 1, weight.shape[0]), x.dtype);
+  multiply_into(y, x, weight.transposed(0, 1), 1, 0, bias ? &bias : nullptr);
   if (call.is_tracked()) {
     Keeps keeps = x.requires_grad || weight.requires_grad ? Keeps::kInputs : Keeps::kNothing;
     record("LinearBackward", keeps, {&x, &weight, &bias}, {&y},
@@ -87,15 +137,18 @@ Object linear(Call& call) {
              if (pass.needs(2)) pass.set(2, sum(grad, 1, false));
            });
   }
-  Object result = call.result(y);
-  if (bias && x.ndim() != 2 && call.is_tracked()) core::mark_view_in_torch(result);
-  return result;
+  return bias && x.ndim() != 2 ? call.result_seen_as_view(y) : call.result(y);
 }
 
 const Entries entries{
     {"matmul", "input other", matmul_entry<0>},
     {"mm", "input mat2", matmul_entry<2>},
     {"bmm", "input mat2", matmul_entry<3>},
+    {"mv", "input vec", vector_entry<2>},
+    {"dot", "input tensor", vector_entry<1>},
+    {"vdot", "input other", vector_entry<1>},
+    {"addmm", "input mat1 mat2 beta alpha", add_product<2>},
+    {"baddbmm", "input batch1 batch2 beta alpha", add_product<3>},
     {"F.linear", "input weight bias", linear},
 };
 

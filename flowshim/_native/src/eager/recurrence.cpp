@@ -49,14 +49,14 @@ Object lstm_layer(Call& call) {
          hidden_bias = call.optional_floats(kHiddenBias, {4 * hidden});
   bool reverse = call.flag(kReverse);
   if (!call.require(input_weight.shape == Dims{4 * hidden, features} &&
-                    hidden_weight.shape == Dims{4 * hidden, hidden} && bool(input_bias) == bool(hidden_bias))) {
+                    hidden_weight.shape == Dims{4 * hidden, hidden} && bool(input_bias) == bool(hidden_bias) && !is_half(input_bias.dtype) && !is_half(hidden_bias.dtype))) {
     return {};
   }
   x = dense(x), h0 = dense(h0), c0 = dense(c0), hidden_weight = dense(hidden_weight);
 
   Tensor gates = Tensor::empty({steps * batch, 4 * hidden});
   Tensor h = Tensor::empty({steps, batch, hidden}), c = Tensor::empty(h.shape);
-  if (input_bias) kernels::binary(kernels::Binary::kAdd, gates, input_bias, hidden_bias);
+  if (input_bias) kernels::add(gates, input_bias, hidden_bias);
   kernels::matmul(gates, Array(x.floats(), {steps * batch, features}), input_weight.transposed(0, 1), 1,
                   input_bias ? 1 : 0);
   kernels::Lstm layer{steps,          batch,      hidden,    reverse, h0.floats(), c0.floats(), hidden_weight.floats(),

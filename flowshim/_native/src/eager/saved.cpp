@@ -44,7 +44,7 @@ Tensor checked(const Saved::Slot& slot, const Tensor& values) {
   return slot.was_contiguous ? dense(values) : values;
 }
 
-PyObject* source_of(const Saved::Slot& slot, const List<PyObject*>& tensors) {
+PyObject* source_of(const Saved::Slot& slot, Span<PyObject*> tensors) {
   PyObject* found = nullptr;
   for (PyObject* tensor : tensors) {
     Identity identity = identity_of(handle_of(tensor));
@@ -74,12 +74,18 @@ void guard_recorded(const Reads& reads, List<Handle>& results) {
 struct Kernel final : Derivative {
   std::function<void(Backward&)> backward;
   Saved output;
+  static constexpr size_t kMostTyped = 16;
+  DType dtypes[kMostTyped];  // of the inputs
 
   void run(Turn& turn) override {
     Reads reads;
     Saves saves;
     Backward pass(turn, output);
     backward(pass);
+    for (size_t i = 0; i < std::min(turn.results.size(), kMostTyped); ++i) {
+      if (!turn.results[i]) continue;
+      if (Tensor grad(turn.results[i]); grad.dtype != dtypes[i]) turn.results[i] = cast(grad, dtypes[i]).handle;
+    }
     if (!reads.tensors.empty() && grad_enabled()) guard_recorded(reads, turn.results);
     if (saves.empty()) return;
     List<PyObject*> visible;
@@ -149,7 +155,7 @@ Saves::~Saves() {
 
 bool Saves::empty() const { return unsettled.size() == first_; }
 
-void Saves::settle(const char* op, const List<PyObject*>& visible, const List<PyObject*>* declared) {
+void Saves::settle(const char* op, Span<PyObject*> visible, const List<PyObject*>* declared) {
   bool has_hooks = core::has_saved_tensor_hooks(), is_plain = !has_hooks && !core::is_inside_op();
   for (size_t i = first_; i < unsettled.size(); ++i) {
     std::shared_ptr<Saved::Slot> slot = unsettled[i].lock();
@@ -200,11 +206,9 @@ void Backward::set(int input, const Tensor& grad) {
   if (needs(input)) turn_.results[input] = grad.handle;
 }
 
-Tensor Backward::accumulator(int input, const Dims& shape) {
-  if (Tensor earlier = turn_.take_partial_sum(input)) return earlier;
-  Tensor zeros = Tensor::empty(shape);
-  kernels::zero(zeros.data, zeros.numel() * sizeof(float));
-  return zeros;
+Tensor Backward::accumulator(int input, const Dims& shape, DType dtype) {
+  Tensor earlier = turn_.take_partial_sum(input);
+  return earlier ? cast(earlier, dtype) : filled(shape, 0, dtype);
 }
 
 bool is_in_backward() { return Reads::current; }
@@ -214,17 +218,17 @@ OutsideBackward::~OutsideBackward() { Reads::current = static_cast<Reads*>(outer
 
 int64_t next_sequence_number() { return PyLong_AsLongLong(Object(PyIter_Next(core::objects.sequence))); }
 
-void record(const char* name, Keeps keeps, const List<const Tensor*>& inputs, const List<Tensor*>& outputs,
+void record(const char* name, Keeps keeps, Span<const Tensor*> inputs, Span<Tensor*> outputs,
             std::function<void(Backward&)> backward) {
   auto owned = std::make_unique<Kernel>();
   Kernel& kernel = *owned;
   kernel.backward = std::move(backward);
   kernel.sequence = next_sequence_number();
   kernel.is_dropped_after_use = keeps != Keeps::kNothing && !core::is_repeatable();
-  List<const Handle*> sources, results;
-  for (const Tensor* input : inputs) sources.push_back(&input->handle);
-  for (Tensor* output : outputs) results.push_back(&output->handle), output->requires_grad = true;
-  add_node(name, std::move(owned), sources, results);
+  for (size_t i = 0; i < std::min(inputs.size(), Kernel::kMostTyped); ++i) {
+    if (inputs[i]) kernel.dtypes[i] = inputs[i]->dtype;
+  }
+  add_node(name, std::move(owned), inputs, outputs);
   if (keeps == Keeps::kOutput) kernel.output = Saved(*outputs[0], true);
 }
 

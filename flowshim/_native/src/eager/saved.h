@@ -29,7 +29,7 @@ class Saves {
   ~Saves();
   bool empty() const;
   // `declared` is what PyTorch saves for the op, or null if its record does not say.
-  void settle(const char* op, const List<PyObject*>& visible, const List<PyObject*>* declared);
+  void settle(const char* op, Span<PyObject*> visible, const List<PyObject*>* declared);
   // After that. Whether a float tensor was kept that the program cannot see.
   bool has_private() const;
   void guard(const char* op, const List<PyObject*>& tensors);  // as in guards.py
@@ -48,7 +48,7 @@ class Backward {
   bool needs(int input) const { return size_t(input) < turn_.needed.size() && turn_.needed[input]; }
   void set(int input, const Tensor& grad);
   // Memory to add this input's gradient into, before set(): what other nodes have sent it so far, or zeros.
-  Tensor accumulator(int input, const Dims& shape);
+  Tensor accumulator(int input, const Dims& shape, DType dtype);
 
  private:
   Turn& turn_;
@@ -72,8 +72,9 @@ int64_t next_sequence_number();
 // What a node keeps. One that keeps nothing can be run again without retain_graph, as in PyTorch.
 enum class Keeps { kNothing, kInputs, kOutput };
 
-// Joins fresh outputs to the graph. Absent inputs are allowed, and count in the numbering.
-void record(const char* name, Keeps keeps, const List<const Tensor*>& inputs, const List<Tensor*>& outputs,
+// Joins fresh outputs to the graph. Absent inputs are allowed, and count in the numbering. The gradients of the first
+// 16 are brought to their inputs' dtypes.
+void record(const char* name, Keeps keeps, Span<const Tensor*> inputs, Span<Tensor*> outputs,
             std::function<void(Backward&)> backward);
 
 }  // namespace flowshim

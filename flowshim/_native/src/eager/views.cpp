@@ -1,11 +1,9 @@
-// Views and copies of a whole tensor. They take any dtype, but only float32 where a gradient is needed.
+// Views and copies of a whole tensor.
 #include "core.h"
 #include "ops.h"
 
 namespace flowshim {
-namespace {
 
-// The strides under which `x` has the new shape without moving, if there are any. As in view_strides.py.
 bool restride(const Array& x, const Dims& shape, Dims* strides) {
   *strides = Dims::filled(shape.size(), 1);
   int next = shape.size() - 1;
@@ -20,6 +18,8 @@ bool restride(const Array& x, const Dims& shape, Dims* strides) {
   }
   return true;
 }
+
+namespace {
 
 Dims expanded_strides(const Array& x, const Dims& shape) {
   Dims strides = Dims::filled(shape.size(), 0);
@@ -38,6 +38,8 @@ Tensor reshaped_view(const Tensor& x, const Dims& shape, const Dims& strides) {
   return y;
 }
 
+}  // namespace
+
 Tensor permute(const Tensor& x, const Dims& order) {
   Tensor y = x.alias(x.permuted(order));
   if (x.is_tracked()) {
@@ -49,12 +51,10 @@ Tensor permute(const Tensor& x, const Dims& order) {
   return y;
 }
 
-}  // namespace
-
 Tensor clone(const Tensor& x) { return copy_into(Tensor::empty(x.shape, x.dtype), x); }
 
 Tensor copy_into(Tensor y, const Tensor& x) {
-  kernels::copy(y, x);
+  kernels::convert(y, x);
   if (x.is_tracked())
     record("CloneBackward", Keeps::kNothing, {&x}, {&y}, [](Backward& pass) { pass.set(0, pass.grad()); });
   return y;
@@ -97,24 +97,48 @@ Object reshaped(Call& call, const Tensor& x, const Dims& shape, bool may_copy) {
   return may_copy ? call.result(reshape(x, shape)) : Object();
 }
 
-template <bool kMayCopy>
-Object reshape_entry(Call& call) {
-  Tensor x = moved_input(call);
-  Dims shape = call.integers(1);
+// With its -1 filled in.
+Dims inferred(Call& call, Dims shape, int64_t count) {
   int64_t known = 1, unknown = -1;
   for (int d = 0; d < shape.size(); ++d) {
     if (shape[d] == -1 && unknown < 0) {
       unknown = d;
-    } else if (call.require(shape[d] > 0 && shape[d] <= x.numel() / known)) {
+    } else if (call.require(shape[d] > 0 && shape[d] <= count / known)) {
       known *= shape[d];
     }
   }
-  if (unknown >= 0) shape[unknown] = x.numel() / known;
-  return call.require(shape.product() == x.numel()) ? reshaped(call, x, shape, kMayCopy) : Object();
+  if (unknown >= 0) shape[unknown] = count / known;
+  call.require(!call.declined() && shape.product() == count);
+  return shape;
+}
+
+// Argument 1: sizes, or else a tensor whose shape it is.
+template <bool kOfTensor>
+Dims wanted_shape(Call& call) {
+  if (!kOfTensor) return call.integers(1);
+  Tensor other = call.is_tensor(1) ? Tensor::from_python(call.object(1)) : Tensor();
+  call.require(other.dtype != DType::kOther);
+  return other.shape;
+}
+
+template <bool kMayCopy, bool kAsOther = false>
+Object reshape_entry(Call& call) {
+  Tensor x = call.tensor(0);
+  Dims shape = inferred(call, wanted_shape<kAsOther>(call), x.numel());
+  return call.declined() ? Object() : reshaped(call, x, shape, kMayCopy);
+}
+
+Object unflatten(Call& call) {
+  Tensor x = call.tensor(0);
+  int dim = call.dim(1, x.ndim());
+  Dims sizes = call.integers(2);
+  if (!call.require(!call.is_number(2) && sizes.size() > 0 && x.ndim() + sizes.size() < kMaxDims)) return {};
+  sizes = inferred(call, sizes, x.shape[dim]);
+  return call.declined() ? Object() : reshaped(call, x, x.shape.slice(0, dim) + sizes + x.shape.slice(dim + 1, x.ndim()), false);
 }
 
 Object flatten(Call& call) {
-  Tensor x = moved_input(call);
+  Tensor x = call.tensor(0);
   int first = call.dim_from(call.integer(1), x.ndim()), last = call.dim_from(call.integer(2), x.ndim());
   if (!call.require(first <= last)) return {};
   if (first == last) return Object::borrow(call.object(0));
@@ -124,7 +148,7 @@ Object flatten(Call& call) {
 }
 
 Object unsqueeze(Call& call) {
-  Tensor x = moved_input(call);
+  Tensor x = call.tensor(0);
   int dim = call.dim(1, x.ndim() + 1);
   if (call.declined()) return {};
   Array window = with_unit(x, dim);
@@ -132,7 +156,7 @@ Object unsqueeze(Call& call) {
 }
 
 Object squeeze(Call& call) {
-  Tensor x = moved_input(call);
+  Tensor x = call.tensor(0);
   uint32_t dims = call.dims(1, x.ndim());
   if (call.declined()) return {};
   Array window = x;
@@ -143,27 +167,45 @@ Object squeeze(Call& call) {
 }
 
 Object t(Call& call) {
-  Tensor x = moved_input(call);
+  Tensor x = call.tensor(0);
   return call.require(x.ndim() == 2) ? call.view(transpose(x, 0, 1)) : Object();
 }
 
 Object transpose_entry(Call& call) {
-  Tensor x = moved_input(call);
+  Tensor x = call.tensor(0);
   int a = call.dim(1, x.ndim()), b = call.dim(2, x.ndim());
   return call.declined() ? Object() : call.view(transpose(x, a, b));
 }
 
 Object permute_entry(Call& call) {
-  Tensor x = moved_input(call);
+  Tensor x = call.tensor(0);
   Dims order = call.integers(1);
   if (!call.require(order.size() == x.ndim() && call.dims(1, x.ndim()))) return {};
   for (int d = 0; d < order.size(); ++d) order[d] = call.dim_from(order[d], x.ndim());
   return call.view(permute(x, order));
 }
 
+Object movedim(Call& call) {
+  Tensor x = call.tensor(0);
+  Dims sources = call.integers(1), targets = call.integers(2), order = Dims::filled(x.ndim(), -1);
+  uint32_t moved = call.dims(1, x.ndim());
+  if (!call.require(sources.size() == targets.size() && call.dims(2, x.ndim()))) return {};
+  for (int i = 0; i < sources.size(); ++i) order[call.dim_from(targets[i], x.ndim())] = call.dim_from(sources[i], x.ndim());
+  for (int d = 0, next = 0; d < x.ndim(); ++d) {
+    while (moved >> next & 1) ++next;
+    if (order[d] < 0) order[d] = next++;
+  }
+  return call.view(permute(x, order));
+}
+
+Tensor expanded_view(const Tensor& x, const Dims& shape) {
+  return shape.product() > x.numel() ? expand(x, shape) : reshaped_view(x, shape, expanded_strides(x, shape));
+}
+
+template <bool kAsOther>
 Object expand_entry(Call& call) {
-  Tensor x = moved_input(call);
-  Dims shape = call.integers(1);
+  Tensor x = call.tensor(0);
+  Dims shape = wanted_shape<kAsOther>(call);
   int64_t count = 1;
   if (!call.require(shape.size() >= x.ndim())) return {};
   for (int d = 0, own = x.ndim() - shape.size(); d < shape.size(); ++d, ++own) {
@@ -173,18 +215,22 @@ Object expand_entry(Call& call) {
       return {};
     count *= shape[d];
   }
-  if (count > x.numel()) return call.view(expand(x, shape));
-  return call.view(reshaped_view(x, shape, expanded_strides(x, shape)));
+  return call.view(expanded_view(x, shape));
 }
 
-Object item(Call& call) {
-  Tensor x = call.tensor(0);
-  if (!call.require(x.numel() == 1)) return {};
-  if (x.dtype == DType::kFloat32) return Object(PyFloat_FromDouble(*x.floats()));
-  if (x.dtype == DType::kFloat64) return Object(PyFloat_FromDouble(*x.as<double>()));
-  if (x.dtype == DType::kInt64) return Object(PyLong_FromLongLong(*x.as<int64_t>()));
-  if (x.dtype == DType::kBool) return Object(PyBool_FromLong(*x.as<uint8_t>()));
-  return {};
+Object broadcast_tensors(Call& call) {
+  List<Tensor> tensors;
+  Dims shape;
+  for (PyObject* object : call.rest()) call.require(broadcast_shapes(shape, tensors.emplace_back(call.tensor_from(object)).shape, &shape));
+  if (call.declined()) return {};
+  Object views(PyTuple_New(tensors.size()));
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    bool is_itself = tensors[i].shape == shape;
+    Object view = is_itself ? Object::borrow(call.rest()[i]) : call.result(expanded_view(tensors[i], shape));
+    if (!is_itself) core::add_view(view, call.rest()[i]);
+    PyTuple_SET_ITEM(views.get(), i, view.release());
+  }
+  return views;
 }
 
 Object detach(Call& call) {
@@ -195,33 +241,13 @@ Object detach(Call& call) {
   return result;
 }
 
-Tensor flipped(const Tensor& x, uint32_t dims) {
-  Array backwards = x;
-  for (int d = 0; d < x.ndim(); ++d) {
-    if (dims >> d & 1) backwards = backwards.sliced(d, x.shape[d] - 1, x.shape[d], -1);
-  }
-  Tensor y = Tensor::empty(x.shape, x.dtype);
-  kernels::copy(y, backwards);
-  if (x.is_tracked()) {
-    record("FlipBackward", Keeps::kNothing, {&x}, {&y},
-           [dims](Backward& pass) { pass.set(0, flipped(pass.grad(), dims)); });
-  }
-  return y;
-}
-
-Object flip(Call& call) {
-  Tensor x = moved_input(call);
-  uint32_t dims = call.dims(1, x.ndim());
-  return call.require(call.has(1)) ? call.result(flipped(x, dims)) : Object();
-}
-
 Object clone_entry(Call& call) {
-  Tensor x = moved_input(call);
-  return call.declined() ? Object() : call.result(copy_into(empty_like(x), x));
+  Tensor x = call.tensor(0);
+  return call.declined() ? Object() : call.result(copy_into(empty_like(x, x.dtype), x));
 }
 
 Object contiguous(Call& call) {
-  Tensor x = moved_input(call);
+  Tensor x = call.tensor(0);
   if (call.declined()) return {};
   return x.is_contiguous() ? Object::borrow(call.object(0)) : call.result(clone(x));
 }
@@ -229,15 +255,21 @@ Object contiguous(Call& call) {
 const Entries entries{
     {"reshape", "input sizes", reshape_entry<true>},
     {"view", "input sizes", reshape_entry<false>},
+    {"_reshaped", "input shape", reshape_entry<false>},
+    {"reshape_as", "input other", reshape_entry<true, true>},
+    {"view_as", "input other", reshape_entry<false, true>},
     {"flatten", "input start_dim end_dim", flatten},
+    {"unflatten", "input dim sizes", unflatten},
     {"unsqueeze", "input dim", unsqueeze},
     {"squeeze", "input dim", squeeze},
     {"t", "input", t},
     {"transpose", "input dim0 dim1", transpose_entry},
     {"permute", "input order", permute_entry},
-    {"item", "input", item},
-    {"expand", "input sizes", expand_entry},
-    {"flip", "input along", flip},
+    {"movedim", "input source destination", movedim},
+    {"expand", "input sizes", expand_entry<false>},
+    {"broadcast_to", "input sizes", expand_entry<false>},
+    {"expand_as", "input other", expand_entry<true>},
+    {"broadcast_tensors", "tensors", broadcast_tensors},
     {"detach", "input", detach},
     {"clone", "input", clone_entry},
     {"contiguous", "input", contiguous},

@@ -17,6 +17,21 @@ constexpr int64_t item_size(DType dtype) {
   return sizes[static_cast<int>(dtype)];
 }
 
+constexpr bool is_float(DType dtype) { return dtype <= DType::kBFloat16; }
+constexpr bool is_half(DType dtype) { return dtype == DType::kFloat16 || dtype == DType::kBFloat16; }
+
+// Calls f with a zero of the C++ type, for float32 or float64.
+template <class F>
+decltype(auto) with_real_type(DType dtype, F&& f) {
+  return dtype == DType::kFloat32 ? f(float{}) : f(double{});
+}
+
+// Or for int64.
+template <class F>
+decltype(auto) with_computed_type(DType dtype, F&& f) {
+  return dtype == DType::kInt64 ? f(int64_t{}) : with_real_type(dtype, f);
+}
+
 // Sizes or strides, kept inline because a call on small tensors cannot afford the heap.
 class Dims {
  public:
@@ -54,6 +69,12 @@ class Dims {
     for (int64_t value : tail) joined.push_back(value);
     return joined;
   }
+  Dims with(int i, int64_t value) const {
+    Dims changed = *this;
+    changed[i] = value;
+    return changed;
+  }
+  Dims without(int i) const { return slice(0, i) + slice(i + 1, size_); }
   int64_t product(int first, int last) const {
     int64_t result = 1;
     for (int i = first; i < last; ++i) result *= values_[i];
@@ -107,6 +128,7 @@ struct Array {
       : data(const_cast<void*>(data)), dtype(dtype), shape(shape), strides(strides) {}
   Array(const void* data, DType dtype, const Dims& shape) : Array(data, dtype, shape, contiguous_strides(shape)) {}
   Array(const float* data, const Dims& shape) : Array(data, DType::kFloat32, shape) {}
+  Array(const double* data, const Dims& shape) : Array(data, DType::kFloat64, shape) {}
 
   int ndim() const { return shape.size(); }
   int64_t numel() const { return shape.product(); }
@@ -135,6 +157,8 @@ struct Array {
     for (int d = 0; d < order.size(); ++d) view.shape[d] = shape[order[d]], view.strides[d] = strides[order[d]];
     return view;
   }
+  Array seen_as(const Dims& other_shape) const { return Array(data, dtype, other_shape); }  // if it is contiguous
+  Array moved(int64_t elements) const { return Array(as<char>() + elements * item_size(dtype), dtype, shape, strides); }
   Array with_rank(int rank) const {
     return Array(data, dtype, Dims::filled(rank - ndim(), 1) + shape, Dims::filled(rank - ndim(), 0) + strides);
   }
@@ -177,5 +201,6 @@ struct Lines {
 };
 
 constexpr int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
+constexpr int64_t round_up(int64_t a, int64_t b) { return divide_up(a, b) * b; }
 
 }  // namespace flowshim

@@ -2,6 +2,7 @@
 #include "kernels.h"
 #include "lines.h"
 #include "p_norm.h"
+#include "pointwise.h"
 
 namespace flowshim::kernels {
 namespace {
@@ -74,7 +75,7 @@ void euclidean_backward(float* da, float* db, const float* dy, const float* y, c
   });
   auto far_pairs = [&](float* out, const Array& w, const Lines& lines, const Array& own, const Array& other) {
     sum(totals, weights, lines);
-    binary(Binary::kMultiply, Array(out, own.shape), own, Array(totals, {own.shape[0], 1}));
+    multiply(Array(out, own.shape), own, Array(totals, {own.shape[0], 1}));
     matmul(Array(out, own.shape), w, other, -1, 1);
   };
   Array w(weights, {m, n}), a_rows(a, {m, width}), b_rows(b, {n, width});

@@ -1,6 +1,7 @@
 // Convolutions, grouped and depthwise ones included, by oneDNN.
 #include "kernels.h"
 #include "onednn.h"
+#include "pointwise.h"
 
 namespace flowshim::kernels {
 namespace {
@@ -115,7 +116,7 @@ void convolve(float* y, const float* x, const float* weight, const float* bias, 
   } else {
     return bias ? run(kForwardWithBias, conv, {y, x, weight, bias}) : run(kForward, conv, {y, x, weight});
   }
-  if (bias) binary(Binary::kAdd, out, out, Array(bias, {conv.weight[0], 1}));
+  if (bias) add(out, out, Array(bias, {conv.weight[0], 1}));
 }
 
 void convolve_input_backward(float* dx, const float* dy, const float* weight, const Convolution& conv) {

@@ -1,7 +1,6 @@
 // Picking rows of a table, and adding rows back into one.
 #include "kernels.h"
 #include "lines.h"
-#include "strided.h"
 
 namespace flowshim::kernels {
 namespace {
@@ -15,24 +14,6 @@ FLOWSHIM_INLINE void prefetch_row(const void* table, int64_t index, int64_t rows
   if (index < 0 || index >= rows) return;
   const char* row = static_cast<const char*>(table) + index * bytes;
   for (int64_t done = 0; done < std::min<int64_t>(bytes, 1024) + 63; done += 64) __builtin_prefetch(row + done);
-}
-
-// Calls f(picked element, table element) for each index.
-template <class F>
-void for_elements(const Array& picked, const Array& table, int dim, const Array& indices, int64_t cost, F f) {
-  Array origin(table.data, table.dtype, indices.shape, table.strides);
-  origin.strides[dim] = 0;
-  const Array* operands[] = {&picked, &origin, &indices};
-  Walk walk(operands, 3);
-  int64_t step = table.strides[dim], steps[] = {walk.column_step(0), walk.column_step(1), walk.column_step(2)};
-  walk.for_tiles(cost, [&](const int64_t* offsets, int64_t rows, int64_t columns) {
-    for (int64_t r = 0; r < rows; ++r) {
-      float* part = picked.floats() + offsets[0] + r * walk.row_step(0);
-      float* whole = table.floats() + offsets[1] + r * walk.row_step(1);
-      const int64_t* index = indices.as<int64_t>() + offsets[2] + r * walk.row_step(2);
-      for (int64_t c = 0; c < columns; ++c) f(part[c * steps[0]], whole[c * steps[1] + index[c * steps[2]] * step]);
-    }
-  });
 }
 
 }  // namespace
@@ -52,7 +33,7 @@ void gather(void* picked, const void* table, int64_t item_bytes, const Lines& sh
     const char* rows = static_cast<const char*>(table) + begin / count * shape.length * bytes;
     char* to = static_cast<char*>(picked) + begin * bytes;
     for (int64_t n = begin, i = begin % count; n < end; ++n, to += bytes) {
-      if (i + kRowsAhead < count) prefetch_row(rows, indices[i + kRowsAhead], shape.length, bytes);
+      if (bytes > 8 && i + kRowsAhead < count) prefetch_row(rows, indices[i + kRowsAhead], shape.length, bytes);
       if (indices[i] < 0 || indices[i] >= shape.length || indices[i] == skipped_index) {
         std::memset(to, 0, bytes);
       } else if (bytes == 4) {
@@ -67,49 +48,33 @@ void gather(void* picked, const void* table, int64_t item_bytes, const Lines& sh
   });
 }
 
-void scatter_add(float* table, const float* picked, const Lines& shape, const int64_t* indices, int64_t count,
+template <class T>
+void scatter_add(T* table, const T* picked, const Lines& shape, const int64_t* indices, int64_t count,
                  int64_t skipped_index) {
   // Each thread owns a range of the table's rows, so rows are added to in the order of the indices.
   int64_t parts = std::min<int64_t>(threads_for(shape.outer * count * shape.inner * 2), shape.length);
   parallel_for(parts, shape.outer * count * shape.inner * 2, [=](int64_t begin, int64_t end) {
     int64_t low = shape.length * begin / parts, high = shape.length * end / parts;
     for (int64_t outer = 0; outer < shape.outer; ++outer) {
-      float* rows = table + outer * shape.length * shape.inner;
+      T* rows = table + outer * shape.length * shape.inner;
       for (int64_t i = 0; i < count; ++i) {
-        if (i + kRowsAhead < count) {
-          prefetch_row(rows + low * shape.inner, indices[i + kRowsAhead] - low, high - low, shape.inner * 4);
+        if (shape.inner > 1 && i + kRowsAhead < count) {
+          prefetch_row(rows + low * shape.inner, indices[i + kRowsAhead] - low, high - low, shape.inner * sizeof(T));
         }
         if (indices[i] < low || indices[i] >= high || indices[i] == skipped_index) continue;
-        float* to = rows + indices[i] * shape.inner;
-        const float* from = picked + (outer * count + i) * shape.inner;
+        T* to = rows + indices[i] * shape.inner;
+        const T* from = picked + (outer * count + i) * shape.inner;
         if (shape.inner == 1) {
           *to += *from;
         } else {
-          Row{0, shape.inner, 0}.each([=](Spot at) INLINED { at.set(to, at(to) + at(from)); });
+          RowOf<T>{0, shape.inner, 0}.each([=](Spot at) INLINED { at.set(to, at(to) + at(from)); });
         }
       }
     }
   });
 }
 
-void scatter(void* table, const void* picked, int64_t item_bytes, const Lines& shape, const int64_t* indices,
-             int64_t count) {
-  int64_t bytes = shape.inner * item_bytes;
-  const char* from = static_cast<const char*>(picked);
-  for (int64_t outer = 0; outer < shape.outer; ++outer) {
-    for (int64_t i = 0; i < count; ++i, from += bytes) {
-      std::memcpy(static_cast<char*>(table) + (outer * shape.length + indices[i]) * bytes, from, bytes);
-    }
-  }
-}
-
-void gather_along(const Array& picked, const Array& table, int dim, const Array& indices) {
-  for_elements(picked, table, dim, indices, 4, [](float& part, float& whole) { part = whole; });
-}
-
-void scatter_add_along(const Array& table, const Array& picked, int dim, const Array& indices) {
-  constexpr int64_t kOneThread = 0;  // indices may repeat
-  for_elements(picked, table, dim, indices, kOneThread, [](float& part, float& whole) { whole += part; });
-}
+template void scatter_add(float*, const float*, const Lines&, const int64_t*, int64_t, int64_t);
+template void scatter_add(double*, const double*, const Lines&, const int64_t*, int64_t, int64_t);
 
 }  // namespace flowshim::kernels

@@ -10,96 +10,47 @@ namespace flowshim::kernels {
 
 void copy(const Array& out, const Array& in);  // one dtype; `in` is broadcast
 void zero(void* out, int64_t bytes);
-bool can_cast(DType to, DType from);
-void cast(void* out, DType to, const void* in, DType from, int64_t count);
 
-// ---- elementwise.cpp: inputs are broadcast to `out`
+// ---- convert.cpp
 
-enum class Unary {
-  kNegative,
-  kAbs,
-  kSquare,
-  kSqrt,
-  kRsqrt,
-  kReciprocal,
-  kExp,
-  kLog,
-  kTanh,
-  kSigmoid,
-  kErf,
-  kSin,
-  kCos,
-  kExpm1,
-  kLog1p,
-  kRelu,
-  kGelu,
-  kSilu,
-  kSign
-};
-enum class Binary {
-  // For float32, float64 and, apart from division, int64. Comparisons give bool.
-  kAdd,
-  kSubtract,
-  kMultiply,
-  kDivide,
-  kEqual,
-  kNotEqual,
-  kLess,
-  kLessEqual,
-  kGreater,
-  kGreaterEqual,
-  // For float32. These two give `b` if either side is NaN, as OneFlow's do.
-  kLarger,
-  kSmaller,
-  // For float32: `a` is the gradient of the output, and `b` the input (X) or the output (Y).
-  kReluGradY,
-  kTanhGradY,
-  kTanhGradX,
-  kSigmoidGradY,
-  kGeluGradX,
-  kSiluGradX,
-  kExpGradX,
-  kSinGradX,
-  kCosGradX,
-};
-
-void unary(Unary op, const Array& out, const Array& in);  // float32
-bool can_binary(Binary op, DType dtype);
-void binary(Binary op, const Array& out, const Array& a, const Array& b);
-void add_scaled(const Array& out, const Array& a, const Array& b, float scale);          // a + scale * b
-void shifted_difference(const Array& out, const Array& a, const Array& b, float shift);  // a - b + shift
-void lerp(const Array& out, const Array& start, const Array& end, float weight);
-void leaky(const Array& out, const Array& values, const Array& signs,
-           float slope);  // scaled unless the sign is positive
-// NaN stands for no bound. The gradient is zero at a bound.
-void clamp(const Array& out, const Array& in, float low, float high);
-void clamp_backward(const Array& out, const Array& grad, const Array& in, float low, float high);
-void where(const Array& out, const Array& condition, const Array& a, const Array& b);
-bool all_finite(const float* in, int64_t count);
+void convert(const Array& out, const Array& in);  // any two dtypes; `in` is broadcast
 
 // ---- reductions.cpp
 
-enum class Reduction { kSum, kMax, kMin };
-bool can_reduce(Reduction op, DType dtype);
+enum class Reduction { kSum, kMax, kMin, kProduct };
+bool can_reduce(DType dtype);  // float32, float64 and int64
 // Reduces the dimensions whose bits are set in `dims`. `out` is contiguous. NaN wins a maximum or a minimum.
 void reduce(Reduction op, void* out, const Array& in, uint32_t dims);
+void reduce_truth(uint8_t* out, const Array& in, uint32_t dims, bool all);  // of bool: all, or else any
 void sum(float* out, const float* in, const Lines& lines);
-void cumulative_sum(float* out, const float* in, const Lines& lines, bool backwards);
+// The means, and the sums of squared deviations from them. All three are contiguous, and float32 or float64.
+void spread(void* mean, void* squares, const Array& in, const Lines& lines);
+bool all_finite(const float* in, int64_t count);
 
 // ---- ordering.cpp
 
-void sort(int64_t* positions, const float* x, int64_t rows, int64_t length, bool descending, bool stable);
-void top_k(int64_t* positions, const float* x, int64_t rows, int64_t length, int64_t k, bool largest, bool sorted);
+// Along the last dimension of contiguous float32, float64 or int64, which is under 2^32 long.
+void sort(int64_t* positions, const Array& x, bool descending, bool stable);
+void top_k(int64_t* positions, const Array& x, int64_t k, bool largest, bool sorted);
+void kth(int64_t* positions, const Array& x, int64_t k);
+void middle(int64_t* positions, const Array& x, bool skips_nan);
+// Where each value belongs in its row of the edges, or in their only one.
+void search(int64_t* positions, const Array& edges, const Array& values, bool right);
 void find_extremes(int64_t* positions, const float* x, const Lines& lines, bool maximum);  // lines under 2^24 long
 int64_t count_true(const uint8_t* mask, int64_t length);
 void find_true(int64_t* positions, const uint8_t* mask, int64_t count);
 
 // ---- softmax.cpp
 
-void softmax(float* y, const float* x, const Lines& lines);
-void softmax_backward(float* dx, const float* dy, const float* y, const Lines& lines);
-void log_softmax(float* y, const float* x, const Lines& lines);
-void log_softmax_backward(float* dx, const float* dy, const float* y, const Lines& lines);
+// For float and double.
+template <class T>
+void softmax(T* y, const T* x, const Lines& lines);
+template <class T>
+void softmax_backward(T* dx, const T* dy, const T* y, const Lines& lines);
+template <class T>
+void log_softmax(T* y, const T* x, const Lines& lines);
+template <class T>
+void log_softmax_backward(T* dx, const T* dy, const T* y, const Lines& lines);
 // x and dx are float32 or float16; y and dy are float32.
 void logsumexp(float* y, const void* x, DType dtype, const Lines& lines);
 void logsumexp_backward(void* dx, const float* dy, const float* y, const void* x, DType dtype, const Lines& lines);
@@ -162,17 +113,12 @@ void average_pool_backward(float* dx, const float* dy, const Pooling& pool, bool
 // ---- indexing.cpp: `table` is [outer, length, inner] and `picked` is [outer, count, inner]
 
 bool all_within(const int64_t* indices, int64_t count, int64_t low, int64_t high);  // low <= index < high
-// The skipped index, and any outside the table, picks zeros or adds nothing. Those of scatter() must be inside.
+// The skipped index, and any outside the table, picks zeros or adds nothing.
 void gather(void* picked, const void* table, int64_t item_bytes, const Lines& shape, const int64_t* indices,
             int64_t count, int64_t skipped_index = -1);
-void scatter(void* table, const void* picked, int64_t item_bytes, const Lines& shape, const int64_t* indices,
-             int64_t count);
-void scatter_add(float* table, const float* picked, const Lines& shape, const int64_t* indices, int64_t count,
+template <class T>  // float or double
+void scatter_add(T* table, const T* picked, const Lines& shape, const int64_t* indices, int64_t count,
                  int64_t skipped_index = -1);
-
-// These pick single float32 elements along `dim`. `picked` has the shape of the indices, which are inside the table.
-void gather_along(const Array& picked, const Array& table, int dim, const Array& indices);
-void scatter_add_along(const Array& table, const Array& picked, int dim, const Array& indices);
 
 // ---- optimizers.cpp
 
@@ -194,23 +140,12 @@ struct Adagrad {
 };
 void adagrad(float* parameter, float* sum, const float* grad, int64_t count, const Adagrad& options);
 
-// ---- random.cpp
-
-// The Mersenne Twister's state, as NumPy keeps it.
-struct Twister {
-  static constexpr int kWords = 624;
-  uint32_t key[kWords];
-  int position;
-};
-void uniform(float* out, int64_t count, Twister& twister);
-void normal(float* out, int64_t count, Twister& twister);                                      // at least 16
-void bernoulli(float* out, int64_t count, double probability, float value, Twister& twister);  // `value` or zero
-void permutation(int64_t* out, int64_t count, Twister& twister);
-
 // ---- matmul.cpp
 
-// out = alpha * a @ b + beta * out, in float32. `out` is contiguous, and leading dimensions are broadcast.
-void matmul(const Array& out, const Array& a, const Array& b, float alpha = 1, float beta = 0);
+// out = alpha * a @ b + beta * out + bias, in floats. `out` is contiguous, and leading dimensions are broadcast.
+// The bias is a vector, with one value for each column.
+void matmul(const Array& out, const Array& a, const Array& b, double alpha = 1, double beta = 0,
+            const Array* bias = nullptr);
 
 // ---- convolution.cpp
 

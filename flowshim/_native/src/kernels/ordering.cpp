@@ -1,7 +1,9 @@
 // Sorting, top-k and the positions of extremes. NaN counts as the largest value.
+#include <algorithm>
 #include <utility>
 
 #include "kernels.h"
+#include "selection.h"
 #include "lines.h"
 
 namespace flowshim::kernels {
@@ -9,95 +11,157 @@ namespace {
 
 using namespace simd;
 
-// An integer that orders as (value, position) should.
-uint64_t sort_key(float value, int64_t position, bool descending) {
-  uint32_t pattern;
-  value += 0.f;  // -0 ties with 0
-  std::memcpy(&pattern, &value, sizeof pattern);
-  uint32_t rank = value != value ? UINT32_MAX : pattern >> 31 ? ~pattern : pattern | 0x80000000;
-  return uint64_t(descending ? ~rank : rank) << 32 | position;
+// An integer that orders as (value, position) should. The position is its lowest 32 bits.
+template <class T>
+using Key = std::conditional_t<sizeof(T) == 4, uint64_t, unsigned __int128>;
+
+template <class T>
+Key<T> sort_key(T value, int64_t position, bool descending) {
+  using Bits = std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>;
+  constexpr Bits kSign = Bits{1} << (8 * sizeof(T) - 1);
+  Bits rank;
+  value += 0;  // -0 ties with 0
+  std::memcpy(&rank, &value, sizeof rank);
+  rank = std::is_integral_v<T> ? rank ^ kSign : value != value ? ~Bits{} : rank & kSign ? ~rank : rank | kSign;
+  return Key<T>(descending ? ~rank : rank) << 32 | position;
 }
 
-bool has_ties(const uint64_t* sorted, int64_t count) {
-  return std::adjacent_find(sorted, sorted + count, [](uint64_t a, uint64_t b) { return a >> 32 == b >> 32; }) !=
-         sorted + count;
+constexpr auto ranks_before = [](auto a, auto b) { return a >> 32 < b >> 32; };
+
+template <class K>
+bool has_ties(const K* sorted, int64_t count) {
+  return std::adjacent_find(sorted, sorted + count, [](K a, K b) { return a >> 32 == b >> 32; }) != sorted + count;
 }
 
 // Returns whichever of the two buffers ends up sorted.
-uint64_t* sort_keys(uint64_t* keys, uint64_t* spare, int64_t count) {
+template <class K>
+K* sort_keys(K* keys, K* spare, int64_t count) {
   if (count < 64) return std::sort(keys, keys + count), keys;
-  uint32_t starts[4][256] = {};  // a radix sort on the upper half; the lower half is in order already
-  for (int64_t i = 0; i < count; ++i) {
-    for (int pass = 0; pass < 4; ++pass) ++starts[pass][keys[i] >> (32 + 8 * pass) & 255];
-  }
-  for (int pass = 0; pass < 4; ++pass, std::swap(keys, spare)) {
+  constexpr int kPasses = sizeof(K) / 2;  // a radix sort on the ranks; the positions are in order already
+  uint32_t starts[kPasses][256] = {};
+  K varying = 0;
+  for (int64_t i = 0; i < count; ++i) varying |= keys[i] ^ keys[0];
+  auto digit = [](const K& key, int pass) { return reinterpret_cast<const uint8_t*>(&key)[4 + pass]; };
+  for (int pass = 0; pass < kPasses; ++pass) {
+    if (!digit(varying, pass)) continue;
+    for (int64_t i = 0; i < count; ++i) ++starts[pass][digit(keys[i], pass)];
     uint32_t total = 0;
     for (uint32_t& start : starts[pass]) total += std::exchange(start, total);
-    for (int64_t i = 0; i < count; ++i) spare[starts[pass][keys[i] >> (32 + 8 * pass) & 255]++] = keys[i];
+    for (int64_t i = 0; i < count; ++i) spare[starts[pass][digit(keys[i], pass)]++] = keys[i];
+    std::swap(keys, spare);
   }
   return keys;
 }
 
 // Candidates gather until there are enough to select among, which raises the bar for the rest.
 // False if any two of the best `wanted + 1` are equal.
-bool select_without_ties(uint64_t* keys, const float* x, int64_t length, int64_t wanted, bool largest) {
-  float bar = kNaN;
+template <class T>
+bool select_without_ties(Key<T>* keys, const T* x, int64_t length, int64_t wanted, bool largest) {
   int64_t count = 0, k = wanted + 1, room = 2 * k + 32;
+  const T* bar = nullptr;
   for (int64_t i = 0; i < length; ++i) {
-    if (largest ? x[i] <= bar : x[i] >= bar) continue;
+    if (bar && i + kLanesOf<T> <= length) {
+      auto values = load(x + i);
+      if (!any(~(largest ? values <= *bar : values >= *bar))) {
+        i += kLanesOf<T> - 1;
+        continue;
+      }
+    }
+    if (bar && (largest ? x[i] <= *bar : x[i] >= *bar)) continue;
     keys[count++] = sort_key(x[i], i, largest);
     if (count < room) continue;
     std::nth_element(keys, keys + k - 1, keys + count);
-    bar = x[uint32_t(keys[k - 1])], count = k;
+    bar = x + uint32_t(keys[k - 1]), count = k;
   }
   std::partial_sort(keys, keys + k, keys + count);
   return !has_ties(keys, k);
 }
 
-bool ranks_before(uint64_t a, uint64_t b) { return a >> 32 < b >> 32; }
-
-void fill_keys(uint64_t* keys, const float* x, int64_t length, bool descending) {
+template <class T>
+void fill_keys(Key<T>* keys, const T* x, int64_t length, bool descending) {
+#pragma omp simd
   for (int64_t i = 0; i < length; ++i) keys[i] = sort_key(x[i], i, descending);
 }
 
-void copy_positions(int64_t* positions, const uint64_t* keys, int64_t count) {
-  for (int64_t i = 0; i < count; ++i) positions[i] = uint32_t(keys[i]);
+// choose(keys, row, length) gives the first of `kept` keys, and has room for two rows of them.
+template <class Choose>
+void for_each_row(int64_t* positions, const Array& x, int64_t kept, int64_t cost, Choose choose) {
+  int64_t length = x.shape.back();
+  with_computed_type(x.dtype, [&](auto zero) {
+    using T = decltype(zero);
+    parallel_for(x.numel() / length, length * cost, [&](int64_t begin, int64_t end) {
+      Scratch<Key<T>> keys(2 * length);
+      for (int64_t r = begin; r < end; ++r) {
+        const Key<T>* chosen = choose(keys.get(), x.as<const T>() + r * length, length);
+        for (int64_t i = 0; i < kept; ++i) positions[r * kept + i] = uint32_t(chosen[i]);
+      }
+    });
+  });
 }
 
 }  // namespace
 
-void sort(int64_t* positions, const float* x, int64_t rows, int64_t length, bool descending, bool stable) {
-  parallel_for(rows, length * 16, [=](int64_t begin, int64_t end) {
-    Scratch<uint64_t> keys(2 * length);
-    for (int64_t r = begin; r < end; ++r) {
-      fill_keys(keys, x + r * length, length, descending);
-      uint64_t* sorted = sort_keys(keys, keys + length, length);
-      if (!stable && has_ties(sorted, length)) {  // their order is then that of PyTorch's algorithm
-        fill_keys(sorted, x + r * length, length, descending);
-        std::sort(sorted, sorted + length, ranks_before);
-      }
-      copy_positions(positions + r * length, sorted, length);
+void sort(int64_t* positions, const Array& x, bool descending, bool stable) {
+  for_each_row(positions, x, x.shape.back(), 16, [=](auto* keys, auto* row, int64_t length) {
+    fill_keys(keys, row, length, descending);
+    auto* sorted = sort_keys(keys, keys + length, length);
+    if (!stable && has_ties(sorted, length)) {  // their order is then that of PyTorch's algorithm
+      fill_keys(sorted, row, length, descending);
+      std::sort(sorted, sorted + length, ranks_before);
     }
+    return sorted;
   });
 }
 
-void top_k(int64_t* positions, const float* x, int64_t rows, int64_t length, int64_t k, bool largest, bool sorted) {
-  parallel_for(rows, length * 4, [=](int64_t begin, int64_t end) {
-    Scratch<uint64_t> buffer(length);
-    uint64_t* keys = buffer;
-    for (int64_t r = begin; r < end; ++r) {
-      const float* row = x + r * length;
-      // Which of several equal values come out depends on the algorithm, so these are the ones that PyTorch uses.
-      if (k * 64 > length) {
-        fill_keys(keys, row, length, largest);
-        std::nth_element(keys, keys + k - 1, keys + length, ranks_before);
-        if (sorted) std::sort(keys, keys + k - 1, ranks_before);
-      } else if (!select_without_ties(keys, row, length, k, largest)) {
-        fill_keys(keys, row, length, largest);
-        std::partial_sort(keys, keys + k, keys + length, ranks_before);
-      }
-      copy_positions(positions + r * k, keys, k);
+// Which of several equal values come out depends on the algorithm, so these are the ones that PyTorch uses.
+void top_k(int64_t* positions, const Array& x, int64_t k, bool largest, bool sorted) {
+  for_each_row(positions, x, k, 4, [=](auto* keys, auto* row, int64_t length) {
+    if (k * 64 > length) {
+      fill_keys(keys, row, length, largest);
+      std::nth_element(keys, keys + k - 1, keys + length, ranks_before);
+      if (sorted) std::sort(keys, keys + k - 1, ranks_before);
+    } else if (!select_without_ties(keys, row, length, k, largest)) {
+      fill_keys(keys, row, length, largest);
+      std::partial_sort(keys, keys + k, keys + length, ranks_before);
     }
+    return keys;
+  });
+}
+
+void kth(int64_t* positions, const Array& x, int64_t k) {
+  for_each_row(positions, x, 1, 8, [=](auto* keys, auto* row, int64_t length) {
+    fill_keys(keys, row, length, false);
+    quickselect(keys, length, k - 1, ranks_before);
+    return keys + k - 1;
+  });
+}
+
+void middle(int64_t* positions, const Array& x, bool skips_nan) {
+  for_each_row(positions, x, 1, 8, [=](auto* keys, auto* row, int64_t length) {
+    fill_keys(keys, row, length, false);
+    int64_t numbers = std::count_if(row, row + length, [](auto value) { return value == value; });
+    int64_t rank = numbers < length && !skips_nan ? numbers : std::max<int64_t>(numbers - 1, 0) / 2;
+    std::nth_element(keys, keys + rank, keys + length);
+    return keys + rank;
+  });
+}
+
+void search(int64_t* positions, const Array& edges, const Array& values, bool right) {
+  int64_t length = edges.shape.back(), each = values.numel() / (edges.numel() / length);
+  with_computed_type(edges.dtype, [&](auto zero) {
+    using T = decltype(zero);
+    parallel_for(values.numel(), 64, [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) {
+        const T *row = edges.as<T>() + i / each * length, value = values.as<T>()[i];
+        int64_t low = 0;
+        for (int64_t count = length; count > 0;) {  // the same probes as PyTorch's, should a NaN be among the edges
+          int64_t half = count / 2;
+          bool is_beyond = right ? !(row[low + half] > value) : !(row[low + half] >= value);
+          low += is_beyond ? half + 1 : 0, count = is_beyond ? count - half - 1 : half;
+        }
+        positions[i] = low;
+      }
+    });
   });
 }
 

@@ -1,7 +1,7 @@
-// PyTorch's CPU random numbers. They are one sequence, so these run on one thread.
+#include "random.h"
+
 #include <numeric>
 
-#include "kernels.h"
 #include "lines.h"
 
 namespace flowshim::kernels {
@@ -51,16 +51,26 @@ void in_batches(int64_t total, Twister& twister, F&& f) {
   }
 }
 
+// The lowest 53 bits of two words, the first of which is the upper.
+FLOWSHIM_INLINE int64_t long_draw(const uint32_t* words, int64_t i) {
+  uint64_t pair;
+  std::memcpy(&pair, words + 2 * i, sizeof pair);
+  return (pair & 0x1fffff) << 32 | pair >> 32;
+}
+
 // Box and Muller's transform, pairing each of the first 8 values in a block of 16 with one of the last 8.
-void to_normal(float* values, int64_t blocks) {
-  constexpr int kPairs = std::min(kLanes, 8);
-  for (float* block = values; block < values + 16 * blocks; block += 16) {
-    for (int i = 0; i < 8; i += kPairs) {
-      Vec radius = sqrt(-2.f * log(1.f - load(block + i, kPairs))), sine, cosine;
-      sine_and_cosine(load(block + 8 + i, kPairs) * 6.28318531f, &sine, &cosine);
-      store(block + i, radius * cosine, kPairs);
-      store(block + 8 + i, radius * sine, kPairs);
-    }
+template <class T>
+void to_normal(T* values, int64_t blocks) {
+  constexpr int64_t kMost = 32;
+  for (int64_t done = 0; done < blocks; done += kMost, values += 16 * kMost) {
+    int64_t count = std::min(kMost, blocks - done);
+    T first[8 * kMost], second[8 * kMost];
+    for (int64_t b = 0; b < count; ++b) std::copy_n(values + 16 * b, 8, first + 8 * b), std::copy_n(values + 16 * b + 8, 8, second + 8 * b);
+    RowOf<T>{0, 8 * count, 0}.each([&](Spot at) INLINED {
+      VecOf<T> radius = sqrt(T(-2) * log(1 - at(first))), angle = at(second) * T(6.283185307179586);
+      at.set(first, radius * cos(angle)), at.set(second, radius * sin(angle));
+    });
+    for (int64_t b = 0; b < count; ++b) std::copy_n(first + 8 * b, 8, values + 16 * b), std::copy_n(second + 8 * b, 8, values + 16 * b + 8);
   }
 }
 
@@ -73,22 +83,43 @@ void uniform(float* out, int64_t count, Twister& twister) {
   });
 }
 
-void normal(float* out, int64_t count, Twister& twister) {
-  uniform(out, count, twister);
-  parallel_for(count / 16, 256, [out](int64_t begin, int64_t end) { to_normal(out + 16 * begin, end - begin); });
-  if (count % 16 == 0) return;
-  uniform(out + count - 16, 16, twister);  // the last block overlaps the one before, and is drawn afresh
-  to_normal(out + count - 16, 1);
+void uniform(double* out, int64_t count, Twister& twister) {
+  in_batches<2>(count, twister, [out](int64_t first, const uint32_t* words, int64_t size) {
+#pragma omp simd
+    for (int64_t i = 0; i < size; ++i) out[first + i] = long_draw(words, i) * 0x1p-53;
+  });
 }
 
-void bernoulli(float* out, int64_t count, double probability, float value, Twister& twister) {
+template <class T>
+void normal(T* out, int64_t count, Twister& twister) {
+  uniform(out, count, twister);
+  T last[16];  // the last block overlaps the one before, and is drawn afresh
+  if (count % 16) uniform(last, 16, twister);
+  parallel_for(count / 16, 256, [out](int64_t begin, int64_t end) { to_normal(out + 16 * begin, end - begin); });
+  if (count % 16) to_normal(last, 1), std::copy_n(last, 16, out + count - 16);
+}
+
+template void normal(float*, int64_t, Twister&);
+template void normal(double*, int64_t, Twister&);
+
+void below(int64_t* out, int64_t count, uint64_t span, Twister& twister) {
+  if (span < 1 << 28) {
+    return in_batches<1>(count, twister, [=](int64_t first, const uint32_t* words, int64_t size) {
+      for (int64_t i = 0; i < size; ++i) out[first + i] = words[i] % uint32_t(span);
+    });
+  }
+  in_batches<2>(count, twister, [=](int64_t first, const uint32_t* words, int64_t size) {
+    for (int64_t i = 0; i < size; ++i) out[first + i] = (uint64_t{words[2 * i]} << 32 | words[2 * i + 1]) % span;
+  });
+}
+
+void bernoulli(uint8_t* out, int64_t count, double probability, Twister& twister) {
   int64_t limit = __builtin_ceil(probability * 0x1p53);
   in_batches<2>(count, twister, [=](int64_t first, const uint32_t* words, int64_t size) {
-#pragma omp simd
-    for (int64_t i = 0; i < size; ++i) {
-      int64_t drawn = int64_t(words[2 * i] & 0x1fffff) << 32 | words[2 * i + 1];
-      out[first + i] = drawn < limit ? value : 0.f;
-    }
+    for_vectors<int64_t>(size, [=](int64_t i, int lanes) INLINED {
+      auto pairs = load(reinterpret_cast<const uint64_t*>(words) + i, lanes);
+      store_truth(out + first + i, reinterpret_cast<Longs>((pairs & 0x1fffff) << 32 | pairs >> 32) < limit, lanes);
+    });
   });
 }
 

@@ -52,12 +52,13 @@ void logsumexp_backward_of(T* dx, const float* dy, const float* y, const T* x, c
 
 }  // namespace
 
-void softmax(float* y, const float* x, const Lines& lines) {
-  for_lines(lines, kCost, [=](auto line) {
-    Vec peak = largest_number(line, [=](Spot at) INLINED { return at(x); });
-    Vec scale = 1.f / line.sum([=](Spot at) INLINED {
+template <class T>
+void softmax(T* y, const T* x, const Lines& lines) {
+  for_lines<T>(lines, kCost, [=](auto line) {
+    auto peak = largest_number(line, [=](Spot at) INLINED { return at(x); });
+    auto scale = 1.f / line.sum([=](Spot at) INLINED {
       line.prefetch(x, at);
-      Vec e = exp(at(x) - peak);
+      auto e = exp(at(x) - peak);
       at.set(y, e);
       return e;
     });
@@ -65,27 +66,39 @@ void softmax(float* y, const float* x, const Lines& lines) {
   });
 }
 
-void softmax_backward(float* dx, const float* dy, const float* y, const Lines& lines) {
-  for_lines(lines, 2, [=](auto line) {
-    Vec dot = line.sum([=](Spot at) INLINED { return at(dy) * at(y); });
+template <class T>
+void softmax_backward(T* dx, const T* dy, const T* y, const Lines& lines) {
+  for_lines<T>(lines, 2, [=](auto line) {
+    auto dot = line.sum([=](Spot at) INLINED { return at(dy) * at(y); });
     line.each([=](Spot at) INLINED { at.set(dx, (at(dy) - dot) * at(y)); });
   });
 }
 
-void log_softmax(float* y, const float* x, const Lines& lines) {
-  for_lines(lines, kCost, [=](auto line) {
-    Vec peak = largest_number(line, [=](Spot at) INLINED { return at(x); });
-    Vec log_total = log(line.sum([=](Spot at) INLINED { return exp(at(x) - peak); }));
+template <class T>
+void log_softmax(T* y, const T* x, const Lines& lines) {
+  for_lines<T>(lines, kCost, [=](auto line) {
+    auto peak = largest_number(line, [=](Spot at) INLINED { return at(x); });
+    auto log_total = log(line.sum([=](Spot at) INLINED { return exp(at(x) - peak); }));
     line.each([=](Spot at) INLINED { at.set(y, at(x) - peak - log_total); });
   });
 }
 
-void log_softmax_backward(float* dx, const float* dy, const float* y, const Lines& lines) {
-  for_lines(lines, kCost, [=](auto line) {
-    Vec total = line.sum([=](Spot at) INLINED { return at(dy); });
+template <class T>
+void log_softmax_backward(T* dx, const T* dy, const T* y, const Lines& lines) {
+  for_lines<T>(lines, kCost, [=](auto line) {
+    auto total = line.sum([=](Spot at) INLINED { return at(dy); });
     line.each([=](Spot at) INLINED { at.set(dx, at(dy) - exp(at(y)) * total); });
   });
 }
+
+template void softmax(float*, const float*, const Lines&);
+template void softmax(double*, const double*, const Lines&);
+template void softmax_backward(float*, const float*, const float*, const Lines&);
+template void softmax_backward(double*, const double*, const double*, const Lines&);
+template void log_softmax(float*, const float*, const Lines&);
+template void log_softmax(double*, const double*, const Lines&);
+template void log_softmax_backward(float*, const float*, const float*, const Lines&);
+template void log_softmax_backward(double*, const double*, const double*, const Lines&);
 
 void logsumexp(float* y, const void* x, DType dtype, const Lines& lines) {
   if (dtype == DType::kFloat16) return logsumexp_of(y, static_cast<const Half*>(x), lines);

@@ -10,17 +10,17 @@ namespace flowshim {
 // The operands' common shape, with neighbouring dimensions merged where every operand allows it.
 // It has at least two dimensions: the last are the columns and the rows of a tile.
 struct Walk {
-  static constexpr int kMostOperands = 4;
+  static constexpr int kMostOperands = 5;
   int operands;
   Dims shape;
   Dims strides[kMostOperands];
 
-  // The others are broadcast to the first.
+  // The others are broadcast to the first, and all are walked in the order of its memory.
   Walk(const Array* const* arrays, int count) : operands(count) {
     const Dims& full = arrays[0]->shape;
     Dims given[kMostOperands];
     for (int k = 0; k < count; ++k) given[k] = arrays[k]->strides_for(full);
-    for (int d = 0; d < full.size(); ++d) {
+    for (int d : arrays[0]->memory_order()) {
       if (full[d] == 1) continue;
       bool merges = shape.size() > 0;
       for (int k = 0; k < count && merges; ++k) merges = strides[k].back() == given[k][d] * full[d];
@@ -63,7 +63,7 @@ struct Walk {
         begin += height;
       }
     };
-    if (rows >= 16) {
+    if (rows >= 16 || rows * columns * cost < 1 << 15) {
       parallel_for(rows, columns * cost, [&](int64_t begin, int64_t end) { cover(begin, end, 0, columns); });
     } else {
       constexpr int64_t kLine = 64;  // threads do not share cache lines
