@@ -11,6 +11,7 @@ import argparse
 import fnmatch
 import json
 import math
+import resource
 import statistics
 import time
 import warnings
@@ -31,6 +32,7 @@ SAMPLES = 6
 TURNS = 3
 TURN_SECONDS = 0.002
 LONGEST_SECONDS = 0.1  # a grown sample on which PyTorch takes longer has been grown the wrong way
+MOST_BYTES = 4 << 30  # and so has one that needs more
 CLIFF = 3
 Step = Callable[[], object]
 
@@ -186,6 +188,8 @@ def main() -> None:
     parser.add_argument("--json", type=Path, help="where to write all times")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
+    resource.setrlimit(resource.RLIMIT_DATA, (MOST_BYTES, MOST_BYTES))
+    torch.manual_seed(0)
     for framework in (torch, flowshim):
         framework.set_num_threads(1)
 

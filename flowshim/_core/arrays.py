@@ -21,6 +21,7 @@ Array = np.ndarray[Any, Any]
 _stock_numpy = StockTensor.numpy
 
 
+@_native.accelerated
 def to_array(tensor: Tensor) -> Array:
     """A tensor's values on the host, to be read at once. bfloat16 and float8 arrive as float32."""
     if tensor._is_stand_in and is_emulated(tensor):
@@ -38,6 +39,7 @@ def to_array(tensor: Tensor) -> Array:
     return plain.to_numpy() if plain.is_local and not plain.is_cuda else _stock_numpy(plain)
 
 
+@_native.accelerated
 def from_array(array: Any, dtype: DType, place: dict[str, Any]) -> Tensor:
     """A tensor with a copy of the array's values."""
     with np.errstate(all="ignore"):

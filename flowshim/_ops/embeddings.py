@@ -10,6 +10,7 @@ from .._core.grad_mode import no_grad
 from .._core.pending import Rule
 from .._core.primitives import bare, constant, counting, needs_grad, with_gradient
 from .._core.tensor import Tensor
+from .._native import accelerated
 from .checks import inside
 from .common import value_range
 from .indexing import checked_index, sum_rows, take_rows
@@ -35,6 +36,17 @@ def embedding_renorm_(input: Tensor, indices: Tensor, max_norm: float, norm_type
     with no_grad():
         ids = checked_index(indices.reshape(indices.numel()), input.shape[0], wraps=True).unique()
         return input.index_copy_(0, ids, take_rows(input, ids).renorm(norm_type, 0, max_norm))
+
+
+def _has_sparse_gradient(weight: Tensor, sparse: bool) -> bool:
+    return bool(sparse and needs_grad(weight) and weight.is_leaf and weight.is_local and not engine.is_tracing())
+
+
+def _sparse_bag_gradient(gradient: Tensor, ids: Tensor, bags: Tensor, shape: Shape, averages: bool) -> Tensor:
+    if averages:
+        sizes = sum_rows(constant(1, gradient, [bags.numel(), 1], dtypes.float32), bags, 0, gradient.shape[0])
+        gradient = (gradient / sizes.clamp(min=1)).to(gradient.dtype)
+    return _sparse_gradient(take_rows(gradient, bags), ids, shape, None)
 
 
 def _sparse_gradient(gradient: Tensor, ids: Tensor, shape: Shape, padding_idx: int | None) -> Tensor:
@@ -65,7 +77,7 @@ def embedding(
     ids = checked_index(input.reshape(input.numel()), count)
     if max_norm is not None:
         embedding_renorm_(weight, ids, max_norm, norm_type)
-    if sparse and needs_grad(weight) and weight.is_leaf and weight.is_local and not engine.is_tracing():
+    if _has_sparse_gradient(weight, sparse):
         require(not scale_grad_by_freq, "embedding_backward: scale_grad_by_freq not supported with sparse gradients")
         rule = (weight, _sparse_gradient, ids, weight.shape, padding_idx)
         return derived("embedding", take_rows(bare(weight), ids), rule).reshape(*input.shape, width)
@@ -85,6 +97,7 @@ def torch_embedding(
     return embedding(indices, weight, None if padding_idx < 0 else padding_idx, None, 2.0, scale_grad_by_freq, sparse)
 
 
+@accelerated
 def _bags(input: Tensor, offsets: Tensor | None, include_last_offset: bool) -> tuple[Tensor, int]:
     """The bag of each id that is in one, and the number of bags."""
     if len(input.shape) == 2:
@@ -125,6 +138,10 @@ def embedding_bag(
     require(mode in ("sum", "mean", "max"), "mode has to be one of sum, mean or max", ValueError)
     bags, count = _bags(input, offsets, include_last_offset)
     ids = checked_index(input.reshape(input.numel())[: bags.numel()], weight.shape[0], error=RuntimeError)
+    is_plain = max_norm is None and not scale_grad_by_freq and per_sample_weights is None and padding_idx is None
+    if is_plain and mode != "max" and _has_sparse_gradient(weight, sparse):  # a kernel can answer for the values
+        value = embedding_bag(input, bare(weight), offsets, mode=mode, include_last_offset=include_last_offset)
+        return derived("embedding_bag", value, (weight, _sparse_bag_gradient, ids, bags, weight.shape, mode == "mean"))
     rows = embedding(ids, weight, padding_idx, max_norm, norm_type, scale_grad_by_freq, sparse)
     if per_sample_weights is not None:
         require(

@@ -1,4 +1,4 @@
-"""Matrix factorizations. LAPACK computes them on the host, in float64; their gradients are our own ops."""
+"""Matrix factorizations. LAPACK computes them on the host, here in float64; their gradients are our own ops."""
 
 import importlib
 from collections.abc import Callable
@@ -12,7 +12,7 @@ from .._core.autograd.emulated import outside_graph, with_any_gradient
 from .._core.declare import LINALG, linalg, op, ops
 from .._core.errors import LinAlgError, require
 from .._core.grad_mode import is_grad_enabled
-from .._core.primitives import hollow
+from .._core.primitives import hollow, needs_grad
 from .._core.tensor import Tensor
 from .common import INF, holds_anywhere, named
 from .hosted import doubled, in_double
@@ -116,7 +116,7 @@ _Ldl, _LdlEx = named("linalg_ldl_factor", "LD pivots"), named("linalg_ldl_factor
 SINGULAR = "The diagonal element {} is zero, so the input matrix is singular."
 
 
-@op(saves=("result",), layout=layouts.column_major, **HOST)
+@op(saves=("result",), layout=layouts.column_major, returns=_Cholesky, **HOST)
 def cholesky_ex(input: Tensor, *, upper: bool = False, check_errors: bool = False) -> Any:
     check_matrix(input, "linalg.cholesky", square=True)
     A = input.mH if upper else input
@@ -153,7 +153,7 @@ def _over_gaps(top: Tensor, values: Tensor) -> Tensor:
     return top / gaps.masked_fill((identity_like(gaps) > 0) | ((top == 0) & (gaps == 0)), INF)
 
 
-@op(saves=("result",), layout=layouts.column_major, **HOST)
+@op(saves=("result",), layout=layouts.column_major, returns=_Eigh, **HOST)
 def eigh(input: Tensor, UPLO: str = "L") -> Any:
     check_matrix(input, "linalg.eigh", square=True)
     require(UPLO.upper() in ("L", "U"), f"Expected UPLO argument to be 'L' or 'U', but got {UPLO}")
@@ -164,7 +164,10 @@ def eigh(input: Tensor, UPLO: str = "L") -> Any:
         require_free_phase(turn.diagonal(0, -2, -1), "linalg_eigh")
         return vectors @ (_over_gaps(0.5 * (turn - turn.mH), values) + of_values.diag_embed()) @ vectors.mH
 
-    results = in_double(lambda a: tuple(np.linalg.eigh(a, "L" if UPLO in "Ll" else "U")), input)
+    if needs_grad(input):  # so that a kernel can answer
+        results = tuple(eigh(outside_graph(input), UPLO))
+    else:
+        results = in_double(lambda a: tuple(np.linalg.eigh(a, "L" if UPLO in "Ll" else "U")), input)
     return _Eigh(*factored("eigh", lambda a: eigh(a, UPLO), results, input, backward))
 
 
@@ -215,11 +218,14 @@ def _svd_backward(of_u: Tensor, of_s: Tensor, of_vh: Tensor, U: Tensor, S: Tenso
     return gradient
 
 
-@op(saves=("result",), layout=layouts.column_major, **HOST)
+@op(saves=("result",), layout=layouts.column_major, returns=_Svd, **HOST)
 def svd(A: Tensor, full_matrices: bool = True, *, driver: Any = None) -> Any:
     check_matrix(A, "linalg.svd")
     _require_finite(A, "linalg.svd")
-    results = in_double(lambda a: _svd_arrays(a, full_matrices), A)
+    if needs_grad(A):
+        results = tuple(svd(outside_graph(A), full_matrices))
+    else:
+        results = in_double(lambda a: _svd_arrays(a, full_matrices), A)
     return _Svd(*factored("svd", lambda a: svd(a, full_matrices), results, A, _svd_backward))
 
 
@@ -291,12 +297,13 @@ def _qr_backward(of_q: Tensor, of_r: Tensor, Q: Tensor, R: Tensor) -> Tensor:
     return linalg.solve_triangular(R.mH, of_q + Q @ hermitian_of(inner), upper=False, left=False)
 
 
-@op(saves=("result",), layout=layouts.column_major, **HOST)
+@op(saves=("result",), layout=layouts.column_major, returns=_Qr, **HOST)
 def qr(A: Tensor, mode: str = "reduced") -> Any:
     check_matrix(A, "linalg.qr")
     require(mode in ("reduced", "complete", "r"), f"qr received unrecognized mode '{mode}'")
     kind: Any = "reduced" if mode == "r" else mode
-    Q, R = factored("qr", lambda a: qr(a, kind), in_double(lambda a: tuple(np.linalg.qr(a, kind)), A), A, _qr_backward)
+    values = qr(outside_graph(A), kind) if needs_grad(A) else in_double(lambda a: tuple(np.linalg.qr(a, kind)), A)
+    Q, R = factored("qr", lambda a: qr(a, kind), tuple(values), A, _qr_backward)
     return _Qr(A.new_empty(0) if mode == "r" else Q, R)
 
 
@@ -305,7 +312,7 @@ def old_qr(input: Tensor, some: bool = True) -> Any:
     return qr(input, "reduced" if some else "complete")
 
 
-@op(method=True, host=True, layout=layouts.column_major)
+@op(method=True, host=True, layout=layouts.column_major, returns=_Geqrf)
 def geqrf(input: Tensor) -> Any:
     check_matrix(input, "geqrf")
     shape = input.shape[-2:]
@@ -359,12 +366,15 @@ def _lu_backward(gradient: Tensor, P: Tensor, L: Tensor, U: Tensor) -> Tensor:
     return P @ (ops.cat([of_square, of_below], -2) if below.numel() else ops.cat([of_square, of_beside], -1))
 
 
-@op(saves=("result",), layout=layouts.column_major, **HOST)
+@op(saves=("result",), layout=layouts.column_major, returns=_LuFactorEx, **HOST)
 def lu_factor_ex(A: Tensor, *, pivot: bool = True, check_errors: bool = False) -> Any:
     check_matrix(A, "linalg.lu_factor")
     require(pivot, "linalg.lu_factor: LU without pivoting is not implemented on the CPU")
     shape = A.shape[-2:]
-    packed, pivots, info = each_matrix(_getrf, [(shape, float), ((min(shape),), np.int32), ((), np.int32)], A)
+    if needs_grad(A):
+        packed, pivots, info = lu_factor_ex(outside_graph(A))
+    else:
+        packed, pivots, info = each_matrix(_getrf, [(shape, float), ((min(shape),), np.int32), ((), np.int32)], A)
     if check_errors:
         check_info(info, "linalg.lu_factor", SINGULAR)
     order = outside_graph(pivots).clone()
@@ -378,12 +388,12 @@ def lu_factor_ex(A: Tensor, *, pivot: bool = True, check_errors: bool = False) -
     return _LuFactorEx(packed, pivots, info)
 
 
-@op(saves=("result",), layout=layouts.column_major, **HOST)
+@op(saves=("result",), layout=layouts.column_major, returns=_LuFactor, **HOST)
 def lu_factor(A: Tensor, *, pivot: bool = True) -> Any:
     return _LuFactor(*lu_factor_ex(A, pivot=pivot, check_errors=True)[:2])
 
 
-@op(saves=(), host=True)
+@op(saves=(), host=True, returns=_Lu)
 def lu_unpack(LU_data: Tensor, LU_pivots: Tensor, unpack_data: bool = True, unpack_pivots: bool = True) -> Any:
     rows, rank = LU_data.shape[-2], min(LU_data.shape[-2:])
 
@@ -398,14 +408,19 @@ def lu_unpack(LU_data: Tensor, LU_pivots: Tensor, unpack_data: bool = True, unpa
             result[at[:-1]][:, pair] = result[at[:-1]][:, pair[::-1]]
         return result
 
-    P = in_double(permutation, LU_data, LU_pivots).to(LU_data.dtype) if unpack_pivots else LU_data.new_empty(0)
+    if not unpack_pivots:
+        P = LU_data.new_empty(0)
+    elif needs_grad(LU_data):
+        P = lu_unpack(outside_graph(LU_data), LU_pivots).P
+    else:
+        P = in_double(permutation, LU_data, LU_pivots).to(LU_data.dtype)
     if not unpack_data:
         return _Lu(P, LU_data.new_empty(0), LU_data.new_empty(0))
     ones = ops.eye(rows, rank, dtype=LU_data.dtype, device=LU_data.device)
     return _Lu(P, LU_data[..., :rank].tril(-1) + ones, LU_data[..., :rank, :].triu())
 
 
-@op(saves=("result",), **HOST)
+@op(saves=("result",), returns=_Lu, **HOST)
 def lu(A: Tensor, *, pivot: bool = True) -> Any:
     return lu_unpack(*lu_factor_ex(A, pivot=pivot)[:2])
 

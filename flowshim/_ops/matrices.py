@@ -45,7 +45,7 @@ def _complex_slogdet_backward(of_sign: Tensor, of_size: Tensor, A: Tensor) -> Te
     return (of_size - 1j * turn)[..., None, None] * linalg.inv_ex(A).inverse.mH
 
 
-@op(also=["torch.slogdet"], method=True, saves=("A", "result"), **HOST)
+@op(also=["torch.slogdet"], method=True, saves=("A", "result"), returns=_Slogdet, **HOST)
 def slogdet(A: Tensor) -> Any:
     check_matrix(A, "linalg.slogdet", square=True)
     sign, size = in_double(lambda a: tuple(np.linalg.slogdet(a)), A)

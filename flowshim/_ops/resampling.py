@@ -41,7 +41,8 @@ def _nearest(old: int, new: int, scale: Any, exact: bool) -> Array:
     places = np.arange(new)
     if not exact and new in (old, 2 * old):
         return places * old // new
-    return np.minimum(np.floor((places.astype(scale.dtype) + 0.5 * exact) * scale), old - 1).astype(np.int64)
+    sources = ((places.astype(scale.dtype) + 0.5 * exact) * scale).astype(np.float32)  # PyTorch's, for float64 too
+    return np.minimum(np.floor(sources), old - 1).astype(np.int64)
 
 
 def _taps(old: int, new: int, scale: Any, mode: str, align_corners: bool) -> tuple[Array, Array]:

@@ -6,8 +6,9 @@ import numpy as np
 
 from .._core import dtypes
 from .._core.arguments import integers
-from .._core.arrays import Array, array_beside, to_array
+from .._core.arrays import Array, array_beside, from_array, to_array
 from .._core.declare import FUNCTIONAL, op, ops
+from .._core.devices import CPU
 from .._core.errors import refuse, require
 from .._core.grad_mode import is_grad_enabled
 from .._core.primitives import bare, with_gradient
@@ -68,6 +69,25 @@ def _slopes(
     return scores.exp().scatter_add(2, labels, -shares).masked_fill(finished, 0)
 
 
+@op(hidden=True)
+def path_losses(scores: Tensor, states: Tensor, durations: Tensor, lengths: Tensor, zero_infinity: bool) -> Tensor:
+    """The loss of each sample. The three tables are on the CPU."""
+    labels, steps, counts = to_array(states), durations.tolist(), lengths.tolist()
+    forward = _reachable(bare(scores), labels, steps)
+    ends = array_beside(2 * np.array(counts)[:, None] + np.arange(2), scores, dtypes.int64)
+    losses = -ops.constant_pad_nd(forward[-1], (1, 0), -INF).gather(1, ends).logsumexp(1)
+    dropped = losses.isinf() & zero_infinity
+
+    def backward(gradient: Tensor, scores: Tensor, forward: Tensor, losses: Tensor, dropped: Tensor) -> Tensor:
+        if is_grad_enabled():
+            refuse("a second derivative of ctc_loss", "PyTorch has none either")
+        slopes = _slopes(scores, forward, losses, labels, steps, counts)
+        return (slopes * gradient.unsqueeze(1)).masked_fill(dropped.unsqueeze(1), 0)
+
+    saved = [scores, forward, losses, dropped]
+    return with_gradient("ctc_loss", losses.masked_fill(dropped, 0), [scores], backward, saved)
+
+
 @op(module=FUNCTIONAL, cast=widen_halves, saves=("log_probs", "targets", "result"), autocast="float32")
 def ctc_loss(
     log_probs: Tensor,
@@ -85,21 +105,8 @@ def ctc_loss(
     require(len(durations) == len(lengths) == batch, "input_lengths and target_lengths must be of size batch_size")
     require(all(0 <= n <= steps for n in durations), f"Expected input_lengths to have value at most {steps}")
     require(0 <= blank < classes, "blank must be in label range")
-    states = _with_blanks(targets, lengths, blank)
-    forward = _reachable(bare(scores), states, durations)
-    ends = array_beside(2 * np.array(lengths)[:, None] + np.arange(2), scores, dtypes.int64)
-    losses = -ops.constant_pad_nd(forward[-1], (1, 0), -INF).gather(1, ends).logsumexp(1)
-    dropped = losses.isinf() & bool(zero_infinity)
-
-    def backward(gradient: Tensor, scores: Tensor, forward: Tensor, losses: Tensor, dropped: Tensor) -> Tensor:
-        if is_grad_enabled():
-            refuse("a second derivative of ctc_loss", "PyTorch has none either")
-        slopes = _slopes(scores, forward, losses, states, durations, lengths)
-        return (slopes * gradient.unsqueeze(1)).masked_fill(dropped.unsqueeze(1), 0)
-
-    losses = with_gradient(
-        "ctc_loss", losses.masked_fill(dropped, 0), [scores], backward, [scores, forward, losses, dropped]
-    )
+    tables = _with_blanks(targets, lengths, blank), np.array(durations), np.array(lengths)
+    losses = path_losses(scores, *(from_array(x, dtypes.int64, {"device": CPU}) for x in tables), bool(zero_infinity))
     if reduction == "mean":
         losses = losses / array_beside(np.maximum(lengths, 1), losses)
     return reduce_loss(losses if is_batched else losses[0], reduction)

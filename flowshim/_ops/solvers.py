@@ -70,7 +70,7 @@ def _layout_of_solve(*_: Tensor, left: bool = True, check_errors: bool = False) 
     return (lambda _, shape: layouts.column_major((), shape) if left else None), layouts.contiguous
 
 
-@op(saves=("A", "result"), layout=layouts.BySettings(_layout_of_solve), **HOST)
+@op(saves=("A", "result"), layout=layouts.BySettings(_layout_of_solve), returns=_Solve, **HOST)
 def solve_ex(A: Tensor, B: Tensor, *, left: bool = True, check_errors: bool = False) -> Any:
     vectors = _holds_vectors(A, B)
     B = B.unsqueeze(-1) if vectors else B
@@ -88,7 +88,7 @@ def solve(A: Tensor, B: Tensor, *, left: bool = True) -> Tensor:
     return solve_ex(A, B, left=left, check_errors=True).result
 
 
-@op(saves=("result",), layout=layouts.column_major, **HOST)
+@op(saves=("result",), layout=layouts.column_major, returns=_Inverse, **HOST)
 def inv_ex(A: Tensor, *, check_errors: bool = False) -> Any:
     check_matrix(A, "linalg.inv", square=True)
     X, info = _solved(A, identity_like(A))

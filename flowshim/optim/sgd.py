@@ -84,6 +84,9 @@ class SGD(RuleOptimizer):
         if parameter.is_sparse:
             parameter.add_(grad, alpha=-float(group["lr"]))
             return
+        if grad.sparse_dim() == 1 and not grad.is_cuda:  # on a GPU, the order of such sums would vary
+            parameter.index_add_(0, grad._indices()[0], grad._values(), alpha=-float(group["lr"]))
+            return
         where, values = sparse_rows(grad)
         parameter.index_put_(where, parameter[where].add_(values, alpha=-float(group["lr"])))
 

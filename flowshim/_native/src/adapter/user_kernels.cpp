@@ -1,5 +1,7 @@
 // Registers kernels for the OneFlow ops that are not built from primitives, at a priority above the stock ones.
+#include "../kernels/convolution.h"
 #include "../kernels/kernels.h"
+#include "../kernels/pooling.h"
 #include "../kernels/pointwise.h"
 #include "adapter.h"
 #include "convert.h"
@@ -185,7 +187,7 @@ void add_convolutions() {
     add_kernel(op, images({"in", "weight", "out"}), [](Context& context) {
       Array x = dense(context, "in"), weight = dense(context, "weight"), y = dense(context, "out");
       const float* bias = context.has_input("bias", 0) ? dense(context, "bias").floats() : nullptr;
-      kernels::convolve(y.floats(), x.floats(), weight.floats(), bias, convolution(context, x, weight, y));
+      kernels::convolve(y, x, weight.floats(), bias, convolution(context, x, weight, y));
     });
   }
   add_kernel("conv_data_grad", images({"dy", "filter", "dx"}), [](Context& context) {

@@ -29,6 +29,19 @@ Tensor evaluate(const kernels::Formula& formula, DType dtype, Span<kernels::Inpu
   return y;
 }
 
+bool all_true(const Tensor& mask) {
+  uint8_t all;
+  kernels::reduce_truth(&all, mask, ~0u, true);
+  return all;
+}
+
+bool all_between(const Tensor& x, double low, double high) { return all_true(evaluate(FORMULA("is_between"), x.dtype, {x, low, high})); }
+
+bool is_finite(const Tensor& x) {
+  if (x.dtype == DType::kFloat32 && x.is_contiguous()) return kernels::all_finite(x.floats(), x.numel());
+  return all_true(evaluate(FORMULA("isfinite"), x.dtype, {x}));
+}
+
 Tensor gradient_for(Backward& pass, int input, const Dims& shape, DType dtype) {
   if (!pass.needs(input)) return Tensor();
   Tensor grad = Tensor::empty(shape, dtype);

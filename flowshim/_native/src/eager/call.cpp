@@ -46,6 +46,17 @@ PyObject* enter(PyObject* function, PyObject* const* arguments, size_t count, Py
   return result ? result.release() : attachment.original(function, arguments, count, keywords);
 }
 
+// Puts the default generator back to an earlier state, for as long as it exists.
+class Rewound {
+ public:
+  explicit Rewound(const kernels::Twister& earlier) : now_(std::exchange(twister_, earlier)) {}
+  ~Rewound() { twister_ = now_; }
+
+ private:
+  kernels::Twister& twister_ = default_twister();
+  kernels::Twister now_;
+};
+
 // A call, kept so that it can be made again.
 struct Replay {
   struct Argument {
@@ -53,9 +64,12 @@ struct Replay {
     Saved tensor;
   };
   const Attachment& attachment;
+  std::shared_ptr<kernels::Twister> first_draw;
   List<Argument> arguments;
 
   void backward(Backward& pass, size_t output_count) const {
+    std::optional<Rewound> rewound;
+    if (first_draw) rewound.emplace(*first_draw);
     Object values(PyDict_New()), wanted(PyList_New(0)), grads(PyList_New(output_count));
     for (size_t i = 0; i < arguments.size(); ++i) {
       PyObject* name = PyTuple_GET_ITEM(attachment.read, i);
@@ -131,6 +145,15 @@ bool has_usual_strides(const Array& a) {
     if (a.strides[d] != step) return false;
   }
   return true;
+}
+
+bool suggests_channels_last(const Array& a) {
+  if (a.ndim() != 4 && a.ndim() != 5) return false;
+  int64_t least = a.strides[1] * a.shape[1];
+  for (int d = a.ndim() - 1; d > 1; least = a.strides[d] * a.shape[d], --d) {
+    if (!least || a.strides[d] < least) return false;
+  }
+  return a.strides[0] >= least && least != a.strides[1];
 }
 
 Tensor empty_like(const Dims& shape, Span<const Array*> operands, DType dtype) {
@@ -257,12 +280,6 @@ Tensor Call::reals(int i) {
   return found;
 }
 
-Tensor Call::narrow_reals(int i) {
-  Tensor found = reals(i);
-  require(found.dtype != DType::kFloat64);
-  return found;
-}
-
 Tensor Call::indices(int i) {
   Tensor found = tensor(i);
   require(found.dtype == DType::kInt64 || found.dtype == DType::kInt32);
@@ -274,9 +291,9 @@ DType Call::dtype(int i, DType otherwise) {
   return require(found != DType::kOther) ? found : DType::kFloat32;
 }
 
-Tensor Call::optional_floats(int i, const Dims& shape) {
+Tensor Call::optional(int i, DType dtype, const Dims& shape) {
   if (!has(i)) return Tensor();
-  Tensor found = narrow_reals(i);
+  Tensor found = tensor(i, dtype);
   require(found.shape == shape);
   return found;
 }
@@ -354,6 +371,11 @@ Object Call::result_seen_as_view(const Tensor& tensor) {
   Object object = result(tensor);
   if (tensor.requires_grad) core::mark_view_in_torch(object);
   return object;
+}
+
+Object Call::seen_as_views(Object results) {
+  if (results && is_tracked()) core::mark_view_in_torch(PyTuple_Check(results) ? PyTuple_GET_ITEM(results.get(), 0) : results.get());
+  return results;
 }
 
 Object Call::results(std::initializer_list<const Tensor*> tensors) {
@@ -439,7 +461,7 @@ Object Call::finished(Object result) {
 void Call::record_kernel(const char* name, Keeps keeps, Span<Tensor*> outputs,
                          std::function<void(Backward&)> backward) {
   int count = PyTuple_GET_SIZE(attachment_.read);
-  auto replay = std::make_shared<Replay>(Replay{attachment_});
+  auto replay = std::make_shared<Replay>(Replay{attachment_, first_draw_});
   replay->arguments.resize(count);
   Tensor tensors[kMostParameters];
   const Tensor* inputs[kMostParameters] = {};

@@ -9,6 +9,7 @@
 
 #include "../kernels/kernels.h"
 #include "../kernels/pointwise.h"
+#include "../kernels/random.h"
 #include "bodies.h"
 #include "saved.h"
 
@@ -73,8 +74,7 @@ class Call {
   Tensor tensor(int i, DType dtype);
   Tensor floats(int i) { return tensor(i, DType::kFloat32); }
   Tensor reals(int i);          // of any floating dtype
-  Tensor narrow_reals(int i);   // float32 or a half type
-  Tensor optional_floats(int i, const Dims& shape);  // likewise
+  Tensor optional(int i, DType dtype, const Dims& shape);  // absent for None
   Tensor indices(int i);        // int64 or int32
   DType dtype(int i, DType otherwise);  // `otherwise` for None
   int64_t integer_from(PyObject* object);
@@ -91,6 +91,7 @@ class Call {
 
   Object result(const Tensor& tensor);
   Object result_seen_as_view(const Tensor& tensor);  // for a record's `ends_in_view`
+  Object seen_as_views(Object results);               // likewise, unless they are absent
   Object results(std::initializer_list<const Tensor*> tensors);
   Object named(PyObject* results);
   Object view(const Tensor& view, bool is_one_of_several = false);  // of the first argument
@@ -105,6 +106,8 @@ class Call {
   // be recorded in turn, the op's Python body is run instead, and differentiated.
   void record_kernel(const char* name, Keeps keeps, Span<Tensor*> outputs,
                      std::function<void(Backward&)> backward);
+  // Before that, for an op that has drawn random numbers: its body is to draw the same.
+  void replay_draws_from(const kernels::Twister& start) { first_draw_ = std::make_shared<kernels::Twister>(start); }
   void replace(int i, PyObject* value) { given_[i] = value; }
   void forget(int i) { given_[i] = Py_None; }  // for that second run, or as a tensor that PyTorch saves
 
@@ -119,6 +122,7 @@ class Call {
   PyObject* first_tensors_[kMostParameters];
   int tensor_count_ = 0;
   List<PyObject*> more_tensors_;
+  std::shared_ptr<kernels::Twister> first_draw_;
   bool declined_ = false, any_requires_grad_ = false, any_strided_ = false, writes_;
 
   const void* entry_data() const;
@@ -132,5 +136,6 @@ Tensor empty_like(const Dims& shape, Span<const Array*> operands, DType dtype);
 Tensor empty_like(const Array& x, DType dtype);  // preserve_format
 Tensor laid_out_as(const Dims& shape, const Dims& strides, DType dtype);  // by the entry, and not by the record's rule
 bool has_usual_strides(const Array& a);
+bool suggests_channels_last(const Array& a);  // as in layouts.py
 
 }  // namespace flowshim

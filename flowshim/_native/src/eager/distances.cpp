@@ -13,8 +13,6 @@ float order(Call& call, int i) {
   return p;
 }
 
-bool is_finite(const Tensor& x) { return kernels::all_finite(x.floats(), x.numel()); }
-
 Object norm_entry(Call& call, const Tensor& x, float p, uint32_t dims) {
   Dims shape = reduced_shape(x.shape, dims, call.flag(3));
   Lines lines;

@@ -17,6 +17,10 @@ Tensor filled(const Dims& shape, kernels::Input value, DType dtype = DType::kFlo
 // operands. A formula that gives truth values computes in `dtype`.
 Tensor evaluate(const kernels::Formula& formula, DType dtype, Span<kernels::Input> inputs, size_t operands = 0);
 
+bool all_true(const Tensor& mask);
+bool all_between(const Tensor& x, double low, double high);
+bool is_finite(const Tensor& x);
+
 inline Array without(Array a, int dim) {
   a.shape = a.shape.without(dim), a.strides = a.strides.without(dim);
   return a;
@@ -61,6 +65,9 @@ Tensor sum_to(const Tensor& x, const Dims& shape);  // undoes a broadcast
 Dims reduced_shape(const Dims& shape, uint32_t dims, bool keepdim);
 Object extreme_value(Call& call, bool is_maximum, bool follows_nan);  // of the arguments input, dim and keepdim
 bool as_lines(const Dims& shape, uint32_t dims, Lines* lines);  // false unless the dimensions are neighbours
+
+// ---- random.cpp
+kernels::Twister& default_twister();
 
 // ---- softmax.cpp
 Tensor softmax(const Tensor& x, int dim, bool logarithm);

@@ -4,8 +4,10 @@
 #include <deque>
 #include <string>
 
+#include "../kernels/borrowed_math.h"
 #include "core.h"
 #include "ops.h"
+#include "scipy.h"
 
 namespace flowshim {
 namespace {
@@ -122,10 +124,7 @@ bool record_gradients(Call& call, const Listed& listed, const Operand* operands,
 }
 
 bool has_zero(const Operand& x) {
-  if (!x.tensor) return x.real() == 0;
-  uint8_t all;
-  kernels::reduce_truth(&all, converted(x.tensor, DType::kBool), ~0u, true);
-  return !all;
+  return x.tensor ? !all_true(converted(x.tensor, DType::kBool)) : x.real() == 0;
 }
 
 Object run(Call& call, const Listed& listed) {
@@ -211,6 +210,14 @@ void read_tolerances(Call& call, DType dtype, Settings& settings) {
 
 void read_decimals(Call& call, DType, Settings& settings) { settings.push(std::pow(10., std::abs(call.integer(1)))); }
 
+void borrow_math(Call&, DType, Settings&) {
+  if (kernels::borrowed_math.gammaincc) return;
+#define FLOWSHIM_FIND(name) \
+  kernels::borrowed_math.name = reinterpret_cast<decltype(kernels::BorrowedMath::name)>(scipy_routine("scipy.special.cython_special", #name));
+  FLOWSHIM_BORROWED(FLOWSHIM_FIND)
+  FLOWSHIM_BORROWED_PAIRS(FLOWSHIM_FIND)
+}
+
 // Each of these is one of the forms of an op that an entry below chooses among.
 const Listed kFloorQuotient{{"floor_divide", "", 2, kNonzeroDivisor, {{"0"}, {"0"}}}};
 const Listed kTruncQuotient{{"trunc_divide", "", 2, kNonzeroDivisor | kRoundsMidway, {{"0"}, {"0"}}}};
@@ -275,6 +282,7 @@ const Op kOps[] = {
     {"minimum", kTwo, 2, 0, {{"minimum'", "01"}, {"minimum'", "10"}}},
     {"fmax", kTwo, 2, 0},
     {"fmin", kTwo, 2, 0},
+    {"nextafter", kTwo, 2, kFloatsOnly | kOneDType | kRoundsMidway},
     {"heaviside", "input values", 2, kOneDType},
     {"copysign", kTwo, 2, kToFloat, {{"copysign'", "0r"}, {"0"}}},
     {"addcmul", "input tensor1 tensor2 value", 3, 0, {{"1"}, {"addcmul'", "2"}, {"addcmul'", "1"}}},
@@ -314,8 +322,25 @@ const Op kOps[] = {
     {"digamma", kOne, 1, kToFloat, {{"digamma'", "0"}}},
     {"special.erfcx", kOne, 1, kToFloat, {{"erfcx'", "0r"}}},
     {"special.ndtr", kOne, 1, kToFloat, {{"ndtr'", "0"}}},
-    {"special.log_ndtr", kOne, 1, kToFloat},
+    {"special.log_ndtr", kOne, 1, kToFloat, {{"log_ndtr'", "0r"}}},
     {"special.entr", kOne, 1, kToFloat, {{"entr'", "0"}}},
+    {"i0", kOne, 1, kToFloat, {{"i0'", "0"}}, nullptr, borrow_math},
+    {"special.i0e", kOne, 1, kToFloat, {{"i0e'", "0r"}}, nullptr, borrow_math},
+    {"special.i1", kOne, 1, kToFloat, {{"i1'", "0r"}}, nullptr, borrow_math},
+    {"special.i1e", kOne, 1, kToFloat, {{"i1e'", "0r"}}, nullptr, borrow_math},
+    {"special.ndtri", kOne, 1, kToFloat, {{"ndtri'", "r"}}, nullptr, borrow_math},
+    {"special.bessel_j0", kOne, 1, kToFloat, {}, "j0", borrow_math},
+    {"special.bessel_j1", kOne, 1, kToFloat, {}, "j1", borrow_math},
+    {"special.bessel_y0", kOne, 1, kToFloat, {}, "y0", borrow_math},
+    {"special.bessel_y1", kOne, 1, kToFloat, {}, "y1", borrow_math},
+    {"special.modified_bessel_i0", kOne, 1, kToFloat, {}, "i0", borrow_math},
+    {"special.modified_bessel_i1", kOne, 1, kToFloat, {}, "i1", borrow_math},
+    {"special.modified_bessel_k0", kOne, 1, kToFloat, {}, "k0", borrow_math},
+    {"special.modified_bessel_k1", kOne, 1, kToFloat, {}, "k1", borrow_math},
+    {"special.scaled_modified_bessel_k0", kOne, 1, kToFloat, {}, "k0e", borrow_math},
+    {"special.scaled_modified_bessel_k1", kOne, 1, kToFloat, {}, "k1e", borrow_math},
+    {"igamma", kTwo, 2, kToFloat, {}, "gammainc", borrow_math},
+    {"igammac", kTwo, 2, kToFloat, {}, "gammaincc", borrow_math},
     {"special.spherical_bessel_j0", kOne, 1, kToFloat},
     {"special.chebyshev_polynomial_t", "input n", 2, kToFloat},
     {"special.chebyshev_polynomial_u", "input n", 2, kToFloat},

@@ -1,4 +1,6 @@
-// Tensors as Python's numbers and lists, and questions about their shapes.
+// Tensors as Python's numbers and lists and as NumPy's arrays, and questions about their shapes.
+#include <cstring>
+
 #include "core.h"
 #include "ops.h"
 
@@ -59,7 +61,43 @@ Object size(Call& call) {
   return call.declined() ? Object() : Object(PyLong_FromLongLong(x.shape[dim]));
 }
 
+Object to_array(Call& call) {
+  Tensor x = call.tensor(0);
+  if (!call.require(x.dtype != DType::kBFloat16)) return {};
+  return Object(PyObject_CallMethodNoArgs(call.result(x.detached()), NAME("to_numpy")));
+}
+
+DType dtype_of_buffer(const Py_buffer& buffer) {
+  constexpr char kCodes[] = "fde libB?";  // in the order of DType
+  const char* code = buffer.format[0] && !buffer.format[1] ? std::strchr(kCodes, buffer.format[0]) : nullptr;
+  return code ? DType(code - kCodes) : DType::kOther;
+}
+
+// Of NumPy's plain arrays, where NumPy's cast and ours are the same.
+Object from_array(Call& call) {
+  DType dtype = call.dtype(1, DType::kOther);
+  PyObject *array = call.object(0), *place = call.object(2);
+  PyObject* device = PyDict_Check(place) ? PyDict_GetItem(place, NAME("device")) : nullptr;
+  if (!call.require(device && names_cpu(device) && std::strcmp(Py_TYPE(array)->tp_name, "numpy.ndarray") == 0)) return {};
+  Py_buffer buffer;
+  if (PyObject_GetBuffer(array, &buffer, PyBUF_RECORDS_RO) < 0) return PyErr_Clear(), Object();
+  std::unique_ptr<Py_buffer, void (*)(Py_buffer*)> release(&buffer, PyBuffer_Release);
+  Array values(buffer.buf, dtype_of_buffer(buffer), {});
+  bool is_widened = dtype == DType::kFloat64 || (dtype == DType::kFloat32 && values.dtype != DType::kInt64);
+  if (values.dtype == DType::kOther || (values.dtype != dtype && !is_widened)) return {};
+  if (buffer.len == 0 || buffer.len > 1 << 28 || buffer.ndim > kMaxDims - 2) return {};
+  for (int d = 0; d < buffer.ndim; ++d) {
+    if (buffer.strides[d] % buffer.itemsize) return {};
+    values.shape.push_back(buffer.shape[d]), values.strides.push_back(buffer.strides[d] / buffer.itemsize);
+  }
+  Tensor y = Tensor::empty(values.shape, dtype);
+  kernels::convert(y, values);
+  return call.result(y);
+}
+
 const Entries entries{
+    {"to_array", "tensor", to_array},
+    {"from_array", "array dtype place", from_array},
     {"item", "input", item},
     {"tolist", "input", tolist},
     {"is_nonzero", "input", is_nonzero},

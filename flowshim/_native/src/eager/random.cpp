@@ -179,12 +179,6 @@ Object bernoulli_in_place(Call& call) {
   return refill(call, chance >= 0 && chance <= 1, [=](Source& source, Tensor& x) { kernels::convert(x, coin_flips(x, chance, source)); });
 }
 
-bool all_between(const Tensor& x, double low, double high) {
-  uint8_t all;
-  kernels::reduce_truth(&all, evaluate(FORMULA("is_between"), x.dtype, {x, low, high}), ~0u, true);
-  return all;
-}
-
 Object bernoulli(Call& call) {
   Tensor chances = call.tensor(0);
   Source source(call, 1);
@@ -263,4 +257,7 @@ const Entries entries{
 };
 
 }  // namespace
+
+kernels::Twister& default_twister() { return Source(core::objects.generator).twister(); }
+
 }  // namespace flowshim

@@ -45,11 +45,11 @@ Object lstm_layer(Call& call) {
   Tensor input_weight = call.floats(kInputWeight), hidden_weight = call.floats(kHiddenWeight);
   if (!call.require(x.ndim() == 3 && h0.ndim() == 2 && h0.shape == c0.shape) || h0.shape[0] != x.shape[1]) return {};
   int64_t steps = x.shape[0], batch = x.shape[1], features = x.shape[2], hidden = h0.shape[1];
-  Tensor input_bias = call.optional_floats(kInputBias, {4 * hidden}),
-         hidden_bias = call.optional_floats(kHiddenBias, {4 * hidden});
+  Tensor input_bias = call.optional(kInputBias, x.dtype, {4 * hidden}),
+         hidden_bias = call.optional(kHiddenBias, x.dtype, {4 * hidden});
   bool reverse = call.flag(kReverse);
   if (!call.require(input_weight.shape == Dims{4 * hidden, features} &&
-                    hidden_weight.shape == Dims{4 * hidden, hidden} && bool(input_bias) == bool(hidden_bias) && !is_half(input_bias.dtype) && !is_half(hidden_bias.dtype))) {
+                    hidden_weight.shape == Dims{4 * hidden, hidden} && bool(input_bias) == bool(hidden_bias))) {
     return {};
   }
   x = dense(x), h0 = dense(h0), c0 = dense(c0), hidden_weight = dense(hidden_weight);

@@ -134,9 +134,7 @@ Object truth(Call& call) {
 Object equal(Call& call) {
   Tensor a = call.tensor(0), b = call.tensor(1, a.dtype);
   if (call.declined()) return {};
-  uint8_t all = a.shape == b.shape;
-  if (all) kernels::reduce_truth(&all, evaluate(FORMULA("eq"), a.dtype, {a, b}), ~0u, true);
-  return Object(PyBool_FromLong(all));
+  return Object(PyBool_FromLong(a.shape == b.shape && all_true(evaluate(FORMULA("eq"), a.dtype, {a, b}))));
 }
 
 template <bool kIsMaximum>

@@ -38,9 +38,7 @@ Object scan_entry(Call& call) {
   if (call.declined()) return {};
   Tensor y = scanned(op, x, dim);
   if (!call.is_tracked()) return call.result(y);
-  uint8_t is_finite;
-  kernels::reduce_truth(&is_finite, evaluate(FORMULA("isfinite"), x.dtype, {y}), ~0u, true);
-  if (!is_finite || is_half(x.dtype)) return {};
+  if (!is_finite(y) || is_half(x.dtype)) return {};
   call.record_kernel("ScanBackward", Keeps::kOutput, {&y}, [saved = Saved(x), dim](Backward& pass) {
     Tensor x = dense(saved.get());
     auto* kernel = op == Scan::kProduct ? kernels::running_product_backward : kernels::running_logsumexp_backward;

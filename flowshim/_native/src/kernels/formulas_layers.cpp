@@ -88,6 +88,12 @@ const Formulas formulas{
       auto open = sigmoid(gates);
       return g * values * open * (1 - open);
     }),
+    costly("gru_candidate", [](auto own, auto reset, auto remembered) { return tanh(own + reset * remembered); }),
+    costly("sigmoid_of_sum", [](auto a, auto b) { return sigmoid(a + b); }),
+    formula("gru", [](auto candidate, auto update, auto hidden) { return candidate + update * (hidden - candidate); }),
+    formula("gru'", [](auto g, auto candidate, auto update) { return g * (1 - update) * (1 - candidate * candidate); }),
+    formula("gru'2", [](auto g, auto candidate, auto update, auto hidden) { return g * (hidden - candidate) * update * (1 - update); }),
+    formula("times_gate'", [](auto g, auto values, auto gate) { return g * values * gate * (1 - gate); }),
     costly("times_exp_of_gap", [](auto g, auto x, auto y) { return g * exp(x - y); }),
     costly("exp_of_gap", [](auto x, auto y) { return exp(x - y); }),
     formula("times_gap", [](auto g, auto x, auto y) { return g * (x - y); }),

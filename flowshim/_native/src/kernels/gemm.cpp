@@ -183,7 +183,7 @@ bool multiply_by_onednn(const Product& product, Range rows, Range columns) {
 bool is_worth_tiles(const Product& product, Range rows, Range columns) {
   if (product.dtype != DType::kFloat32 || rows.count * columns.count * product.k < 1 << 18 || !has_tiles()) return false;
   // The time over that of the vector units: the products, the splitting of each factor, and the storing of the sums.
-  bool is_brain = product.a.dtype == DType::kBFloat16 && product.b.dtype == DType::kBFloat16;
+  bool is_brain = product.is_brain;
   double filled = 1. * rows.count * columns.count * product.k /
                   (round_up(rows.count, 32) * round_up(columns.count, 32) * round_up(product.k, 32));
   return (is_brain ? 0.1 : 0.45) / filled + (is_brain ? 6. : 14.) * (1. / rows.count + 1. / columns.count) +
@@ -275,7 +275,7 @@ void gemm(const Product& product) {
   bool is_in_memory = !product.a.write && !product.b.write;
   if (n == 1 && m > 1 && product.out_step == 1 && is_in_memory) {
     return gemm({1, m, k, product.b.transposed(), product.a.transposed(), product.out, product.dtype, m, product.alpha,
-                 product.beta, product.row_bias, product.column_bias});
+                 product.beta, product.row_bias, product.column_bias, product.is_brain});
   }
   auto* multiply = product.dtype == DType::kFloat32 ? multiply_part<float> : multiply_part<double>;
   constexpr int64_t kUnit = 32;

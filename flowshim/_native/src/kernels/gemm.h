@@ -33,6 +33,7 @@ struct Product {
   int64_t out_step;
   double alpha = 1, beta = 0;
   const void *column_bias = nullptr, *row_bias = nullptr;  // at most one of them
+  bool is_brain = false;  // both factors have the values of bfloat16, whatever dtype they lie in
 };
 
 void gemm(const Product& product);

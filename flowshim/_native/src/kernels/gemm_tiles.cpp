@@ -221,8 +221,7 @@ bool has_tiles() {
 }
 
 void multiply_by_tiles(const Product& product, Range rows, Range columns) {
-  bool is_brain = product.a.dtype == DType::kBFloat16 && product.b.dtype == DType::kBFloat16;
-  (is_brain ? multiply_in_parts<1> : multiply_in_parts<3>)(product, rows, columns);
+  (product.is_brain ? multiply_in_parts<1> : multiply_in_parts<3>)(product, rows, columns);
 }
 
 }  // namespace flowshim::kernels

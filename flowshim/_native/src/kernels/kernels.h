@@ -78,38 +78,6 @@ struct PointSets {
 void cdist(float* y, const PointSets& points, float p);
 void cdist_backward(float* da, float* db, const float* dy, const float* y, const PointSets& points, float p);
 
-// ---- normalization.cpp: weight, bias and their gradients may be null
-
-struct Moments {
-  float* mean;
-  float* inverse_std;
-};
-void layer_norm(float* y, Moments moments, const float* x, const float* weight, const float* bias, int64_t rows,
-                int64_t length, float eps);
-void layer_norm_backward(float* dx, float* dweight, float* dbias, const float* dy, const float* x, Moments moments,
-                         const float* weight, int64_t rows, int64_t length);
-// For these three, `shape` is [batch, channels, pixels].
-void channel_moments(float* mean, float* variance, const float* x, const Lines& shape);
-void batch_norm(float* y, const float* x, Moments moments, const float* weight, const float* bias, const Lines& shape);
-void batch_norm_backward(float* dx, float* dweight, float* dbias, const float* dy, const float* x, Moments moments,
-                         const float* weight, const Lines& shape, bool batch_statistics);
-
-// ---- pooling.cpp
-
-struct PoolAxis {
-  int64_t in, out, kernel, stride, padding, dilation;
-};
-struct Pooling {
-  int64_t planes;
-  PoolAxis height, width;
-};
-// Positions count within a plane, and may be null.
-void max_pool(float* y, int32_t* positions, const float* x, const Pooling& pool);
-void max_pool_backward(float* dx, const float* dy, const int32_t* positions, const Pooling& pool);
-// A kernel of 0 makes an axis adaptive.
-void average_pool(float* y, const float* x, const Pooling& pool, bool count_padding);
-void average_pool_backward(float* dx, const float* dy, const Pooling& pool, bool count_padding);
-
 // ---- indexing.cpp: `table` is [outer, length, inner] and `picked` is [outer, count, inner]
 
 bool all_within(const int64_t* indices, int64_t count, int64_t low, int64_t high);  // low <= index < high
@@ -146,17 +114,6 @@ void adagrad(float* parameter, float* sum, const float* grad, int64_t count, con
 // The bias is a vector, with one value for each column.
 void matmul(const Array& out, const Array& a, const Array& b, double alpha = 1, double beta = 0,
             const Array* bias = nullptr);
-
-// ---- convolution.cpp
-
-struct Convolution {
-  Dims input, weight, output;      // PyTorch's layouts, with one to three spatial dimensions
-  Dims stride, padding, dilation;  // one for each spatial dimension
-  int64_t groups;
-};
-void convolve(float* y, const float* x, const float* weight, const float* bias, const Convolution& conv);
-void convolve_input_backward(float* dx, const float* dy, const float* weight, const Convolution& conv);
-void convolve_weight_backward(float* dweight, const float* dy, const float* x, const Convolution& conv);
 
 // ---- lstm.cpp
 

@@ -53,7 +53,8 @@ void matmul(const Array& out, const Array& a, const Array& b, double alpha, doub
     return matmul(out, a, b, alpha, beta, &usable);
   }
 
-  const Product first{m, n, k, last_two(a), last_two(b), out.data, out.dtype, n, alpha, beta, bias ? bias->data : nullptr};
+  const Product first{m, n, k, last_two(a), last_two(b), out.data, out.dtype, n, alpha, beta, bias ? bias->data : nullptr,
+                      nullptr, a.dtype == DType::kBFloat16 && b.dtype == DType::kBFloat16};
   auto* run = m * n * k > kTiny || a.dtype != out.dtype || b.dtype != out.dtype ? gemm
               : out.dtype == DType::kFloat32                                    ? multiply_tiny<float>
                                                                                 : multiply_tiny<double>;

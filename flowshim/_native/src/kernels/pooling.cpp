@@ -1,7 +1,7 @@
-// Two-dimensional pooling.
+#include "pooling.h"
+
 #include <vector>
 
-#include "kernels.h"
 #include "lines.h"
 
 namespace flowshim::kernels {
@@ -18,38 +18,45 @@ FLOWSHIM_INLINE Vec load_every(const float* p, int64_t stride) {
   return v;
 }
 
-// The first input position that output `i` sees.
-int64_t first_inside(const PoolAxis& axis, int64_t i) {
-  int64_t start = i * axis.stride - axis.padding;
-  return start >= 0 ? start : start + divide_up(-start, axis.dilation) * axis.dilation;
-}
-
-struct Window {
-  int64_t first, last, divisor;
-};
-
-std::vector<Window> windows(const PoolAxis& axis, bool count_padding) {
-  std::vector<Window> result(axis.out);
-  for (int64_t i = 0; i < axis.out; ++i) {
-    int64_t first = axis.kernel ? i * axis.stride - axis.padding : i * axis.in / axis.out;
-    int64_t last =
-        axis.kernel ? std::min(first + axis.kernel, axis.in + axis.padding) : divide_up((i + 1) * axis.in, axis.out);
-    Window inside{std::max<int64_t>(first, 0), std::min(last, axis.in), last - first};
-    if (!count_padding) inside.divisor = inside.last - inside.first;
-    result[i] = inside;
-  }
-  return result;
+template <class T>
+void pool_one_by_one(T* y, int32_t* positions, const T* x, const Pooling& pool) {
+  const PoolAxis d = pool.depth, h = pool.height, w = pool.width;
+  std::vector<std::pair<int64_t, int64_t>> columns;
+  for (int64_t j = 0; j < w.out; ++j) columns.push_back({w.first(j), w.end(j)});
+  parallel_for(pool.planes, 8 * pool.in(), [&](int64_t begin, int64_t end) {
+    for (int64_t plane = begin, at = begin * pool.out(); plane < end; ++plane) {
+      const T* values = x + plane * pool.in();
+      for (int64_t line = 0; line < d.out * h.out; ++line) {
+        int64_t front = d.first(line / h.out), back = d.end(line / h.out), top = h.first(line % h.out), bottom = h.end(line % h.out);
+        for (auto [left, right] : columns) {
+          int64_t where = (front * h.in + top) * w.in + left;
+          T best = -kInfinity;
+          for (int64_t layer = front; layer < back; layer += d.dilation) {
+            for (int64_t row = top; row < bottom; row += h.dilation) {
+              for (int64_t start = (layer * h.in + row) * w.in, i = start + left; i < start + right; i += w.dilation) {
+                bool wins = (values[i] > best) | (values[i] != values[i]);
+                best = wins ? values[i] : best, where = wins ? i : where;
+              }
+            }
+          }
+          if (positions) positions[at] = where;
+          y[at++] = best;
+        }
+      }
+    }
+  });
 }
 
 }  // namespace
 
 void max_pool(float* y, int32_t* positions, const float* x, const Pooling& pool) {
   const PoolAxis h = pool.height, w = pool.width;
+  if (pool.depth.in > 1 || pool.depth.out > 1 || !w.kernel || !h.kernel || w.out < 3 || w.stride > 1024) return pool_one_by_one(y, positions, x, pool);
   // Rows are copied between margins of -inf, which never win, so that the inner loop has no edge cases.
   int64_t reach = divide_up(w.out, kLanes) * kLanes * w.stride + (w.kernel - 1) * w.dilation;
   int64_t padded_width = std::max(reach, w.padding + w.in);
   std::vector<int32_t> first_columns(w.out);
-  for (int64_t j = 0; j < w.out; ++j) first_columns[j] = first_inside(w, j);
+  for (int64_t j = 0; j < w.out; ++j) first_columns[j] = w.first(j);
 
   parallel_for(pool.planes, h.out * w.out * h.kernel * w.kernel + h.in * w.in, [&](int64_t begin, int64_t end) {
     Scratch<> padded(h.in * padded_width);
@@ -61,8 +68,8 @@ void max_pool(float* y, int32_t* positions, const float* x, const Pooling& pool)
         for_vectors(w.in, [=](int64_t j, int count) INLINED { store(to + j, load(from + j, count), count); });
       }
       for (int64_t i = 0; i < h.out; ++i) {
-        int64_t top = first_inside(h, i);
-        int64_t bottom = std::min(h.in, i * h.stride - h.padding + (h.kernel - 1) * h.dilation + 1);
+        int64_t top = h.first(i);
+        int64_t bottom = h.end(i);
         for (int64_t j = 0; j < w.out; j += kLanes) {
           int count = std::min<int64_t>(kLanes, w.out - j);
           Vec best = splat(-kInfinity);
@@ -85,61 +92,19 @@ void max_pool(float* y, int32_t* positions, const float* x, const Pooling& pool)
   });
 }
 
-void max_pool_backward(float* dx, const float* dy, const int32_t* positions, const Pooling& pool) {
-  int64_t in = pool.height.in * pool.width.in, out = pool.height.out * pool.width.out;
-  parallel_for(pool.planes, in + 4 * out, [=](int64_t begin, int64_t end) {
-    for (int64_t plane = begin; plane < end; ++plane) {
-      float* to = dx + plane * in;
-      std::memset(to, 0, in * sizeof(float));
-      for (int64_t i = plane * out; i < (plane + 1) * out; ++i) to[positions[i]] += dy[i];
-    }
-  });
-}
+void max_pool(double* y, int32_t* positions, const double* x, const Pooling& pool) { pool_one_by_one(y, positions, x, pool); }
 
-void average_pool(float* y, const float* x, const Pooling& pool, bool count_padding) {
-  auto rows = windows(pool.height, count_padding), columns = windows(pool.width, count_padding);
-  int64_t height = pool.height.in, width = pool.width.in;
-  parallel_for(pool.planes, height * width * 4, [&](int64_t begin, int64_t end) {
-    Scratch<> strip(width);  // the sum of a window's rows
-    float* out = y + begin * rows.size() * columns.size();
-    for (int64_t plane = begin; plane < end; ++plane) {
-      for (const Window& row : rows) {
-        for_vectors(width, [&](int64_t j, int count) INLINED {
-          Vec total{};
-          for (int64_t i = row.first; i < row.last; ++i) total += load(x + (plane * height + i) * width + j, count);
-          store(strip + j, total, count);
-        });
-        for (const Window& column : columns) {
-          float total = 0;
-          for (int64_t j = column.first; j < column.last; ++j) total += strip[j];
-          *out++ = total / (row.divisor * column.divisor);
-        }
+void max_pool_backward(const Array& dx, const void* dy, const int32_t* positions, const Pooling& pool) {
+  int64_t in = pool.in(), out = pool.out();
+  with_real_type(dx.dtype, [&](auto zero) {
+    using T = decltype(zero);
+    parallel_for(pool.planes, in + 4 * out, [&](int64_t begin, int64_t end) {
+      for (int64_t plane = begin; plane < end; ++plane) {
+        T* to = dx.as<T>() + plane * in;
+        std::memset(to, 0, in * sizeof(T));
+        for (int64_t i = plane * out; i < (plane + 1) * out; ++i) to[positions[i]] += static_cast<const T*>(dy)[i];
       }
-    }
-  });
-}
-
-void average_pool_backward(float* dx, const float* dy, const Pooling& pool, bool count_padding) {
-  auto rows = windows(pool.height, count_padding), columns = windows(pool.width, count_padding);
-  int64_t height = pool.height.in, width = pool.width.in;
-  parallel_for(pool.planes, height * width * 4, [&](int64_t begin, int64_t end) {
-    Scratch<> strip(width);
-    const float* grad = dy + begin * rows.size() * columns.size();
-    for (int64_t plane = begin; plane < end; ++plane) {
-      float* out = dx + plane * height * width;
-      std::memset(out, 0, height * width * sizeof(float));
-      for (const Window& row : rows) {
-        std::memset(strip, 0, width * sizeof(float));
-        for (const Window& column : columns) {
-          float share = *grad++ / (row.divisor * column.divisor);
-          for (int64_t j = column.first; j < column.last; ++j) strip[j] += share;
-        }
-        for (int64_t i = row.first; i < row.last; ++i) {
-          float* to = out + i * width;
-          Row{0, width, 0}.each([&](Spot at) INLINED { at.set(to, at(to) + at(strip.get())); });
-        }
-      }
-    }
+    });
   });
 }
 

@@ -123,6 +123,10 @@ void bernoulli(uint8_t* out, int64_t count, double probability, Twister& twister
   });
 }
 
+void skip_bernoulli(int64_t count, Twister& twister) {
+  in_batches<2>(count, twister, [](int64_t, const uint32_t*, int64_t) {});
+}
+
 void permutation(int64_t* out, int64_t count, Twister& twister) {
   std::iota(out, out + count, 0);
   in_batches<1>(count - 1, twister, [=](int64_t first, const uint32_t* words, int64_t size) {

@@ -18,6 +18,7 @@ template <class T>
 void normal(T* out, int64_t count, Twister& twister);  // at least 16 floats or doubles
 void below(int64_t* out, int64_t count, uint64_t span, Twister& twister);
 void bernoulli(uint8_t* out, int64_t count, double probability, Twister& twister);
+void skip_bernoulli(int64_t count, Twister& twister);
 void permutation(int64_t* out, int64_t count, Twister& twister);
 
 }  // namespace flowshim::kernels
