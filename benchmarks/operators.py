@@ -52,6 +52,10 @@ def elements(call: Call) -> int:
     return max((t.numel() for t in tensors_in(torch, (call.args, call.kwargs))), default=0)
 
 
+def has_work(call: Call) -> bool:
+    return all(t.numel() for t in tensors_in(torch, (call.args, call.kwargs, call.run(torch)[0])))
+
+
 def mapped(call: Call, change: Callable[[object], object]) -> Call:
     def visit(value: object) -> object:
         if isinstance(value, (list, tuple)) and not all(type(item) is int for item in value):
@@ -198,7 +202,7 @@ def main() -> None:
         if not any(fnmatch.fnmatch(name, pattern) for pattern in options.only.split(",")):
             continue
         samples = calls(name, SAMPLES, getattr(torch, options.dtype) if options.dtype else first_dtype(name))
-        small = max(samples, key=elements, default=None)
+        small = max(samples, key=lambda call: (has_work(call), elements(call)), default=None)
         for size, times in found.items():
             if call := small and (small if size == "small" else large_call(small)):
                 times[name] = measured(call)

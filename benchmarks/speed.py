@@ -18,8 +18,9 @@ from typing import Any
 
 import numpy as np
 from speed_cases import MODELS, OPS, Kit
+from speed_wide import WIDE
 
-CASES = {**MODELS, **OPS}
+CASES = {**MODELS, **WIDE, **OPS}
 FRAMEWORKS = ("torch", "oneflow", "flowshim")
 TOLERANCE = 5e-3  # relative, in the 2-norm. PyTorch's own float16 gradients are 2e-3 from exact
 SAMPLE_SECONDS = 0.04
@@ -49,6 +50,7 @@ def serve(pipe: Any, framework: str, threads: int, device: str) -> None:
                 raise Failed("no usable GPU")
             if isinstance(request, str):
                 step = None  # frees the last case first
+                torch.manual_seed(0)
                 step = CASES[request](Kit(torch, device))
                 pipe.send([excerpt(tensor) for _ in range(2) for tensor in step()])
                 continue
@@ -149,6 +151,7 @@ def report(title: str, cases: list[str], workers: list[Worker], seconds: float) 
         print(row, flush=True)
     means = {name: math.exp(np.mean(np.log(values))) if values else math.nan for name, values in ratios.items()}
     print(f"{'geometric mean':<55}" + "".join(f"{f'of {len(ratios[name])}':>15}{means[name]:>8.2f}" for name in others))
+    print(f"{'worst':<55}" + "".join(f"{max(ratios[name], default=math.nan):>23.2f}" for name in others))
     return len(ratios.get("flowshim", cases)) == len(cases)
 
 
@@ -156,7 +159,9 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
-    parser.add_argument("--only", default="*", help="`models`, `ops`, or comma-separated patterns such as 'cdist*'")
+    parser.add_argument(
+        "--only", default="*", help="`models`, `wide`, `ops`, or comma-separated patterns such as 'cdist*'"
+    )
     parser.add_argument("--frameworks", default=",".join(FRAMEWORKS), help="comma-separated; torch is always timed")
     parser.add_argument("--seconds", type=float, default=1.0, help="sampling time for each case")
     options = parser.parse_args()
@@ -168,7 +173,7 @@ def main() -> int:
     patterns = options.only.split(",")
     tables = {
         title: [case for case in cases if title in patterns or any(fnmatch.fnmatch(case, p) for p in patterns)]
-        for title, cases in (("models", MODELS), ("ops", OPS))
+        for title, cases in (("models", MODELS), ("wide", WIDE), ("ops", OPS))
     }
     if not any(tables.values()):
         parser.error(f"no case matches {options.only!r}. The cases are: {', '.join(CASES)}")

@@ -17,6 +17,8 @@ CONVOLUTIONS = [
     ((2, 3, 40, 40), (16, 3, 7, 7), {"stride": 2, "padding": 3}),
     ((2, 64, 12, 12), (128, 32, 3, 3), {"groups": 2, "padding": "same"}),
     ((2, 20, 17, 17), (20, 1, 5, 5), {"groups": 20, "padding": 2}),
+    ((3, 37, 9, 12), (37, 1, 3, 4), {"groups": 37, "stride": (2, 3), "padding": 1, "dilation": (2, 1)}),
+    ((2, 9, 5, 6, 7), (9, 1, 3, 3, 3), {"groups": 9, "padding": (0, 1, 2)}),
     ((3, 40, 300), (72, 40, 5), {"padding": 4, "dilation": 2}),
     ((2, 12, 6, 9, 10), (64, 12, 3, 3, 3), {"padding": 1, "stride": (1, 2, 1)}),
 ]
@@ -114,6 +116,10 @@ CALLS = [
     "layer_norm(x, (37,), x[0, 0, 0], x[1, 0, 0])",
     "batch_norm(x[..., :2, :2], None, None, x[0, :, 0, 0], x[1, :, 0, 0], True)",
     "batch_norm(x, x.detach()[0, :, 0, 0].clone(), x.detach()[0, :, 0, 1].exp(), x[1, :, 0, 0])",
+    "grid_sample(x, x[:, :, :20, :2] * 0.7, align_corners=False)",
+    "grid_sample(x, x[:, :, :20, :2], padding_mode='reflection', align_corners=False)",
+    "grid_sample(x, x[:, :, :20, :2], padding_mode='border', align_corners=True)",
+    "grid_sample(x[None], x[None, :, :, :7, :3], padding_mode='reflection', align_corners=True)",
     "prelu(x, x[0, :, 0, 0])",
     "glu(x, 1)",
 ]

@@ -6,6 +6,7 @@ from . import (  # noqa: F401
     attention,
     cells,
     comparisons,
+    contractions,
     conversions,
     convolutions,
     creation,

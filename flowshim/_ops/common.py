@@ -18,6 +18,7 @@ from .._core.primitives import bare, can_read, with_gradient
 from .._core.results import laid_out
 from .._core.state import context
 from .._core.tensor import Tensor
+from .._native import accelerated
 
 INF, NAN = math.inf, math.nan
 RETURN_TYPES: dict[str, type] = {}
@@ -96,6 +97,7 @@ def safe_root(total: Tensor, power: float = 2) -> Tensor:
     return ops.where(zero, 0 if power > 0 else INF, root(ops.where(zero, 1, total)))
 
 
+@accelerated
 def value_range(tensor: Tensor) -> tuple[Any, Any] | None:
     """The least and greatest value, for checks. None if there are none to look at."""
     if not tensor.numel() or not can_read(tensor):

@@ -191,6 +191,9 @@ def isin(elements: Operand, test_elements: Operand, *, assume_unique: bool = Fal
     elements, known = (ops.as_tensor(x, dtype, like.device).detach() for x in (elements, test_elements))
     if not known.numel():
         return constant(invert, elements, elements.shape, bool_)
+    if known.numel() <= 8:
+        found = (elements.unsqueeze(-1) == known.reshape(-1)).any(-1)
+        return ~found if invert else found
     known = known.reshape(-1).sort(stable=True).values
     found = known[ops.searchsorted(known, elements).clamp(max=known.numel() - 1)] == elements
     return ~found if invert else found

@@ -1,7 +1,6 @@
 """The Fourier transforms. OneFlow has no kernels for them, so SciPy computes them on the host."""
 
 import importlib
-import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -87,42 +86,52 @@ def _strides_of_spectrum(name: str, input: Tensor, dims: list[int], size: Shape,
     return layouts.strides_in_order(shape, order[::-1])
 
 
-def _by_scipy(name: str, input: Tensor, dtype: DType, size: Sequence[int], dims: Sequence[int]) -> Tensor:
-    """Unscaled."""
+def _by_scipy(name: str, input: Tensor, dtype: DType, size: Sequence[int], dims: Sequence[int], power: float) -> Tensor:
+    """Cut or padded to the size, and divided by that power of it: 0, 0.5 or 1."""
     transform = getattr(importlib.import_module("scipy.fft"), name)
-    norm = "forward" if name.startswith("i") else "backward"
+    norm = ("backward", "ortho", "forward")[int(2 * (1 - power if name.startswith("i") else power))]
     return array_beside(transform(to_array(input), size, dims, norm, workers=state.threads), input, dtype)
 
 
-def _fitted(input: Tensor, dims: Sequence[int], size: Sequence[int]) -> Tensor:
+def _fitted(spectrum: Tensor, shape: Shape) -> Tensor:
     """Cut, or padded with zeros."""
-    margins = [0] * (2 * len(input.shape))
-    for d, n in zip(dims, size):
-        margins[-1 - 2 * d] = n - input.shape[d]
-    return ops.constant_pad_nd(input, margins) if any(margins) else input
+    if spectrum.shape == shape:
+        return spectrum
+    margins = [n for new, old in zip(shape[::-1], spectrum.shape[::-1]) for n in (0, new - old)]
+    return ops.view_as_complex(ops.constant_pad_nd(ops.view_as_real(spectrum.resolve_conj()), [0, 0, *margins]))
 
 
-def _whole(input: Tensor, dims: Sequence[int], inverse: bool) -> Tensor:
-    value = _by_scipy("ifftn" if inverse else "fftn", input, input.dtype, [input.shape[d] for d in dims], dims)
-    return with_any_gradient("fft", value, [input], lambda gradient: _whole(gradient, dims, not inverse))
+def _whole(input: Tensor, dims: Sequence[int], size: Sequence[int], inverse: bool, power: float) -> Tensor:
+    value = _by_scipy("ifftn" if inverse else "fftn", input, dtypes.complex_of(input.dtype), size, dims, power)
+    shape = input.shape
+    return with_any_gradient("fft", value, [input], lambda g: _fitted(_whole(g, dims, size, not inverse, power), shape))
 
 
-def _to_half(input: Tensor, dims: Sequence[int]) -> Tensor:
-    size = [input.shape[d] for d in dims]
-    value = _by_scipy("rfftn", input, dtypes.complex_of(input.dtype), size, dims)
-    return with_any_gradient("rfft", value, [input], lambda gradient: _whole(_fitted(gradient, dims, size), dims, True))
+def _mirrored(like: Tensor, dim: int, length: int) -> Tensor:
+    """How often each place of half a spectrum occurs in the whole."""
+    places = np.arange(like.shape[dim]).reshape(-1, *[1] * (len(like.shape) - 1 - dim))
+    return array_beside(np.where((places == 0) | (2 * places == length), 1.0, 2.0), like, dtypes.real_of(like.dtype))
 
 
-def _from_half(input: Tensor, dims: Sequence[int], size: Sequence[int]) -> Tensor:
-    places = np.arange(size[-1] // 2 + 1).reshape(-1, *[1] * (len(input.shape) - 1 - dims[-1]))
-    mirrored = np.where((places == 0) | (2 * places == size[-1]), 1.0, 2.0)
+def _to_half(input: Tensor, dims: Sequence[int], size: Sequence[int], power: float) -> Tensor:
+    value, shape = _by_scipy("rfftn", input, dtypes.complex_of(input.dtype), size, dims, power), input.shape
 
     def backward(gradient: Tensor) -> Tensor:
-        return _to_half(gradient, dims) * array_beside(mirrored, gradient, gradient.dtype)
+        signal = _from_half(gradient * _mirrored(gradient, dims[-1], size[-1]).reciprocal(), dims, size, power)
+        margins = [n for new, old in zip(shape[::-1], signal.shape[::-1]) for n in (0, new - old)]
+        return ops.constant_pad_nd(signal, margins) if any(margins) else signal
 
-    return with_any_gradient(
-        "irfft", _by_scipy("irfftn", input, dtypes.real_of(input.dtype), size, dims), [input], backward
-    )
+    return with_any_gradient("rfft", value, [input], backward)
+
+
+def _from_half(input: Tensor, dims: Sequence[int], size: Sequence[int], power: float) -> Tensor:
+    value, shape = _by_scipy("irfftn", input, dtypes.real_of(input.dtype), size, dims, power), input.shape
+
+    def backward(gradient: Tensor) -> Tensor:
+        spectrum = _fitted(_to_half(gradient, dims, size, power), shape)
+        return spectrum * _mirrored(spectrum, dims[-1], size[-1])
+
+    return with_any_gradient("irfft", value, [input], backward)
 
 
 def _transform(name: str, input: Tensor, s: Sequence[int] | None, dim: Dims, norm: str | None) -> Tensor:
@@ -132,17 +141,15 @@ def _transform(name: str, input: Tensor, s: Sequence[int] | None, dim: Dims, nor
     require(min(size, default=name.removeprefix("i") == "fft") > 0, f"Invalid number of data points ({size}) specified")
     given = input = input if dtypes.is_inexact(input.dtype) else input.to(dtypes.or_default(None))
     require(not dtypes.is_half(dtypes.real_of(input.dtype)), f"Unsupported dtype {input.dtype}")
+    power = 0.5 if norm == "ortho" else int((norm == "forward") != inverse)
     if name in ("rfft", "ihfft"):
-        result = _to_half(_fitted(input, dims, size), dims)
+        require(not input.is_complex(), f"{name} expects a real input tensor, but got {input.dtype}")
+        result = _to_half(input, dims, size, power)
         result = result.conj_physical() if inverse else result
     elif is_halved:
-        input = _fitted(input, dims, [*size[:-1], size[-1] // 2 + 1]).to(dtypes.complex_of(input.dtype))
-        result = _from_half(input if inverse else input.conj(), dims, size)
+        result = _from_half(input if inverse else input.conj(), dims, size, power)
     else:
-        input = _fitted(input, dims, size).to(dtypes.complex_of(input.dtype))
-        result = _whole(input, dims, inverse) if dims else input.clone()
-    count = math.prod(size)
-    result = result * count**-0.5 if norm == "ortho" else result / count if (norm == "forward") != inverse else result
+        result = _whole(input, dims, size, inverse, power) if dims else input.to(dtypes.complex_of(input.dtype)).clone()
     if is_halved:
         real = given.detach().real
         return arranged_by(_layout(real, s, dim), [real], result) if given.is_complex() else result

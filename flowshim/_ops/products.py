@@ -2,8 +2,6 @@
 
 import functools
 import math
-import re
-import string
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,12 +10,12 @@ from .._core import dtypes, layouts
 from .._core.arguments import Number, Shape, axes, broadcast, tensor_argument
 from .._core.declare import CROSSWISE, FUNCTIONAL, LINALG, op, ops, update
 from .._core.errors import require
-from .._core.memory import leave_base, memory_of
 from .._core.primitives import flat_result, hollow, is_dense
 from .._core.promotion import widen_halves, widen_halves_on_cpu
 from .._core.raw import views_are_copies
 from .._core.tensor import Tensor
 from .._core.writes import check_writable
+from .contractions import contract
 
 PRODUCT: dict[str, Any] = {"cast": widen_halves_on_cpu, "autocast": "lower"}
 
@@ -190,7 +188,7 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
 )
 def bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     require(input1.shape[:-1] == input2.shape[:-1], "bilinear(): input batch dimensions do not match")
-    product = einsum("...i,oij,...j->...o", input1, weight, input2)
+    product = ops.einsum("...i,oij,...j->...o", input1, weight, input2)
     return product if bias is None else product + bias
 
 
@@ -208,7 +206,8 @@ def tensordot(a: Tensor, b: Tensor, dims: Any = 2) -> Tensor:
     require(len(left) == len(right), "both dimension lists should have same length")
     labels_a = list(range(len(a.shape)))
     labels_b = [left[right.index(d)] if d in right else len(labels_a) + d for d in range(len(b.shape))]
-    product = _contract([(a, labels_a), (b, labels_b)], [label for label in labels_a + labels_b if label not in left])
+    kept = tuple(label for label in labels_a + labels_b if label not in left)
+    product = contract([a, b], (tuple(labels_a), tuple(labels_b)), kept)
     return product.to(a.dtype) if a.dtype is b.dtype else product
 
 
@@ -304,128 +303,3 @@ def multi_dot(tensors: Sequence[Tensor]) -> Tensor:
 @op(autocast="lower")
 def chain_matmul(*matrices: Tensor) -> Tensor:
     return functools.reduce(mm, matrices)
-
-
-Term = tuple[Tensor, list[Any]]  # a tensor, and a label for each of its dimensions
-
-
-def _arranged(term: Term, labels: Sequence[Any]) -> Tensor:
-    return term[0].permute([term[1].index(label) for label in labels])
-
-
-def _aligned(term: Term, labels: Sequence[Any]) -> Tensor:
-    """With a dimension of size 1 for each label that it lacks."""
-    tensor = _arranged(term, [label for label in labels if label in term[1]])
-    for dim, label in enumerate(labels):
-        tensor = tensor if label in term[1] else tensor.unsqueeze(dim)
-    return tensor
-
-
-def _summed(term: Term, keep: Any) -> Term:
-    tensor, labels = term
-    dims = [d for d, label in enumerate(labels) if label not in keep]
-    is_sum = math.prod(tensor.shape[d] for d in dims) != 1  # which widens integers
-    total = tensor.sum(dims, dtype=None if is_sum else tensor.dtype) if dims else tensor
-    return total, [label for label in labels if label in keep]
-
-
-def _product(first: Term, second: Term, keep: list[Any], size: dict[Any, int]) -> Term:
-    """The order of `keep` decides how the result lies in memory."""
-    first, second = _summed(first, keep + second[1]), _summed(second, keep + first[1])
-    batch = [label for label in keep if label in first[1] and label in second[1]]
-    inner = [label for label in first[1] if label in second[1] and label not in keep]
-    rows, columns = ([label for label in keep if label in term[1] and label not in batch] for term in (first, second))
-    if not inner:
-        labels = [label for label in keep if label in batch + rows + columns]
-        return _aligned(first, labels) * _aligned(second, labels), labels
-    if rows and columns and keep.index(columns[-1]) < keep.index(rows[0]):
-        first, second, rows, columns = second, first, columns, rows
-
-    def stacked(term: Term, *groups: list[Any]) -> Tensor:
-        labels = [label for group in groups for label in group]
-        return _arranged(term, labels).reshape([math.prod(size[label] for label in group) for group in groups])
-
-    a, b = stacked(first, batch, rows, inner), stacked(second, batch, inner, columns)
-    labels = batch + rows + columns
-    return matmul(a, b).reshape([size[label] for label in labels]), labels
-
-
-def _contract(terms: list[Term], output: list[Any]) -> Tensor:
-    size: dict[Any, int] = {}
-    for tensor, labels in terms:
-        for label, n in zip(labels, tensor.shape):
-            if size.setdefault(label, n) == 1:
-                size[label] = n
-            require(
-                n in (1, size[label]),
-                f"einsum(): subscript {label} has size {n}, which does not broadcast with {size[label]}",
-            )
-    plain = []
-    for tensor, labels in terms:
-        while repeat := next(((labels.index(x), d) for d, x in enumerate(labels) if labels.index(x) != d), None):
-            require(tensor.shape[repeat[0]] == tensor.shape[repeat[1]], "einsum(): a repeated subscript has two sizes")
-            tensor = tensor.diagonal(0, *repeat)
-            labels = [x for d, x in enumerate(labels) if d not in repeat] + [labels[repeat[0]]]
-        real = [label for label, n in zip(labels, tensor.shape) if n == size[label]]  # the others broadcast
-        plain.append((tensor.reshape([size[label] for label in real]), real))
-    result = plain[0]
-    for i, term in enumerate(plain[1:], 2):
-        needed = dict.fromkeys([*output, *(label for _, labels in plain[i:] for label in labels)])
-        result = _product(result, term, list(needed), size)
-    tensor, labels = result
-    if len(terms) == 1 and any(label not in output for label in labels) and not dtypes.is_inexact(tensor.dtype):
-        result = tensor.long(), labels
-    if len(labels) == len(output):
-        return _arranged(result, output)
-    return _arranged(_summed(result, output), output).contiguous()
-
-
-def _from_sublists(arguments: tuple[Any, ...]) -> tuple[str, Sequence[Tensor]]:
-    letters = string.ascii_uppercase + string.ascii_lowercase
-    spelt = [
-        "".join("..." if n is Ellipsis else letters[n] for n in sublist)
-        for sublist in (*arguments[1::2], *arguments[-1:] * (len(arguments) % 2))
-    ]
-    tensors = arguments[0 : len(arguments) // 2 * 2 : 2]
-    return ",".join(spelt[: len(tensors)]) + "".join("->" + output for output in spelt[len(tensors) :]), tensors
-
-
-@op(view=True, autocast="lower", ends_in_view=True)
-def einsum(*args: Any) -> Tensor:
-    """Its result is a permuted view of the last product, or of its one operand."""
-    equation, operands = (args[0], args[1:]) if isinstance(args[0], str) else _from_sublists(args)
-    if len(operands) == 1 and isinstance(operands[0], (list, tuple)):
-        operands = operands[0]
-    inputs, arrow, wanted = equation.replace(" ", "").replace("...", ".").partition("->")
-    subscripts = inputs.split(",")
-    require(
-        all(re.fullmatch(r"[A-Za-z]*\.?[A-Za-z]*", s) for s in (*subscripts, wanted)),
-        f"einsum(): invalid equation {equation!r}",
-    )
-    require(
-        len(subscripts) == len(operands),
-        f"einsum(): the equation names {len(subscripts)} operands, but got {len(operands)}",
-    )
-
-    def labelled(subscript: str, unnamed: int) -> list[Any]:
-        return [label for letter in subscript for label in (range(-unnamed, 0) if letter == "." else letter)]
-
-    terms, most = [], 0
-    for subscript, tensor in zip(subscripts, operands):
-        unnamed = len(tensor_argument(tensor, "einsum").shape) - len(subscript.replace(".", ""))
-        if unnamed < 0 or (unnamed and "." not in subscript):
-            raise RuntimeError(
-                f"einsum(): the subscripts {subscript!r} do not match a tensor of shape {list(tensor.shape)}"
-            )
-        terms.append((tensor, labelled(subscript, unnamed)))
-        most = max(most, unnamed)
-    if not arrow:
-        wanted = "." + "".join(sorted(letter for letter in inputs if letter.isalpha() and inputs.count(letter) == 1))
-    require(
-        len(set(wanted)) == len(wanted) and set(wanted) <= {*inputs, "."},
-        f"einsum(): invalid output subscripts {wanted!r}",
-    )
-    result = _contract(terms, labelled(wanted, most))
-    if all(memory_of(result) is not memory_of(tensor) for tensor in operands):
-        leave_base(result)  # a write to it must not count as one to a view
-    return result

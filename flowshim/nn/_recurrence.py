@@ -38,8 +38,7 @@ def _where_fused(gates: Body, projected: Tensor) -> Body:
 
 
 def _gru_step(projected: Tensor, state: State, weights: Weights) -> State:
-    gates = _where_fused(gru_gates, projected)
-    return (gates(projected, F.linear(state[0], weights.hh, weights.bias_hh), state[0]),)
+    return (gru_gates(projected, F.linear(state[0], weights.hh, weights.bias_hh), state[0]),)
 
 
 def _lstm_step(projected: Tensor, state: State, weights: Weights) -> State:

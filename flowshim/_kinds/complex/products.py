@@ -12,7 +12,7 @@ from .parts import RULES, halves, joined
 
 RULES.composed(
     """mm bmm mv dot vdot outer inner kron tensordot einsum cross linalg.cross linalg.vecdot linalg.multi_dot
-    chain_matmul F.linear F.bilinear"""
+    chain_matmul linked_sums F.linear F.bilinear"""
 )
 
 

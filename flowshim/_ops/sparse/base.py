@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from ..._backend import engine, flow
+from ..._backend.objects import StockTensor
 from ..._core import devices, dtypes
 from ..._core.arguments import tensors_in
 from ..._core.autograd.derivatives import derived
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 Handler = TypeVar("Handler", bound=Callable[..., Any])
 Self = TypeVar("Self", bound="Sparse")
 _LINE_WIDTH = 80
+_EMPTY = filled([0], 0, dtypes.float32, {"device": devices.CPU})
 _HANDLERS: dict[str, Callable[..., Any]] = {}
 _OWN_OPS: dict[object, Callable[..., Any]] = {}
 
@@ -41,7 +43,7 @@ class Sparse(Tensor):
 
     @classmethod
     def _of(cls: type[Self], values: Tensor, size: Sequence[int]) -> Self:
-        self: Self = filled([0], 0, dtypes.float32, {"device": devices.CPU})  # type: ignore[assignment]
+        self: Self = StockTensor.detach(_EMPTY)
         self.__class__ = cls
         self._entries, self._size = values, flow.Size(size)
         return self

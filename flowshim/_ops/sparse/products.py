@@ -3,7 +3,7 @@
 import math
 
 from ..._core.arguments import Number
-from ..._core.declare import ops
+from ..._core.declare import op, ops
 from ..._core.errors import require
 from ..._core.tensor import Tensor
 from .base import Sparse, handles, sparse_op
@@ -36,6 +36,12 @@ def _terms(a: SparseTensor, rows: Tensor, columns: Tensor) -> Tensor:
     return rows_at(rows, columns) * a._entries.unsqueeze(1)
 
 
+@op(hidden=True, view=True)
+def linked_sums(values: Tensor, table: Tensor, rows: Tensor, columns: Tensor, count: int) -> Tensor:
+    """Each value adds its multiple of one of the table's rows to one of `count` results."""
+    return summed_into(count, rows, rows_at(table, columns) * values.unsqueeze(1))
+
+
 def _sparse_by_dense(a: SparseTensor, b: Tensor) -> Tensor:
     require(len(a.shape) >= 2, f"a sparse product needs a sparse matrix, but got {list(a.shape)}")
     if len(b.shape) == 1:
@@ -49,8 +55,8 @@ def _sparse_by_dense(a: SparseTensor, b: Tensor) -> Tensor:
     if len(b.shape) > 2:
         require(list(b.shape[:-2]) == batch, f"the batches of {list(a.shape)} and {list(b.shape)} differ")
         columns = flattened(ops.cat([where[:-2], where[-1:]]), [*batch, inner])
-    terms = _terms(a, b.flatten(0, -2), columns)
-    totals = summed_into(math.prod(a.shape[:-1]), flattened(where[:-1], a.shape[:-1]), terms)
+    rows = flattened(where[:-1], a.shape[:-1])
+    totals = linked_sums(a._entries, b.flatten(0, -2), rows, columns, math.prod(a.shape[:-1]))
     return totals.reshape(*batch, height, b.shape[-1]) if batch else totals
 
 

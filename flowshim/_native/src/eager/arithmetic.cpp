@@ -60,9 +60,27 @@ const Function& function_for(Unary op) {
       of("log", "div", false),      of("tanh", "tanh'", true),            of("sigmoid", "sigmoid'", true),
       of("erf", "erf'", false),     of("sin", "sin'", false),             of("cos", "cos'", false),
       of("expm1", "expm1'", true),  of("log1p", "log1p'", false),         of("relu", "relu'", true),
-      of("sign", "", false),
+      of("sign", "", false),        of("silu", "silu'", false),
   };
   return functions[static_cast<int>(op)];
+}
+
+// The recorded gradient of tanh, sigmoid or silu, in one pass. `v` is as below.
+Tensor smooth_gradient(Unary op, const Tensor& grad, const Tensor& v) {
+  Tensor y = evaluate(*function_for(op).slope, grad.dtype, {grad, v});
+  if (!is_tracked(grad, v)) return y;
+  record("SlopeBackward", Keeps::kInputs, {&grad, &v}, {&y}, [op, first = Saved(grad), second = Saved(v)](Backward& pass) {
+    Tensor outer = pass.grad(), v = second.get();
+    if (pass.needs(0)) pass.set(0, smooth_gradient(op, outer, v));
+    if (!pass.needs(1)) return;
+    const Formula& curve = op == Unary::kTanh ? FORMULA("tanh''") : op == Unary::kSigmoid ? FORMULA("sigmoid''") : FORMULA("silu''");
+    if (!grad_enabled()) return pass.set(1, evaluate(curve, outer.dtype, {outer, first.get(), v}));
+    Tensor gate = op == Unary::kSilu ? unary(Unary::kSigmoid, v) : v;
+    Tensor bend = shift(gate, op != Unary::kTanh, -2);
+    if (op == Unary::kSilu) bend = smooth_gradient(Unary::kSigmoid, shift(multiply(v, bend), 2), gate);
+    pass.set(1, multiply(multiply(outer, first.get()), bend));
+  });
+  return y;
 }
 
 // `v` is the op's output or its input, whichever it keeps.
@@ -70,8 +88,9 @@ Tensor unary_gradient(Unary op, const Tensor& grad, const Tensor& v) {
   if (const Formula* slope = function_for(op).slope; slope && !grad_enabled()) return evaluate(*slope, grad.dtype, {grad, v});
   switch (op) {
     case Unary::kRelu: return masked(flat_in(grad, v), evaluate(FORMULA("le"), v.dtype, {v, 0}), false);
-    case Unary::kTanh: return multiply(grad, shift(multiply(v, v), 1, -1));
-    case Unary::kSigmoid: return multiply(multiply(grad, shift(v, 1, -1)), v);
+    case Unary::kTanh:
+    case Unary::kSigmoid:
+    case Unary::kSilu: return smooth_gradient(op, grad, v);
     case Unary::kExp: return multiply(grad, v);
     case Unary::kSqrt: return divide(grad, scale(v, 2));
     case Unary::kRsqrt: return multiply(scale(grad, -0.5), multiply(multiply(v, v), v));
@@ -323,6 +342,8 @@ Object unary_entry(Call& call) {
   return written ? written : call.result(evaluate(formula, dtype, {x}, 1));
 }
 
+Object silu(Call& call) { return call.reals(0), unary_entry<Unary::kSilu>(call); }
+
 Object negative(Call& call) {
   Tensor x = call.tensor(0);
   if (!call.require(x.dtype != DType::kBool)) return {};
@@ -428,6 +449,7 @@ const Entries entries{
     {"deg2rad", "input", change_angle_unit<true>},
     {"rad2deg", "input", change_angle_unit<false>},
     {"F.relu", "input inplace", unary_entry<Unary::kRelu>},
+    {"F.silu", "input inplace", silu},
     {"F.leaky_relu", "input negative_slope inplace", leaky_relu},
     {"where", "condition input other", where},
     {"Tensor.where", "condition self other", where},

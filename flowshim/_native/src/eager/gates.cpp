@@ -48,13 +48,14 @@ Object gru_gates(Call& call) {
   Tensor gates = Tensor::empty(own.shape, own.dtype);
   kernels::apply(FORMULA("sigmoid_of_sum"), gates.sliced(1, 0, 2 * size), {own.sliced(1, 0, 2 * size), remembered.sliced(1, 0, 2 * size)});
   kernels::apply(FORMULA("gru_candidate"), gate(gates, 2), {gate(own, 2), gate(gates, 0), gate(remembered, 2)});
-  Tensor y = evaluate(FORMULA("gru"), own.dtype, {gate(gates, 2), gate(gates, 1), hidden});
+  Tensor gap = evaluate(FORMULA("sub"), own.dtype, {hidden, gate(gates, 2)});
+  Tensor y = evaluate(FORMULA("gru"), own.dtype, {gate(gates, 2), gate(gates, 1), gap});
   if (!call.is_tracked()) return call.result(y);
   call.record_kernel("GruCellBackward", Keeps::kInputs, {&y},
-                     [gate, kept = Saved(gates), remembered = Saved(remembered), hidden = Saved(hidden)](Backward& pass) {
+                     [gate, kept = Saved(gates), remembered = Saved(remembered), gap = Saved(gap)](Backward& pass) {
     Tensor grad = pass.grad(), gates = kept.get(), by_own = Tensor::empty(gates.shape, gates.dtype);
     kernels::apply(FORMULA("gru'"), gate(by_own, 2), {grad, gate(gates, 2), gate(gates, 1)});
-    kernels::apply(FORMULA("gru'2"), gate(by_own, 1), {grad, gate(gates, 2), gate(gates, 1), hidden.get()});
+    kernels::apply(FORMULA("times_gate'"), gate(by_own, 1), {grad, gap.get(), gate(gates, 1)});
     kernels::apply(FORMULA("times_gate'"), gate(by_own, 0), {gate(by_own, 2), gate(remembered.get(), 2), gate(gates, 0)});
     Tensor by_remembered = clone(by_own);
     kernels::multiply(gate(by_remembered, 2), gate(by_own, 2), gate(gates, 0));

@@ -41,8 +41,8 @@ struct Operands {
   }
 };
 
-Operands operands_of(const Tensor& x, const Tensor& weight, const Tensor& bias, int64_t count) {
-  return {wide(x), wide(weight), wide(bias), Tensor::empty({2, count}, kernels::computed_as(x.dtype))};
+Operands operands_of(const Tensor& x, const Tensor& weight, const Tensor& bias, int64_t count, bool needs_input = true) {
+  return {needs_input ? wide(x) : Tensor(), wide(weight), wide(bias), Tensor::empty({2, count}, kernels::computed_as(x.dtype))};
 }
 
 // A backward pass that calls f(kernel, gradients). `shape` is that of the weight and the bias.
@@ -126,6 +126,18 @@ void blend_into(const Tensor& running, const Array& values, double momentum, dou
   });
 }
 
+// For an input of which the kernel would need a copy.
+Tensor by_formula(const Tensor& x, const Operands& operands) {
+  bool is_last = x.ndim() > 3 && !x.is_contiguous() && kernels::has_channels_last(x);
+  Tensor y = is_last ? laid_out_as(x.shape, kernels::channels_last_strides(x.shape), x.dtype) : Tensor::empty(x.shape, x.dtype);
+  auto along = [&](const Array& values) { return values.seen_as(values.shape + Dims::filled(x.ndim() - 2, 1)); };
+  ScratchArray gain(operands.moments.dtype, {x.shape[1]});
+  kernels::multiply(gain, row_of(operands.moments, 1), operands.weight ? kernels::Input(operands.weight) : 1);
+  Array shift = along(operands.bias);
+  kernels::apply(FORMULA("normalized"), y, {x, along(row_of(operands.moments, 0)), along(gain), operands.bias ? kernels::Input(shift) : 0});
+  return y;
+}
+
 Object batch_norm(Call& call) {
   enum { kMean = kMore, kVariance, kTraining, kMomentum };
   Tensor x = call.reals(kInput);
@@ -140,12 +152,8 @@ Object batch_norm(Call& call) {
   if (!call.require(eps > 0 && (training ? shape.count() > 1 : bool(mean)) && mean.is_contiguous() && variance.is_contiguous())) return {};
   if (training && mean && (core::has_readers(call.object(kMean)) || core::has_readers(call.object(kVariance)))) return {};
 
-  Tensor y;
-  if (!training && !is_half(x.dtype) && x.ndim() > 3 && !x.is_contiguous() && kernels::has_channels_last(x)) {
-    y = laid_out_as(x.shape, kernels::channels_last_strides(x.shape), x.dtype);
-    if (y.is_contiguous()) y = Tensor();
-  }
-  Operands operands = operands_of(y ? x.alias(x.seen_as(x.shape)) : x, weight, bias, shape.length);
+  bool is_plain = x.is_contiguous() && !is_half(x.dtype);
+  Operands operands = operands_of(x, weight, bias, shape.length, training || is_plain);
   const Tensor& moments = operands.moments;
   if (training) {
     operands.run([&](auto kernel, auto) { kernel.measure_channels(shape); });
@@ -156,11 +164,7 @@ Object batch_norm(Call& call) {
   } else {
     take_running(moments, mean, variance, eps);
   }
-  if (y) {
-    operands.run([&](auto kernel, auto zero) { kernel.batch(y.as<decltype(zero)>(), {shape.count(), shape.length, 1}); });
-  } else {
-    y = operands.result(x.dtype, [&](auto kernel, auto* out) { kernel.batch(out, shape); });
-  }
+  Tensor y = is_plain ? operands.result(x.dtype, [&](auto kernel, auto* out) { kernel.batch(out, shape); }) : by_formula(x, operands);
   if (call.is_tracked()) {
     auto backward = backward_by(x, weight, moments, channels, [=](auto kernel, auto d) { kernel.batch_backward(d, shape, training); });
     call.record_kernel("BatchNormBackward", Keeps::kInputs, {&y},

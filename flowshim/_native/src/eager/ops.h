@@ -37,7 +37,7 @@ inline Array with_unit(Array a, int dim) {
 Tensor gradient_for(Backward& pass, int input, const Dims& shape, DType dtype = DType::kFloat32);
 
 // ---- arithmetic.cpp
-enum class Unary { kAbs, kSquare, kSqrt, kRsqrt, kReciprocal, kExp, kLog, kTanh, kSigmoid, kErf, kSin, kCos, kExpm1, kLog1p, kRelu, kSign };
+enum class Unary { kAbs, kSquare, kSqrt, kRsqrt, kReciprocal, kExp, kLog, kTanh, kSigmoid, kErf, kSin, kCos, kExpm1, kLog1p, kRelu, kSign, kSilu };
 Tensor add(const Tensor& a, const Tensor& b, double b_scale = 1);
 Tensor multiply(const Tensor& a, const Tensor& b);
 Tensor divide(const Tensor& a, const Tensor& b);
@@ -53,6 +53,7 @@ Tensor with_flat_gradient(const Tensor& y, const Tensor& x);  // `y`, whose grad
 // ---- pointwise.cpp: of arguments 0 and 1
 Object rounded_quotient(Call& call, bool floors);
 Object general_power(Call& call);
+Object extreme_of_two(Call& call, bool is_maximum);
 
 // ---- casts.cpp
 Tensor cast(const Tensor& x, DType dtype);  // `x` itself if it has that dtype

@@ -84,7 +84,7 @@ Object median(Call& call) {
 
 template <bool kMaximum, bool kWithValues>
 Object extreme(Call& call) {
-  if (kWithValues && call.is_tensor(1)) return {};
+  if (kWithValues && call.is_tensor(1)) return call.flag(2) ? Object() : extreme_of_two(call, kMaximum);
   if (kWithValues && !call.has(1)) return call.flag(2) ? Object() : extreme_value(call, kMaximum, true);
   Tensor x = call.tensor(0);
   int dim = call.has(1) ? call.dim(1, x.ndim()) : -1;

@@ -139,7 +139,8 @@ Object join(Call& call) {
     if (is_ambiguous && x.ndim() > 2 && x.strides != contiguous_strides(x.shape)) return {};
     shape[dim] += kStacks ? 1 : x.shape[dim];
   }
-  Tensor y = Tensor::empty(shape, first.dtype);
+  bool may_be_last = (shape.size() == 4 || shape.size() == 5) && (kStacks || std::all_of(tensors.begin(), tensors.end(), suggests_channels_last));
+  Tensor y = may_be_last ? Tensor::empty(shape, dtype) : laid_out_as(shape, contiguous_strides(shape), dtype);
   List<Part> parts;
   int64_t start = 0;
   for (const Tensor& x : tensors) {

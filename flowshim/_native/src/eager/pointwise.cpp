@@ -355,7 +355,6 @@ const Op kOps[] = {
     {"special.laguerre_polynomial_l", "input n", 2, kToFloat},
     {"special.legendre_polynomial_p", "input n", 2, kToFloat},
 
-    {"silu", kOne, 1, kFloatsOnly | kActivation, {{"silu'", "0"}}},
     {"mish", kOne, 1, kFloatsOnly | kActivation, {{"mish'", "0"}}},
     {"selu", kOne, 1, kFloatsOnly | kActivation, {{"selu'", "0"}}},
     {"elu", "input alpha", 1, kFloatsOnly | kActivation, {{"elu'", "0"}}},
@@ -395,6 +394,12 @@ const Entries entries{
 }  // namespace
 
 Object rounded_quotient(Call& call, bool floors) { return run(call, floors ? kFloorQuotient : kTruncQuotient); }
+
+Object extreme_of_two(Call& call, bool is_maximum) {
+  static const Listed maximum{{"maximum", "", 2, 0, {{"maximum'", "01"}, {"maximum'", "10"}}}};
+  static const Listed minimum{{"minimum", "", 2, 0, {{"minimum'", "01"}, {"minimum'", "10"}}}};
+  return run(call, is_maximum ? maximum : minimum);
+}
 
 Object general_power(Call& call) {
   if (!call.is_tensor(0)) return run(call, kPowerOfNumber);

@@ -88,9 +88,9 @@ template <int kRank>
 Object matmul_entry(Call& call) {
   Tensor a = call.reals(0), b = call.tensor(1, a.dtype);
   if (call.declined()) return {};
-  if (kRank == 0 && b.ndim() == 1) return vector_entry<0>(call);
-  if (kRank == 0 && a.ndim() == 1 && b.ndim() == 2 && a.shape[0] == b.shape[0]) {
-    return call.result(reshape(matmul(reshape(a, {1, a.numel()}), b, true), {b.shape[1]}));
+  if (kRank == 0 && b.ndim() <= 1) return vector_entry<0>(call);
+  if (kRank == 0 && a.ndim() == 1 && a.shape[0] == b.shape[b.ndim() - 2] && (b.ndim() == 2 || !call.is_tracked())) {
+    return call.result(reshape(matmul(reshape(a, {1, a.numel()}), b, true), b.shape.without(b.ndim() - 2)));
   }
   if (!can_multiply(a, b, kRank)) return {};
   if (a.ndim() == 2 && b.ndim() > 2) call.forget(1);  // as in records.py

@@ -116,6 +116,21 @@ Object factory(Call& call) {
   return fresh.made(y, !kIsLike);
 }
 
+// With a tensor for the mean, the deviation or both.
+Object normal(Call& call) {
+  Operand mean(call, 0), deviation(call, 1);
+  const Tensor& first = mean.tensor ? mean.tensor : deviation.tensor;
+  Source source(call, 2);
+  Dims shape;
+  call.require(first && is_drawn_as_it_is(first.dtype) && !call.is_tracked() && broadcast_shapes(mean.tensor.shape, deviation.tensor.shape, &shape));
+  if (call.declined() || (deviation.tensor && deviation.tensor.dtype != first.dtype)) return {};
+  if (deviation.tensor ? !all_between(deviation.tensor, 0, INFINITY) : !(deviation.real() >= 0)) return {};
+  Tensor y = Tensor::empty(shape, first.dtype);
+  source.normal(y);
+  kernels::multiply(y, y, deviation), kernels::add(y, y, mean);
+  return call.result(y);
+}
+
 Object randint(Call& call) {
   Span<PyObject*> given = call.rest();
   size_t bounds = given.size() - !call.has(1);
@@ -152,8 +167,15 @@ Object refill(Call& call, bool is_valid, Fill fill) {
   return call.written(0);
 }
 
+// A number, or a tensor that stands for one.
+double real_in(Call& call, int i) {
+  if (!call.is_tensor(i)) return call.real(i);
+  Tensor x = call.tensor(i);
+  return call.require(x.ndim() == 0 && !x.requires_grad) ? *converted(x, DType::kFloat64).as<double>() : 0;
+}
+
 Object uniform_in_place(Call& call) {
-  double low = call.real(2), high = call.real(3);
+  double low = real_in(call, 2), high = real_in(call, 3);
   return refill(call, low <= high && std::abs(high - low) < 1e38, [=](Source& source, Tensor& x) { source.uniform(x, low, high); });
 }
 
@@ -242,6 +264,7 @@ const Entries entries{
     {"randn", "size generator" FLOWSHIM_OPTIONS, factory<true, false>},
     {"rand_like", "input generator" FLOWSHIM_OPTIONS, factory<false, true>},
     {"randn_like", "input generator" FLOWSHIM_OPTIONS, factory<true, true>},
+    {"normal", "mean std generator", normal},
     {"randint", "args size generator" FLOWSHIM_OPTIONS, randint},
     {"randperm", "n generator" FLOWSHIM_OPTIONS, randperm},
     {"uniform_", "self generator a b", uniform_in_place},

@@ -201,6 +201,14 @@ Object spread(Call& call) {
   return kWithMean ? call.results({&y, &centre}) : call.result(y);
 }
 
+Object value_range(Call& call) {
+  Tensor x = call.tensor(0, DType::kInt64);
+  if (call.declined()) return {};
+  int64_t least, most;
+  kernels::reduce(Reduction::kMin, &least, x, ~0u), kernels::reduce(Reduction::kMax, &most, x, ~0u);
+  return tuple_of(Object(PyLong_FromLongLong(least)), Object(PyLong_FromLongLong(most)));
+}
+
 constexpr const char* kSpread = "input dim unbiased keepdim correction";
 
 const Entries entries{
@@ -210,6 +218,7 @@ const Entries entries{
     {"count_nonzero", "input dim", count_nonzero},
     {"all", "input dim keepdim", truth<true>},
     {"any", "input dim keepdim", truth<false>},
+    {"value_range", "tensor", value_range},
     {"equal", "input other", equal},
     {"amax", "input dim keepdim", extreme_entry<true>},
     {"amin", "input dim keepdim", extreme_entry<false>},

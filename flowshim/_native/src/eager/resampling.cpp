@@ -1,7 +1,8 @@
-// Resizing images. The places and weights are those of resampling.py, in the same precision.
+// Resizing and warping images. The places and weights are those of resampling.py, in the same precision.
 #include <cmath>
 
 #include "../kernels/convolution.h"
+#include "../kernels/warping.h"
 #include "mixing.h"
 
 namespace flowshim {
@@ -141,7 +142,28 @@ Object interpolate(Call& call) {
   return mixed_result(call, "UpsampleBackward", Keeps::kNothing, x, std::move(mixtures), true);
 }
 
+Object grid_sample(Call& call) {
+  Tensor x = call.reals(0), grid = call.tensor(1, x.dtype);
+  int rank = x.ndim() - 2;
+  bool reflects = call.is_text(3, "reflection"), clamps = reflects || call.is_text(3, "border"), aligns_corners = call.flag(4);
+  call.require(call.is_text(2, "bilinear") && (clamps || call.is_text(3, "zeros")) && (rank == 2 || rank == 3) && grid.ndim() == x.ndim());
+  if (call.declined() || grid.shape[0] != x.shape[0] || grid.shape.back() != rank) return {};
+  if (kernels::pixels_of(x.shape) >= 1 << 24 || !all_between(grid, -1e6, 1e6)) return {};
+  Tensor images = wide(x), y = Tensor::empty(x.shape.slice(0, 2) + grid.shape.slice(1, rank + 1), images.dtype);
+  kernels::warp(y.data, {images, wide(grid), clamps, reflects, aligns_corners});
+  y = converted(y, x.dtype);
+  if (call.is_tracked()) {
+    call.record_kernel("GridSamplerBackward", Keeps::kInputs, {&y}, [=, first = Saved(x), second = Saved(grid)](Backward& pass) {
+      Tensor x = wide(first.get()), grid = wide(second.get());
+      kernels::warp_backward(gradient_for(pass, 0, x.shape, x.dtype).data, gradient_for(pass, 1, grid.shape, x.dtype).data,
+                             wide(pass.grad()).data, {x, grid, clamps, reflects, aligns_corners});
+    });
+  }
+  return call.result(y);
+}
+
 const Entries entries{
+    {"F.grid_sample", "input grid mode padding_mode align_corners", grid_sample},
     {"F.interpolate", "input size scale_factor mode align_corners recompute_scale_factor antialias", interpolate},
 };
 

@@ -1,6 +1,7 @@
 // Chooses the way to compute a convolution.
 #include "convolution.h"
 
+#include <algorithm>
 #include <optional>
 
 #include "gemm.h"
@@ -10,6 +11,13 @@ namespace flowshim::kernels {
 namespace {
 
 enum Pass { kForward, kInputBackward, kWeightBackward };
+
+// A padded plane of vectors has to fit in the cache.
+bool suits_channels(const Convolution& conv) {
+  int64_t padded = 1;
+  for (int d = 0; d < conv.padding.size(); ++d) padded *= std::min<int64_t>(conv.input[2 + d] + 2 * conv.padding[d], 1 << 20);
+  return conv.groups >= 8 && conv.groups == conv.input[1] && conv.groups == conv.output[1] && padded <= 1 << 14;
+}
 
 // oneDNN first copies every operand into a layout of its own, and has no use for the matrix unit in float32.
 bool suits_products(Pass pass, const Convolution& conv) {
@@ -32,7 +40,8 @@ bool suits_products(Pass pass, const Convolution& conv) {
 
 void convolve(const Array& y, const Array& x, const void* weight, const void* bias, const Convolution& conv) {
   bool is_one_product = !y.is_contiguous() && is_pointwise(conv) && conv.groups == 1;
-  bool takes_products = suits_products(kForward, conv), reads_last = is_one_product || (!takes_products && !y.is_contiguous());
+  bool takes_products = suits_products(kForward, conv);
+  bool reads_last = is_one_product || (!takes_products && !y.is_contiguous());
   Array input = x;
   std::optional<ScratchArray> room;
   if (x.dtype != conv.dtype || !(reads_last ? has_channels_last(x) : x.is_contiguous())) {
@@ -45,15 +54,18 @@ void convolve(const Array& y, const Array& x, const void* weight, const void* bi
     return gemm({y.numel() / filters, filters, depth, {input.data, conv.dtype, depth, 1}, {weight, conv.dtype, 1, depth},
                  y.data, conv.dtype, filters, 1, 0, bias, nullptr, conv.is_brain});
   }
+  if (y.is_contiguous() && suits_channels(conv)) return by_channels::convolve(y, input.data, weight, bias, conv);
   if (takes_products) return by_products::convolve(y, input.data, weight, bias, conv);
   by_onednn::convolve(y, input, weight, bias, conv);
 }
 
 void convolve_input_backward(void* dx, const void* dy, const void* weight, const Convolution& conv) {
+  if (suits_channels(conv)) return by_channels::input_backward(dx, dy, weight, conv);
   (suits_products(kInputBackward, conv) ? by_products::input_backward : by_onednn::input_backward)(dx, dy, weight, conv);
 }
 
 void convolve_weight_backward(void* dweight, const void* dy, const void* x, const Convolution& conv) {
+  if (suits_channels(conv)) return by_channels::weight_backward(dweight, dy, x, conv);
   (suits_products(kWeightBackward, conv) ? by_products::weight_backward : by_onednn::weight_backward)(dweight, dy, x, conv);
 }
 

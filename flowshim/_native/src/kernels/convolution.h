@@ -35,7 +35,7 @@ inline bool has_channels_last(const Array& x) {
   return true;
 }
 
-// The two ways to compute them. convolution.cpp chooses.
+// The three ways to compute them. convolution.cpp chooses.
 namespace by_onednn {  // float32; `x` lies as `y` does
 void convolve(const Array& y, const Array& x, const void* weight, const void* bias, const Convolution& conv);
 void input_backward(void* dx, const void* dy, const void* weight, const Convolution& conv);
@@ -47,6 +47,12 @@ void convolve(const Array& y, const void* x, const void* weight, const void* bia
 void input_backward(void* dx, const void* dy, const void* weight, const Convolution& conv);
 void weight_backward(void* dweight, const void* dy, const void* x, const Convolution& conv);
 }  // namespace by_products
+
+namespace by_channels {  // depthwise; `x` and `y` are contiguous
+void convolve(const Array& y, const void* x, const void* weight, const void* bias, const Convolution& conv);
+void input_backward(void* dx, const void* dy, const void* weight, const Convolution& conv);
+void weight_backward(void* dweight, const void* dy, const void* x, const Convolution& conv);
+}  // namespace by_channels
 
 inline int64_t pixels_of(const Dims& image) { return image.product(2, image.size()); }
 inline bool is_pointwise(const Convolution& conv) {

@@ -90,10 +90,16 @@ const Formulas formulas{
     }),
     costly("gru_candidate", [](auto own, auto reset, auto remembered) { return tanh(own + reset * remembered); }),
     costly("sigmoid_of_sum", [](auto a, auto b) { return sigmoid(a + b); }),
-    formula("gru", [](auto candidate, auto update, auto hidden) { return candidate + update * (hidden - candidate); }),
+    formula("gru", [](auto candidate, auto update, auto gap) { return candidate + update * gap; }),
     formula("gru'", [](auto g, auto candidate, auto update) { return g * (1 - update) * (1 - candidate * candidate); }),
-    formula("gru'2", [](auto g, auto candidate, auto update, auto hidden) { return g * (hidden - candidate) * update * (1 - update); }),
     formula("times_gate'", [](auto g, auto values, auto gate) { return g * values * gate * (1 - gate); }),
+    formula("normalized", [](auto x, auto mean, auto scale, auto shift) { return (x - mean) * scale + shift; }),
+    formula("tanh''", [](auto gg, auto g, auto y) { return -2 * gg * g * y; }),
+    formula("sigmoid''", [](auto gg, auto g, auto y) { return gg * g * (1 - 2 * y); }),
+    costly("silu''", [](auto gg, auto g, auto x) {
+      auto gate = sigmoid(x);
+      return gg * g * gate * (1 - gate) * (2 + x * (1 - 2 * gate));
+    }),
     costly("times_exp_of_gap", [](auto g, auto x, auto y) { return g * exp(x - y); }),
     costly("exp_of_gap", [](auto x, auto y) { return exp(x - y); }),
     formula("times_gap", [](auto g, auto x, auto y) { return g * (x - y); }),

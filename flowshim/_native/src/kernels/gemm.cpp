@@ -128,7 +128,7 @@ void multiply_by_dots(const Product& product, Range rows, Range columns) {
       pack<T>(turned.emplace(rows.count * step), step, a, rows.count, depths.count);
       a = {turned->get(), step, 1};
     }
-    Finish<T> finish(product, d == 0);
+    Finish<T> finish(product, d == 0, d + depths.count == product.k);
     for (int64_t j = 0; j < columns.count; j += kMost) {
       Range part{columns.first + j, std::min(kMost, columns.count - j)};
       Block<T> b = block_of(product.b, depths, part, b_room);
@@ -163,7 +163,7 @@ std::optional<Storage> storage_of(const Matrix& x, int64_t rows, int64_t columns
 // Its generated code is the fastest on the vector units, for float32 that lies in memory.
 bool multiply_by_onednn(const Product& product, Range rows, Range columns) {
   auto left = storage_of(product.a, rows.count, product.k), right = storage_of(product.b, product.k, columns.count);
-  if (!left || !right || (product.beta != 0 && (product.column_bias || product.row_bias))) return false;
+  if (!left || !right || product.brain_out || (product.beta != 0 && (product.column_bias || product.row_bias))) return false;
   float* out = static_cast<float*>(product.out) + rows.first * product.out_step + columns.first;
   float beta = product.beta;
   if (product.column_bias || product.row_bias) {
@@ -244,7 +244,7 @@ void multiply_by_vectors(const Product& product, Range rows, Range columns, Rang
                   std::min(some, deep.count - r), std::min(kWidth, wide.count - c));
         }
       }
-      Finish<T> finish(product, deep.first == 0);
+      Finish<T> finish(product, deep.first == 0, deep.first + deep.count == product.k);
       for (int64_t i = 0; i < rows.count; i += kStripRows) {
         Range tall{rows.first + i, std::min(kStripRows, rows.count - i)};
         pack<T>(strips, kStripStep, block_of(product.a, tall, deep, a_room), tall.count, deep.count);
@@ -275,7 +275,7 @@ void gemm(const Product& product) {
   bool is_in_memory = !product.a.write && !product.b.write;
   if (n == 1 && m > 1 && product.out_step == 1 && is_in_memory) {
     return gemm({1, m, k, product.b.transposed(), product.a.transposed(), product.out, product.dtype, m, product.alpha,
-                 product.beta, product.row_bias, product.column_bias, product.is_brain});
+                 product.beta, product.row_bias, product.column_bias, product.is_brain, product.brain_out});
   }
   auto* multiply = product.dtype == DType::kFloat32 ? multiply_part<float> : multiply_part<double>;
   constexpr int64_t kUnit = 32;

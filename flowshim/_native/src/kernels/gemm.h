@@ -34,6 +34,8 @@ struct Product {
   double alpha = 1, beta = 0;
   const void *column_bias = nullptr, *row_bias = nullptr;  // at most one of them
   bool is_brain = false;  // both factors have the values of bfloat16, whatever dtype they lie in
+  // If it is given, the result goes here instead, as bfloat16 in rows of `out_step`. `out` is then only room to work in.
+  void* brain_out = nullptr;
 };
 
 void gemm(const Product& product);

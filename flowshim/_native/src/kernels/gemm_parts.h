@@ -30,15 +30,19 @@ void multiply_by_tiles(const Product& product, Range rows, Range columns);
 template <class T>
 class Finish {
  public:
-  Finish(const Product& product, bool is_first)
+  // The last part of the sums goes to `brain_out`, if there is one.
+  Finish(const Product& product, bool is_first, bool is_last)
       : out_(static_cast<T*>(product.out)),
+        brain_out_(is_last ? static_cast<simd::Brain*>(product.brain_out) : nullptr),
         step_(product.out_step),
         alpha_(product.alpha),
         beta_(is_first ? product.beta : 1),
         column_bias_(is_first ? static_cast<const T*>(product.column_bias) : nullptr),
         row_bias_(is_first ? static_cast<const T*>(product.row_bias) : nullptr) {}
 
-  FLOWSHIM_INLINE void prefetch(int64_t row, int64_t column) const { __builtin_prefetch(out_ + row * step_ + column, 1); }
+  FLOWSHIM_INLINE void prefetch(int64_t row, int64_t column) const {
+    __builtin_prefetch(brain_out_ ? static_cast<void*>(brain_out_ + row * step_ + column) : out_ + row * step_ + column, 1);
+  }
 
   // `sums` has `kWidth` items in a row, and is padded to whole vectors.
   template <int kWidth>
@@ -50,6 +54,12 @@ class Finish {
         auto value = alpha_ * simd::load(sums + i * kWidth + j) + bias;
         if (row_bias_) value += row_bias_[rows.first + i];
         if (beta_ != 0) value += beta_ * simd::load(to, lanes);
+        if constexpr (std::is_same_v<T, float>) {
+          if (brain_out_) {
+            simd::store(brain_out_ + (to - out_), value, lanes);
+            continue;
+          }
+        }
         simd::store(to, value, lanes);
       }
     });
@@ -57,6 +67,7 @@ class Finish {
 
  private:
   T* out_;
+  simd::Brain* brain_out_;
   int64_t step_;
   T alpha_, beta_;
   const T *column_bias_, *row_bias_;

@@ -49,18 +49,18 @@ FLOWSHIM_INLINE void split(Words* out, Vec first, Vec second, Sizes& sizes) {
 
 // `in` is [lines, depth]. For each 32 lines and each step come the parts, each as two tiles of 16 lines.
 // The left factor's tiles have a line in each row, and the right one's a line in each column.
-template <int kParts, bool kIsLeft>
-Sizes pack(Words* out, Block<float> in, int64_t lines, int64_t depth) {
+template <int kParts, bool kIsLeft, class T>
+Sizes pack(Words* out, Block<T> in, int64_t lines, int64_t depth) {
   Sizes sizes;
   int64_t steps = divide_up(depth, kSide);
   auto pack_tile = [&](int64_t line, int64_t d, auto is_whole) INLINED {
     Words* to = out + (line / kSide * steps + d / kSide) * kParts * 2 * kTile + line % kSide;
-    const float* from = in.data + line * in.row_step + d * in.column_step;
+    const T* from = in.data + line * in.row_step + d * in.column_step;
     int count = is_whole ? 16 : std::clamp<int64_t>(lines - line, 0, 16);
     auto read = [&](int i, int half) INLINED {
       int deep = is_whole ? 16 : std::clamp<int64_t>(depth - d - 16 * half, 0, 16);
       bool is_along = in.column_step == 1;
-      const float* at = is_along ? from + i * in.row_step + 16 * half : from + (i + 16 * half) * in.column_step;
+      const T* at = is_along ? from + i * in.row_step + 16 * half : from + (i + 16 * half) * in.column_step;
       __builtin_prefetch(at + 16 * (is_along ? in.row_step : 2), 0, 2);
       return i < (is_along ? count : deep) ? load(at, is_along ? deep : count) : Vec{};
     };
@@ -168,6 +168,13 @@ void multiply_in_parts(const Product& product, Range rows, Range columns) {
   Scratch<Words> kept(most_kept * deepest * kParts / kSide), passing(kPassing * deepest * kParts / kSide);
   std::optional<Scratch<>> room;
   auto packed = [&](Words* out, bool is_left, Range lines, Range depths) {
+    if constexpr (kParts == 1) {  // what lies in bfloat16 is read as it is
+      Matrix own = is_left ? product.a : product.b.transposed();
+      if (own.data && own.dtype == DType::kBFloat16 && (own.row_step == 1 || own.column_step == 1)) {
+        Block<Brain> block{static_cast<const Brain*>(own.from(lines.first, depths.first).data), own.row_step, own.column_step};
+        return (is_left ? pack<1, true, Brain> : pack<1, false, Brain>)(out, block, lines.count, depths.count);
+      }
+    }
     if (is_left) return pack<kParts, true>(out, block_of(product.a, lines, depths, room), lines.count, depths.count);
     return pack<kParts, false>(out, block_of(product.b, depths, lines, room).transposed(), lines.count, depths.count);
   };
@@ -178,7 +185,7 @@ void multiply_in_parts(const Product& product, Range rows, Range columns) {
       Range depths{d, std::min(deepest, product.k - d)};
       int64_t steps = divide_up(depths.count, kSide);
       Sizes first = packed(kept, keeps_left, staying, depths);
-      Finish<float> finish(product, d == 0);
+      Finish<float> finish(product, d == 0, d + depths.count == product.k);
       for (int64_t j = 0; j < passing_lines.count; j += kPassing) {
         Range moving{passing_lines.first + j, std::min(kPassing, passing_lines.count - j)};
         Sizes second = packed(passing, !keeps_left, moving, depths);

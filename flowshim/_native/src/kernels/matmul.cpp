@@ -35,27 +35,17 @@ void multiply_tiny(const Product& p) {
   }
 }
 
-}  // namespace
-
-void matmul(const Array& out, const Array& a, const Array& b, double alpha, double beta, const Array* bias) {
+void multiply_batch(const Array& out, void* brain_out, const Array& a, const Array& b, double alpha, double beta, const Array* bias) {
   int64_t m = a.shape[a.ndim() - 2], k = a.shape.back(), n = b.shape.back();
-  if (out.numel() == 0) return;
-  if (k == 0) return beta == 0 ? fill(out, 0) : multiply(out, out, beta);
-  if (is_half(out.dtype)) {
-    ScratchArray wide(DType::kFloat32, out.shape);
-    if (beta != 0) convert(wide, out);
-    matmul(wide, a, b, alpha, beta, bias);
-    return convert(out, wide);
-  }
   if (bias && (bias->dtype != out.dtype || !bias->is_contiguous())) {
     ScratchArray usable(out.dtype, bias->shape);
     convert(usable, *bias);
-    return matmul(out, a, b, alpha, beta, &usable);
+    return multiply_batch(out, brain_out, a, b, alpha, beta, &usable);
   }
 
   const Product first{m, n, k, last_two(a), last_two(b), out.data, out.dtype, n, alpha, beta, bias ? bias->data : nullptr,
-                      nullptr, a.dtype == DType::kBFloat16 && b.dtype == DType::kBFloat16};
-  auto* run = m * n * k > kTiny || a.dtype != out.dtype || b.dtype != out.dtype ? gemm
+                      nullptr, a.dtype == DType::kBFloat16 && b.dtype == DType::kBFloat16, brain_out};
+  auto* run = m * n * k > kTiny || brain_out || a.dtype != out.dtype || b.dtype != out.dtype ? gemm
               : out.dtype == DType::kFloat32                                    ? multiply_tiny<float>
                                                                                 : multiply_tiny<double>;
   if (out.numel() == m * n) return run(first);
@@ -71,6 +61,7 @@ void matmul(const Array& out, const Array& a, const Array& b, double alpha, doub
       product.a.data = a.as<char>() + (in_a + rest * a_steps[0]) * item_size(a.dtype);
       product.b.data = b.as<char>() + (in_b + rest * b_steps[0]) * item_size(b.dtype);
       product.out = out.as<char>() + i * m * n * item_size(out.dtype);
+      if (brain_out) product.brain_out = static_cast<Brain*>(brain_out) + i * m * n;
       run(product);
     }
   };
@@ -78,6 +69,18 @@ void matmul(const Array& out, const Array& a, const Array& b, double alpha, doub
   // Many products are shared out among the threads; a few large ones are each split.
   if (count < threads_for(count * cost)) return multiply(0, count);
   parallel_for(count, cost, multiply);
+}
+
+}  // namespace
+
+void matmul(const Array& out, const Array& a, const Array& b, double alpha, double beta, const Array* bias) {
+  if (out.numel() == 0) return;
+  if (a.shape.back() == 0) return beta == 0 ? fill(out, 0) : multiply(out, out, beta);
+  if (!is_half(out.dtype)) return multiply_batch(out, nullptr, a, b, alpha, beta, bias);
+  ScratchArray wide(DType::kFloat32, out.shape);
+  if (beta != 0) convert(wide, out);
+  multiply_batch(wide, out.dtype == DType::kBFloat16 ? out.data : nullptr, a, b, alpha, beta, bias);
+  if (out.dtype != DType::kBFloat16) convert(out, wide);
 }
 
 }  // namespace flowshim::kernels

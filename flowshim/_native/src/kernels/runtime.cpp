@@ -107,6 +107,29 @@ class BlockCache {
   size_t idle_bytes_ = 0, live_bytes_ = 0, peak_bytes_ = 0;
 };
 
+// malloc tidies its lists of small chunks whenever it is asked for a kilobyte, which a loop of small ops does at each step.
+class SmallBlocks {
+ public:
+  static constexpr size_t kSmallest = 512;
+  static size_t size_for(size_t bytes) { return size_t{2} << (63 - __builtin_clzl(bytes - 1)); }
+
+  void* take(size_t size) {
+    Shelf& shelf = shelves_[__builtin_ctzl(size)];
+    return shelf.count ? shelf.blocks[--shelf.count] : nullptr;
+  }
+  bool keep(void* block, size_t size) {
+    Shelf& shelf = shelves_[__builtin_ctzl(size)];
+    return shelf.count < std::min(kMostBlocks, kMostBytes / size) && (shelf.blocks[shelf.count++] = block);
+  }
+
+ private:
+  static constexpr size_t kMostBlocks = 1024, kMostBytes = 2 << 20;  // of each size
+  struct Shelf {
+    size_t count;
+    void* blocks[kMostBlocks];
+  } shelves_[16];
+} small_blocks;  // under the cache's mutex
+
 BlockCache& cache = *new BlockCache;  // never destroyed: tensors outlive static destructors
 
 [[maybe_unused]] const int fork_handlers = pthread_atfork([] { cache.mutex.lock(); }, [] { cache.mutex.unlock(); },
@@ -154,6 +177,10 @@ void release(void* block, size_t) { operator delete(block, std::align_val_t{kAli
 void* allocate(size_t bytes) {
   if (bytes > size_t{1} << 48) throw std::bad_alloc();
   if (bytes >= kSmallestKept) return cache.take(size_class(bytes));
+  if (bytes > SmallBlocks::kSmallest) {
+    std::lock_guard<std::mutex> lock(cache.mutex);
+    if (void* block = small_blocks.take(bytes = SmallBlocks::size_for(bytes))) return block;
+  }
   // malloc is several times faster than posix_memalign. The byte before the block says how far it was moved.
   auto* raw = static_cast<unsigned char*>(std::malloc(bytes + kAlignment));
   if (!raw) throw std::bad_alloc();
@@ -164,6 +191,10 @@ void* allocate(size_t bytes) {
 
 void release(void* block, size_t bytes) {
   if (bytes >= kSmallestKept) return cache.give_back(block, size_class(bytes));
+  if (bytes > SmallBlocks::kSmallest) {
+    std::lock_guard<std::mutex> lock(cache.mutex);
+    if (small_blocks.keep(block, SmallBlocks::size_for(bytes))) return;
+  }
   auto* aligned = static_cast<unsigned char*>(block);
   std::free(aligned - aligned[-1]);
 }

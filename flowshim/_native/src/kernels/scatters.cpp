@@ -132,4 +132,30 @@ void spread_bags(void* rows, const Array& grad, const Bags& bags) {
   });
 }
 
+void add_products(void* out, const void* dense, const Links& links) {
+  with_real_type(links.values.dtype, [&](auto zero) {
+    using T = decltype(zero);
+    int64_t count = links.values.numel(), width = links.width;
+    LongWork work(count * width);
+    for (int64_t i = 0; i < count; ++i) {
+      int64_t later = std::min(i + kRowsAhead, count - 1);
+      prefetch_row(static_cast<const T*>(dense) + links.columns[later] * width, width * sizeof(T));
+      if (links.rows[later] != links.rows[later - (later > 0)]) prefetch_row(static_cast<T*>(out) + links.rows[later] * width, width * sizeof(T));
+      add_row(static_cast<T*>(out) + links.rows[i] * width, static_cast<const T*>(dense) + links.columns[i] * width, links.values.as<T>()[i], width);
+    }
+  });
+}
+
+void dot_rows(const Links& links, const void* by_row, const void* by_column) {
+  with_real_type(links.values.dtype, [&](auto zero) {
+    using T = decltype(zero);
+    parallel_for(links.values.numel(), 2 * links.width, [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) {
+        const T *a = static_cast<const T*>(by_row) + links.rows[i] * links.width, *b = static_cast<const T*>(by_column) + links.columns[i] * links.width;
+        links.values.as<T>()[i] = RowOf<T>{0, links.width, 0}.sum([=](Spot at) INLINED { return at(a) * at(b); })[0];
+      }
+    });
+  });
+}
+
 }  // namespace flowshim::kernels

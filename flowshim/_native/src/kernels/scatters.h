@@ -34,4 +34,13 @@ void sum_bags(const Array& out, const void* table, const Bags& bags);
 // Adds each bag's row of `grad` to the table's rows that it holds.
 void spread_bags(void* table, const Array& grad, const Bags& bags);
 
+// The entries of a sparse matrix. The dense ones are contiguous, in the dtype of the values.
+struct Links {
+  const int64_t *rows, *columns;
+  Array values;
+  int64_t width;  // of the dense matrices
+};
+void add_products(void* out, const void* dense, const Links& links);  // out[row] += value * dense[column]
+void dot_rows(const Links& links, const void* by_row, const void* by_column);  // the values become those rows' dot products
+
 }  // namespace flowshim::kernels
