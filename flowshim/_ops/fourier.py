@@ -1,4 +1,4 @@
-"""The Fourier transforms. OneFlow has no kernels for them, so SciPy computes them on the host."""
+"""The Fourier transforms. OneFlow has no kernels for them. Where the plugin has none either, SciPy computes them."""
 
 import importlib
 from collections.abc import Callable, Sequence
@@ -9,13 +9,14 @@ import numpy as np
 from .._core import dtypes, layouts
 from .._core.arguments import Dims, Shape, axes, integers
 from .._core.arrays import array_beside, from_array, to_array
-from .._core.autograd.emulated import with_any_gradient
+from .._core.autograd.emulated import outside_graph, with_any_gradient
 from .._core.declare import op, ops
-from .._core.dtypes import DType
+from .._core.emulation import stored
 from .._core.errors import require
 from .._core.promotion import Body
 from .._core.state import state
 from .._core.tensor import Tensor, state_of
+from .._native import accelerated
 from .common import arranged_by
 from .creation import made, place_for
 
@@ -86,11 +87,22 @@ def _strides_of_spectrum(name: str, input: Tensor, dims: list[int], size: Shape,
     return layouts.strides_in_order(shape, order[::-1])
 
 
-def _by_scipy(name: str, input: Tensor, dtype: DType, size: Sequence[int], dims: Sequence[int], power: float) -> Tensor:
-    """Cut or padded to the size, and divided by that power of it: 0, 0.5 or 1."""
-    transform = getattr(importlib.import_module("scipy.fft"), name)
-    norm = ("backward", "ortho", "forward")[int(2 * (1 - power if name.startswith("i") else power))]
-    return array_beside(transform(to_array(input), size, dims, norm, workers=state.threads), input, dtype)
+@accelerated
+def _transformed(
+    parts: Tensor, is_complex: bool, size: Sequence[int], dims: Sequence[int], inverse: bool, is_halved: bool, power: float
+) -> Tensor:
+    """Cut or padded to the size, and divided by that power of it: 0, 0.5 or 1. Complex values come as pairs."""
+    transform = getattr(importlib.import_module("scipy.fft"), "i" * inverse + "r" * is_halved + "fftn")
+    values, norm = to_array(parts), ("backward", "ortho", "forward")[int(2 * (1 - power if inverse else power))]
+    if is_complex:
+        values = np.ascontiguousarray(values).view(np.result_type(values, 1j))[..., 0]
+    found = np.ascontiguousarray(transform(values, size, dims, norm, workers=state.threads))
+    return array_beside(found[..., None].view(found.real.dtype) if np.iscomplexobj(found) else found, parts)
+
+
+def _values(input: Tensor, size: Sequence[int], dims: Sequence[int], inverse: bool, is_halved: bool, power: float) -> Tensor:
+    found = _transformed(stored(outside_graph(input)), input.is_complex(), size, dims, inverse, is_halved, power)
+    return found if is_halved and inverse else Tensor._of_parts(found)
 
 
 def _fitted(spectrum: Tensor, shape: Shape) -> Tensor:
@@ -98,26 +110,29 @@ def _fitted(spectrum: Tensor, shape: Shape) -> Tensor:
     if spectrum.shape == shape:
         return spectrum
     margins = [n for new, old in zip(shape[::-1], spectrum.shape[::-1]) for n in (0, new - old)]
-    return ops.view_as_complex(ops.constant_pad_nd(ops.view_as_real(spectrum.resolve_conj()), [0, 0, *margins]))
+    return Tensor._of_parts(ops.constant_pad_nd(stored(spectrum), [0, 0, *margins]))
 
 
 def _whole(input: Tensor, dims: Sequence[int], size: Sequence[int], inverse: bool, power: float) -> Tensor:
-    value = _by_scipy("ifftn" if inverse else "fftn", input, dtypes.complex_of(input.dtype), size, dims, power)
+    value = _values(input, size, dims, inverse, False, power)
     shape = input.shape
     return with_any_gradient("fft", value, [input], lambda g: _fitted(_whole(g, dims, size, not inverse, power), shape))
 
 
-def _mirrored(like: Tensor, dim: int, length: int) -> Tensor:
-    """How often each place of half a spectrum occurs in the whole."""
-    places = np.arange(like.shape[dim]).reshape(-1, *[1] * (len(like.shape) - 1 - dim))
-    return array_beside(np.where((places == 0) | (2 * places == length), 1.0, 2.0), like, dtypes.real_of(like.dtype))
+def _by_occurrences(half: Tensor, dim: int, length: int, factor: float) -> Tensor:
+    """Half a spectrum, times the factor at each place that occurs twice in the whole."""
+    parts = stored(half)
+    places = np.arange(half.shape[dim]).repeat(2 if dim == len(half.shape) - 1 else 1)
+    factors = np.where((places == 0) | (2 * places == length), 1.0, factor)
+    shape = (-1, 2) if dim == len(half.shape) - 1 else (-1, *[1] * (len(half.shape) - dim))
+    return Tensor._of_parts(parts * array_beside(factors.reshape(shape), parts))
 
 
 def _to_half(input: Tensor, dims: Sequence[int], size: Sequence[int], power: float) -> Tensor:
-    value, shape = _by_scipy("rfftn", input, dtypes.complex_of(input.dtype), size, dims, power), input.shape
+    value, shape = _values(input, size, dims, False, True, power), input.shape
 
     def backward(gradient: Tensor) -> Tensor:
-        signal = _from_half(gradient * _mirrored(gradient, dims[-1], size[-1]).reciprocal(), dims, size, power)
+        signal = _from_half(_by_occurrences(gradient, dims[-1], size[-1], 0.5), dims, size, power)
         margins = [n for new, old in zip(shape[::-1], signal.shape[::-1]) for n in (0, new - old)]
         return ops.constant_pad_nd(signal, margins) if any(margins) else signal
 
@@ -125,11 +140,10 @@ def _to_half(input: Tensor, dims: Sequence[int], size: Sequence[int], power: flo
 
 
 def _from_half(input: Tensor, dims: Sequence[int], size: Sequence[int], power: float) -> Tensor:
-    value, shape = _by_scipy("irfftn", input, dtypes.real_of(input.dtype), size, dims, power), input.shape
+    value, shape = _values(input, size, dims, True, True, power), input.shape
 
     def backward(gradient: Tensor) -> Tensor:
-        spectrum = _fitted(_to_half(gradient, dims, size, power), shape)
-        return spectrum * _mirrored(spectrum, dims[-1], size[-1])
+        return _by_occurrences(_fitted(_to_half(gradient, dims, size, power), shape), dims[-1], size[-1], 2)
 
     return with_any_gradient("irfft", value, [input], backward)
 

@@ -35,6 +35,9 @@ def joined(real: Tensor, imaginary: Tensor) -> Packed:
     return packed(parts, dtypes.COMPLEX_OF[parts.dtype])
 
 
+Tensor._of_parts = staticmethod(lambda parts: packed(parts, dtypes.COMPLEX_OF[parts.dtype]))
+
+
 def complex_dtype(*operands: Operand) -> DType:
     return dtypes.complex_of(dtypes.result_type(*operands, 0j))
 

@@ -91,14 +91,20 @@ Object arange(Call& call) {
 }
 
 // Counted from the nearer end, as in creation.py.
+template <bool kIsLogarithmic>
 Object linspace(Call& call) {
   double start = call.real(0), end = call.real(1);
   int64_t count = call.integer(2);
   NewTensor fresh(call, 3, core::default_dtype());
-  if (!call.require(count > 1 && count < kLongestSequence && is_float(fresh.dtype))) return {};
+  double base = kIsLogarithmic ? call.real(6) : 0;
+  if (!call.require(count > 0 && count < kLongestSequence && is_float(fresh.dtype))) return {};
+  if (count == 1) return fresh.made(filled({1}, kIsLogarithmic ? std::pow(base, start) : start, fresh.dtype));
   double step = (end - start) / (count - 1);
-  if (fresh.dtype == DType::kFloat32) start = float(start), end = float(end), step = float(end - start) / float(count - 1);
-  return fresh.made(sequence<double>(count, fresh.dtype, [=](int64_t i) { return i < count / 2 ? start + step * i : end - step * (count - 1 - i); }));
+  if (fresh.dtype == DType::kFloat32 && !kIsLogarithmic) start = float(start), end = float(end), step = float(end - start) / float(count - 1);
+  return fresh.made(sequence<double>(count, fresh.dtype, [=](int64_t i) {
+    double value = i < count / 2 ? start + step * i : end - step * (count - 1 - i);
+    return kIsLogarithmic ? std::pow(base, value) : value;
+  }));
 }
 
 Object eye(Call& call) {
@@ -107,6 +113,23 @@ Object eye(Call& call) {
   if (!call.require(call.is_number(0) && call.is_number(call.has(1)) && (rows + columns).product() < kLongestSequence)) return {};
   Tensor y = filled(rows + columns, 0, fresh.dtype);
   kernels::fill(Array(y.data, y.dtype, {std::min(rows[0], columns[0])}, {columns[0] + 1}), 1);
+  return fresh.made(y);
+}
+
+template <bool kIsUpper>
+Object triangle_indices(Call& call) {
+  int64_t rows = call.integer(0), columns = call.integer(1), offset = call.integer(2), count = 0;
+  NewTensor fresh(call, 3, DType::kInt64);
+  if (!call.require(fresh.dtype == DType::kInt64 && std::min(rows, columns) > 0 && std::max({rows, columns, offset, -offset}) < 1 << 13)) return {};
+  auto first = [=](int64_t i) { return kIsUpper ? std::clamp<int64_t>(i + offset, 0, columns) : 0; };
+  auto end = [=](int64_t i) { return kIsUpper ? columns : std::clamp<int64_t>(i + offset + 1, 0, columns); };
+  for (int64_t i = 0; i < rows; ++i) count += end(i) - first(i);
+  if (count == 0) return {};
+  Tensor y = Tensor::empty({2, count}, DType::kInt64);
+  int64_t* next = y.as<int64_t>();
+  for (int64_t i = 0; i < rows; ++i) {
+    for (int64_t j = first(i); j < end(i); ++j, ++next) next[0] = i, next[count] = j;
+  }
   return fresh.made(y);
 }
 
@@ -161,7 +184,10 @@ const Entries entries{
     {"new_full", "self size fill_value" FLOWSHIM_OPTIONS, beside<-1>},
     {"scalar_tensor", "s" FLOWSHIM_OPTIONS, scalar_tensor},
     {"arange", "start end step" FLOWSHIM_OPTIONS, arange},
-    {"linspace", "start end steps" FLOWSHIM_OPTIONS, linspace},
+    {"linspace", "start end steps" FLOWSHIM_OPTIONS, linspace<false>},
+    {"logspace", "start end steps" FLOWSHIM_OPTIONS " base", linspace<true>},
+    {"tril_indices", "row col offset" FLOWSHIM_OPTIONS, triangle_indices<false>},
+    {"triu_indices", "row col offset" FLOWSHIM_OPTIONS, triangle_indices<true>},
     {"eye", "n m" FLOWSHIM_OPTIONS, eye},
     {"tensor", "data" FLOWSHIM_OPTIONS, from_data},
     {"as_tensor", "data dtype device", from_data},

@@ -244,6 +244,12 @@ Object invert(Call& call) {
   return core::has_function_modes() ? Object() : run(call, listed);
 }
 
+Object polygamma(Call& call) {
+  static const Listed orders[] = {{{"digamma", "", 1, kToFloat, {{"digamma'", "0"}}}}, {{"trigamma", "", 1, kToFloat}}};
+  int64_t order = call.integer(1);
+  return call.require(order == 0 || order == 1) ? run(call, orders[order]) : Object();
+}
+
 Object floor_divide(Call& call) { return run(call, kFloorQuotient); }
 
 constexpr const char *kOne = "input", *kTwo = "input other";
@@ -385,6 +391,7 @@ const bool are_listed = [] {
 }();
 
 const Entries entries{
+    {"polygamma", "input n", polygamma},
     {"F.gelu", "input approximate", gelu},
     {"__invert__", "self", invert},
     {"round", "input decimals", round},

@@ -140,7 +140,34 @@ Object linear(Call& call) {
   return bias && x.ndim() != 2 ? call.result_seen_as_view(y) : call.result(y);
 }
 
+Tensor crossed(const Tensor& a, const Tensor& b, int dim) {
+  Dims shape;
+  broadcast_shapes(a.shape, b.shape, &shape);
+  Tensor y = Tensor::empty(shape, a.dtype);
+  for (int i = 0; i < 3; ++i) {
+    auto part = [=](const Array& x, int shift) { return x.sliced(dim, (i + shift) % 3, 1); };
+    kernels::apply(FORMULA("determinant"), part(y, 0), {part(a, 1), part(b, 2), part(a, 2), part(b, 1)});
+  }
+  if (a.is_tracked() || b.is_tracked()) {
+    record("LinalgCrossBackward", Keeps::kInputs, {&a, &b}, {&y}, [dim, a_shape = a.shape, b_shape = b.shape, a = Saved(a), b = Saved(b)](Backward& pass) {
+      if (pass.needs(0)) pass.set(0, sum_to(crossed(b.get(), pass.grad(), dim), a_shape));
+      if (pass.needs(1)) pass.set(1, sum_to(crossed(pass.grad(), a.get(), dim), b_shape));
+    });
+  }
+  return y;
+}
+
+Object cross(Call& call) {
+  Tensor a = call.reals(0), b = call.tensor(1, a.dtype);
+  int dim = call.has(2) ? call.dim(2, a.ndim()) : std::find(a.shape.begin(), a.shape.end(), 3) - a.shape.begin();
+  Dims shape;
+  if (!call.require(dim < a.ndim() && b.ndim() == a.ndim() && broadcast_shapes(a.shape, b.shape, &shape))) return {};
+  return a.shape[dim] == 3 && b.shape[dim] == 3 ? call.result(crossed(a, b, dim)) : Object();
+}
+
 const Entries entries{
+    {"cross", "input other dim", cross},
+    {"linalg.cross", "input other dim", cross},
     {"matmul", "input other", matmul_entry<0>},
     {"mm", "input mat2", matmul_entry<2>},
     {"bmm", "input mat2", matmul_entry<3>},

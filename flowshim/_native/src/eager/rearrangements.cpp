@@ -181,7 +181,27 @@ Object diag_embed(Call& call) {
   return call.result(moved(x, shape, {move}, 0));
 }
 
+// The last three dimensions are seen as `parts`, which are put in that order, and then seen as `merged`.
+Object regrouped(Call& call, const Tensor& x, const Dims& parts, const Dims& order, const Dims& merged) {
+  Dims lead = x.shape.slice(0, x.ndim() - 3), moved{0};
+  for (int64_t d : order) moved.push_back(d + 1);
+  return call.result(reshape(clone(permute(reshape(x, Dims{lead.product()} + parts), moved)), lead + merged));
+}
+
+template <bool kShuffles>
+Object move_pixels(Call& call) {
+  Tensor x = call.tensor(0);
+  int64_t r = call.integer(1);
+  if (!call.require(x.ndim() >= 3 && r > 0 && r < 1 << 15)) return {};
+  int64_t channels = x.shape[x.ndim() - 3], height = x.shape[x.ndim() - 2], width = x.shape.back();
+  if (kShuffles ? channels % (r * r) : height % r || width % r) return {};
+  if (kShuffles) return regrouped(call, x, {channels / r / r, r, r, height, width}, {0, 3, 1, 4, 2}, {channels / r / r, height * r, width * r});
+  return regrouped(call, x, {channels, height / r, r, width / r, r}, {0, 2, 4, 1, 3}, {channels * r * r, height / r, width / r});
+}
+
 const Entries entries{
+    {"pixel_shuffle", "input upscale_factor", move_pixels<true>},
+    {"pixel_unshuffle", "input downscale_factor", move_pixels<false>},
     {"constant_pad_nd", "input pad value", constant_pad},
     {"F.pad", "input pad mode value", pad},
     {"roll", "input shifts dims", roll},

@@ -45,6 +45,9 @@ void convert_items(void* out, int64_t out_step, const void* in, int64_t in_step,
   } else if (out_step == 1 && in_step == 1 && count > 1) {
 #pragma omp simd
     for (int64_t i = 0; i < count; ++i) convert_one(to + i, from + i);
+  } else if (std::is_same_v<To, From> && out_step == 1 && in_step == 2) {  // as for one half of complex values
+#pragma omp simd
+    for (int64_t i = 0; i < count; ++i) convert_one(to + i, from + 2 * i);
   } else {
     for (int64_t i = 0; i < count; ++i) convert_one(to + i * out_step, from + i * in_step);
   }

@@ -57,6 +57,9 @@ void copy_as(T* out, const T* in, Walk& walk) {
   for (int d = 0; d < row_dim && in_step > 1; ++d) {
     if (walk.strides[1][d] == 1) walk.swap_dims(d, row_dim);  // so that a tile is dense on both sides
   }
+  if (walk.shape.back() <= 3 && walk.shape[row_dim] > 3) {  // the longer way round takes fewer turns
+    walk.swap_dims(row_dim, row_dim + 1), out_step = walk.column_step(0), in_step = walk.column_step(1);
+  }
   int64_t out_row = walk.row_step(0), in_row = walk.row_step(1);
   walk.for_tiles(1, [=](const int64_t* offsets, int64_t rows, int64_t columns) {
     T* to = out + offsets[0];
@@ -73,6 +76,9 @@ void copy_as(T* out, const T* in, Walk& walk) {
         T value = *from;
 #pragma omp simd
         for (int64_t c = 0; c < columns; ++c) to[c] = value;
+      } else if (out_step == 1 && in_step == 2) {
+#pragma omp simd
+        for (int64_t c = 0; c < columns; ++c) to[c] = from[2 * c];
       } else if (out_step == 1 && in_step == -1) {
 #pragma omp simd
         for (int64_t c = 0; c < columns; ++c) to[c] = from[-c];

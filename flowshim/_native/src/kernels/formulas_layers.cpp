@@ -93,6 +93,11 @@ const Formulas formulas{
     formula("gru", [](auto candidate, auto update, auto gap) { return candidate + update * gap; }),
     formula("gru'", [](auto g, auto candidate, auto update) { return g * (1 - update) * (1 - candidate * candidate); }),
     formula("times_gate'", [](auto g, auto values, auto gate) { return g * values * gate * (1 - gate); }),
+    formula("determinant", [](auto a, auto d, auto b, auto c) {
+      auto first = a * d, second = b * c;
+      asm("" : "+v"(first), "+v"(second));  // a fused step would leave a rest where the two are equal
+      return first - second;
+    }),
     formula("normalized", [](auto x, auto mean, auto scale, auto shift) { return (x - mean) * scale + shift; }),
     formula("tanh''", [](auto gg, auto g, auto y) { return -2 * gg * g * y; }),
     formula("sigmoid''", [](auto gg, auto g, auto y) { return gg * g * (1 - 2 * y); }),

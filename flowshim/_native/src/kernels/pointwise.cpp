@@ -37,6 +37,15 @@ FLOWSHIM_INLINE Bytes repeated(DType wide, const void* value, DType dtype) {
   return wide == DType::kBool ? like(Bytes{}, item.truth) : reinterpret_cast<Bytes>(like(Longs{}, item.eight_bytes));
 }
 
+// Puts rows end to end. Each is dense, or one value. It writes up to a vector too much.
+template <class T>
+void join_rows(void* out, const void* in, int64_t row_step, bool is_one_value, int64_t rows, int64_t columns) {
+  T* to = static_cast<T*>(out);
+  for (const T* from = static_cast<const T*>(in); rows-- > 0; from += row_step, to += columns) {
+    for_vectors<T>(columns, [=](int64_t j, int lanes) INLINED { store(to + j, is_one_value ? like(VecOf<T>{}, *from) : load(from + j, lanes)); });
+  }
+}
+
 // The operands of one call. Those with one value are ready; the others are walked, after the output.
 struct Operands {
   Formula::Loop loop;
@@ -52,7 +61,7 @@ struct Operands {
 };
 
 void Operands::run_tile(const Walk& walk, const int64_t* offsets, int64_t rows, int64_t columns) const {
-  alignas(64) char buffers[Walk::kMostOperands][kPieceBytes];
+  alignas(64) char buffers[Walk::kMostOperands][kPieceBytes + 64];
   const void* in[kMostInputs];
   int64_t own_masks[kMostInputs];
   for (int k = 0; k < count; ++k) in[k] = data[k], own_masks[k] = masks[k];
@@ -60,7 +69,9 @@ void Operands::run_tile(const Walk& walk, const int64_t* offsets, int64_t rows, 
   enum Route { kAsItLies, kRepeated, kBuffered } routes[Walk::kMostOperands];
   char* starts[Walk::kMostOperands];
   int64_t row_bytes[Walk::kMostOperands], column_bytes[Walk::kMostOperands], piece = kPieceBytes / item_size(wide);
-  int64_t height = columns < kShortRow ? std::min(rows, piece / columns) : 1, width = columns;
+  bool can_join_rows = true;  // at no cost but that of repeating a row once
+  for (int k = 0; k < walked; ++k) can_join_rows &= walk.column_step(k) == 1 && (walk.row_step(k) == columns || walk.row_step(k) == 0);
+  int64_t height = columns < kShortRow || can_join_rows ? std::clamp<int64_t>(piece / columns, 1, rows) : 1, width = columns;
   for (int k = 0; k < walked; ++k) {
     int64_t bytes = item_size(arrays[k]->dtype), step = walk.column_step(k);
     starts[k] = arrays[k]->as<char>() + offsets[k] * bytes;
@@ -80,6 +91,10 @@ void Operands::run_tile(const Walk& walk, const int64_t* offsets, int64_t rows, 
         if (routes[k] == kRepeated) *reinterpret_cast<Bytes*>(buffers[k]) = repeated(wide, start_of(k), arrays[k]->dtype);
         bool is_still_there = r > 0 && row_bytes[k] == 0 && width == columns;
         if (routes[k] != kBuffered || is_still_there) continue;
+        if (tall > 1 && wide == arrays[k]->dtype && wide != DType::kBool && (column_bytes[k] == 0 || walk.column_step(k) == 1)) {
+          (item_size(wide) == 4 ? join_rows<float> : join_rows<int64_t>)(buffers[k], start_of(k), walk.row_step(k), !column_bytes[k], tall, broad);
+          continue;
+        }
         Converter fetch = converter(wide, arrays[k]->dtype);
         if (tall > broad) {  // the longer way round takes fewer calls
           for (int64_t j = 0; j < broad; ++j) {
