@@ -14,6 +14,8 @@ CONVOLUTIONS = [
     ((30, 16, 13, 13), (130, 16, 1, 1), {}),
     ((3, 16, 20, 20), (40, 16, 1, 1), {}),
     ((2, 16, 9, 9), (40, 16, 1, 1), {"stride": 2, "padding": 1}),
+    ((2, 40, 7, 131), (96, 40, 3, 3), {"stride": 2, "padding": 1}),
+    ((2, 1, 900), (40, 1, 10), {"stride": 5}),
     ((2, 3, 40, 40), (16, 3, 7, 7), {"stride": 2, "padding": 3}),
     ((2, 64, 12, 12), (128, 32, 3, 3), {"groups": 2, "padding": "same"}),
     ((2, 20, 17, 17), (20, 1, 5, 5), {"groups": 20, "padding": 2}),
@@ -88,6 +90,17 @@ def test_transposed_convolutions(natively, images, weight, settings, dtype):
     natively(run, randn(*images).astype(dtype), small(weight, dtype), bias, grad=True, **near(dtype, images))
 
 
+@pytest.mark.parametrize("name", ["conv2d", "conv_transpose2d"])
+def test_a_gradient_penalty_and_its_own_gradient(plugin, name):
+    def run(torch, *operands):
+        y = getattr(F(torch), name)(*operands, stride=2, padding=1)
+        slopes = torch.autograd.grad(y.tanh().sum(), operands, create_graph=True)
+        return torch.autograd.grad(sum(x.square().sum() for x in slopes), operands, create_graph=True)
+
+    operands = randn(2, 4, 7, 6).astype("float64"), small((4, 4, 3, 3), "float64"), small((4,), "float64")
+    compare(run, *operands, grad=True, rtol=1e-9, atol=1e-9)
+
+
 CALLS = [
     "fold(F.unfold(x, (3, 2), padding=1, stride=(1, 2)), (21, 37), (3, 2), padding=1, stride=(1, 2))",
     "avg_pool2d(x, 3, 2, 1, ceil_mode=True, count_include_pad=False)",
@@ -141,3 +154,14 @@ def test_layers_with_their_channels_last(plugin, call):
         return y, (y[0] if isinstance(y, tuple) else y).stride()[1:]
 
     compare(run, randn(3, 6, 21, 37), grad=True, atol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["tanh", "sigmoid", "silu"])
+def test_third_derivatives_of_smooth_activations(plugin, name):
+    def run(torch, x):
+        found = [getattr(F(torch), name)(x)]
+        for _ in range(2):
+            found += torch.autograd.grad(found[-1].square().sum(), x, create_graph=True)
+        return found
+
+    compare(run, randn(37).astype("float64"), grad=True, rtol=1e-9, atol=1e-11)

@@ -89,7 +89,13 @@ def _strides_of_spectrum(name: str, input: Tensor, dims: list[int], size: Shape,
 
 @accelerated
 def _transformed(
-    parts: Tensor, is_complex: bool, size: Sequence[int], dims: Sequence[int], inverse: bool, is_halved: bool, power: float
+    parts: Tensor,
+    is_complex: bool,
+    size: Sequence[int],
+    dims: Sequence[int],
+    inverse: bool,
+    is_halved: bool,
+    power: float,
 ) -> Tensor:
     """Cut or padded to the size, and divided by that power of it: 0, 0.5 or 1. Complex values come as pairs."""
     transform = getattr(importlib.import_module("scipy.fft"), "i" * inverse + "r" * is_halved + "fftn")
@@ -100,7 +106,9 @@ def _transformed(
     return array_beside(found[..., None].view(found.real.dtype) if np.iscomplexobj(found) else found, parts)
 
 
-def _values(input: Tensor, size: Sequence[int], dims: Sequence[int], inverse: bool, is_halved: bool, power: float) -> Tensor:
+def _values(
+    input: Tensor, size: Sequence[int], dims: Sequence[int], inverse: bool, is_halved: bool, power: float
+) -> Tensor:
     found = _transformed(stored(outside_graph(input)), input.is_complex(), size, dims, inverse, is_halved, power)
     return found if is_halved and inverse else Tensor._of_parts(found)
 

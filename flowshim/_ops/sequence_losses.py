@@ -72,7 +72,7 @@ def _slopes(
 @op(hidden=True)
 def path_losses(scores: Tensor, states: Tensor, durations: Tensor, lengths: Tensor, zero_infinity: bool) -> Tensor:
     """The loss of each sample. The three tables are on the CPU."""
-    labels, steps, counts = to_array(states), durations.tolist(), lengths.tolist()
+    labels, steps, counts = np.array(states.tolist()), durations.tolist(), lengths.tolist()
     forward = _reachable(bare(scores), labels, steps)
     ends = array_beside(2 * np.array(counts)[:, None] + np.arange(2), scores, dtypes.int64)
     losses = -ops.constant_pad_nd(forward[-1], (1, 0), -INF).gather(1, ends).logsumexp(1)

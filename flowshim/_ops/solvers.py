@@ -13,9 +13,9 @@ from .._core.autograd.emulated import outside_graph, with_any_gradient
 from .._core.declare import linalg, op, ops
 from .._core.errors import require
 from .._core.grad_mode import is_grad_enabled
-from .._core.primitives import hollow
+from .._core.primitives import hollow, needs_grad
 from .._core.tensor import Tensor
-from .common import named
+from .common import holds_anywhere, named
 from .factorizations import HOST, SINGULAR, check_info, check_matrix, each_matrix, hermitian_of, identity_like, lapack
 from .hosted import doubled
 
@@ -261,8 +261,13 @@ def lstsq(A: Tensor, B: Tensor, rcond: float | None = None, *, driver: str | Non
     vectors = _holds_vectors(A, B)
     B = B.unsqueeze(-1) if vectors else B
     A = A.expand(*broadcast([A.shape[:-2], B.shape[:-2]]), *A.shape[-2:])
-    X, sizes = pinv(A, rcond) @ B, linalg.svdvals(outside_graph(A))
+    sizes = linalg.svdvals(outside_graph(A))
     rank = significant(A, sizes, None, rcond).sum(-1)
+    if A.numel() and not needs_grad(A, B) and not holds_anywhere(rank != A.shape[-1]):
+        Q, R = linalg.qr(A)
+        X = solve_triangular(R, Q.mH @ B, upper=True)
+    else:
+        X = pinv(A, rcond) @ B
     has_residuals = (
         A.shape[-2] > A.shape[-1] and driver != "gelsy" and (driver == "gels" or bool((rank == A.shape[-1]).all()))
     )

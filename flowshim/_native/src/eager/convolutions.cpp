@@ -1,4 +1,6 @@
 // Convolutions, and the patches that they read.
+#include <array>
+
 #include "../kernels/convolution.h"
 #include "ops.h"
 
@@ -42,6 +44,49 @@ Convolution settings(Call& call, const Tensor& weight, bool is_transposed) {
 
 bool has_kernel(const Convolution& conv) { return conv.dtype == DType::kFloat32 || conv.input.product() <= INT32_MAX; }
 
+// A convolution ties three tensors together. The gradient of each is found from the other two, and is linear in both.
+enum Role { kImages, kFilters, kResults };
+using Trio = std::array<Tensor, 3>;
+
+// As in PyTorch, it leads to all of the three that are given, though its own role's does not count.
+Tensor gradient_of(Role role, const Trio& given, const Convolution& conv) {
+  Tensor y = Tensor::empty(role == kImages ? conv.input : role == kFilters ? conv.weight : conv.output, conv.dtype);
+  const auto& [images, filters, results] = given;
+  if (role == kImages) kernels::convolve_input_backward(y.data, wide(results).data, wide(filters).data, conv);
+  if (role == kFilters) kernels::convolve_weight_backward(y.data, wide(results).data, wide(images).data, conv);
+  if (role == kResults) kernels::convolve(y, images, wide(filters).data, nullptr, conv);
+  y = converted(y, given[(role + 1) % 3].dtype);
+  if (!images.is_tracked() && !filters.is_tracked() && !results.is_tracked()) return y;
+  record("ConvolutionBackwardBackward", Keeps::kInputs, {&images, &filters, &results}, {&y},
+         [role, conv, saved = std::array{Saved(images), Saved(filters), Saved(results)}](Backward& pass) {
+           for (Role other : {kImages, kFilters, kResults}) {
+             if (other == role || !pass.needs(other)) continue;
+             Trio next;
+             next[role] = pass.grad(), next[3 - role - other] = saved[3 - role - other].get();
+             pass.set(other, gradient_of(other, next, conv));
+           }
+         });
+  return y;
+}
+
+// `role` is that of the input. The result has the other of the two that are not the filters.
+void record_convolution(const Tensor& x, const Tensor& weight, const Tensor& bias, Tensor& y, Role role, const Convolution& conv) {
+  record("ConvolutionBackward", Keeps::kInputs, {&x, &weight, &bias}, {&y}, [=, x = Saved(x), weight = Saved(weight)](Backward& pass) {
+    Trio given;
+    Tensor grad = pass.grad();
+    given[2 - role] = grad = grad_enabled() || grad.is_contiguous() ? grad : dense(grad);
+    if (pass.needs(kWeight) || grad_enabled()) given[role] = x.get();
+    if (pass.needs(kInput) || grad_enabled()) given[kFilters] = weight.get();
+    if (pass.needs(kInput)) pass.set(kInput, gradient_of(role, given, conv));
+    if (pass.needs(kWeight)) pass.set(kWeight, gradient_of(kFilters, given, conv));
+    if (!pass.needs(kBias)) return;
+    Tensor total = sum(grad, ~2u, false), linked = total.detached();
+    if (!given[role].is_tracked() && !given[kFilters].is_tracked()) return pass.set(kBias, total);
+    record("ConstantBackward", Keeps::kNothing, {&total, &given[role], &given[kFilters]}, {&linked}, [](Backward& pass) { pass.set(0, pass.grad()); });
+    pass.set(kBias, linked);
+  });
+}
+
 template <int kSpatial>
 Object convolution(Call& call) {
   Tensor x = call.reals(kInput), weight = call.tensor(kWeight, x.dtype);
@@ -56,16 +101,7 @@ Object convolution(Call& call) {
   Tensor exact = y.dtype == conv.dtype ? y : Tensor::empty(y.shape, y.strides, conv.dtype);
   kernels::convolve(exact, x, wide(weight).data, wide(bias).data, conv);
   if (is_half(y.dtype)) kernels::convert(y, exact);
-  if (call.is_tracked()) {
-    call.record_kernel("ConvolutionBackward", Keeps::kInputs, {&y}, [x = Saved(x), weight = Saved(weight), conv](Backward& pass) {
-      Tensor grad = wide(pass.grad());
-      if (Tensor dx = gradient_for(pass, kInput, conv.input, conv.dtype))
-        kernels::convolve_input_backward(dx.data, grad.data, wide(weight.get()).data, conv);
-      if (Tensor dweight = gradient_for(pass, kWeight, conv.weight, conv.dtype))
-        kernels::convolve_weight_backward(dweight.data, grad.data, wide(x.get()).data, conv);
-      if (pass.needs(kBias)) pass.set(kBias, sum(grad, ~2u, false));
-    });
-  }
+  if (call.is_tracked()) record_convolution(x, weight, bias, y, kImages, conv);
   return call.result(y);
 }
 
@@ -88,15 +124,7 @@ Object transposed(Call& call) {
   kernels::convolve_input_backward(y.data, wide(x).data, wide(weight).data, conv);
   if (bias) kernels::add(y, y, dense(bias).seen_as(bias.shape + Dims::filled(kSpatial, 1)));
   y = converted(y, x.dtype);
-  if (call.is_tracked()) {
-    call.record_kernel("ConvolutionBackward", Keeps::kInputs, {&y}, [x = Saved(x), weight = Saved(weight), conv](Backward& pass) {
-      Tensor grad = wide(pass.grad());
-      if (Tensor dx = gradient_for(pass, kInput, conv.output, conv.dtype)) kernels::convolve(dx, grad, wide(weight.get()).data, nullptr, conv);
-      if (Tensor dweight = gradient_for(pass, kWeight, conv.weight, conv.dtype))
-        kernels::convolve_weight_backward(dweight.data, wide(x.get()).data, grad.data, conv);
-      if (pass.needs(kBias)) pass.set(kBias, sum(grad, ~2u, false));
-    });
-  }
+  if (call.is_tracked()) record_convolution(x, weight, bias, y, kResults, conv);
   return call.result(y);
 }
 

@@ -27,11 +27,11 @@ bool suits_products(Pass pass, const Convolution& conv) {
   int64_t columns = conv.output[0] * pixels_of(conv.output);
   if (conv.groups == 1) {
     bool is_mostly_weights = columns <= 256 && filters >= 2 * columns;
-    bool wastes_lanes = pass == kInputBackward && conv.input[1] < 8;  // oneDNN's vectors run along the channels
+    bool wastes_lanes = conv.input[1] < 8 && (pass == kInputBackward || (depth <= 32 && has_tiles()));  // its vectors run along the channels
     if (pixels_of(conv.weight) == 1 || is_mostly_weights || wastes_lanes || columns * filters * depth < 1 << 17) return true;
   }
   // The time over oneDNN's: the products, the making and splitting of the patches, and the storing of the sums.
-  double patches = conv.stride.product() == 1 ? 6 : 22;
+  double patches = conv.stride.product() == 1 ? 6 : conv.stride.back() == 2 && conv.output.back() >= 48 && pass != kInputBackward ? 12 : 22;
   double time = conv.is_brain ? 0.1 + (patches + 6) / filters + 8 / depth : 0.45 + (patches + 14) / filters + 20 / depth;
   return has_tiles() && time < 1.2;
 }

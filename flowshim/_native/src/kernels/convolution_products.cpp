@@ -76,8 +76,15 @@ class Patches {
     if (std::is_same_v<T, float> && first % kLanes == 0) {
       const Run* run = &runs_[first / kLanes];
       return for_vectors(count, [&](int64_t j, int lanes) INLINED {
-        Vec v = run->start != kScattered ? _mm512_maskz_loadu_ps(run->inside, x + run->start)
-                                         : _mm512_mask_i32gather_ps(Vec{}, run->inside, _mm512_load_si512(sources_ + first + j), x, 4);
+        Vec v;
+        if (run->step == 1) {
+          v = _mm512_maskz_loadu_ps(run->inside, x + run->start);
+        } else if (run->step == 2) {
+          Vec low = _mm512_maskz_loadu_ps(run->inside, x + run->start), high = _mm512_maskz_loadu_ps(run->inside >> 16, x + run->start + kLanes);
+          v = __builtin_shuffle(low, high, 2 * lane_numbers());
+        } else {
+          v = _mm512_mask_i32gather_ps(Vec{}, run->inside, _mm512_load_si512(sources_ + first + j), x, 4);
+        }
         store(reinterpret_cast<float*>(out) + j, v, lanes), ++run;
       });
     }
@@ -91,7 +98,7 @@ class Patches {
     const int32_t* sources = sources_ + first;
     for_vectors(columns, [&](int64_t j, int lanes) INLINED {
 #if defined(__AVX512F__)
-      if (const Run& run = runs_[(first + j) / kLanes]; std::is_same_v<T, float> && run.start != kScattered) {
+      if (const Run& run = runs_[(first + j) / kLanes]; std::is_same_v<T, float> && run.step == 1) {
         Vec sum = _mm512_maskz_loadu_ps(run.inside, x + run.start) + _mm512_maskz_loadu_ps(run.inside, values + j);
         return _mm512_mask_storeu_ps(x + run.start, run.inside, sum);
       }
@@ -102,22 +109,26 @@ class Patches {
     });
   }
 
-  // Most vectors of sources are neighbours, apart from some in the padding.
+  // Most vectors of sources are neighbours or every other pixel, apart from some in the padding.
   void find_runs() {
 #if defined(__AVX512F__)
     for (const int32_t* sources = sources_; sources < sources_ + taps_ * step_; sources += kLanes) {
       Ints places = bits(load(reinterpret_cast<const float*>(sources)));
       unsigned inside = lanes_set(places >= 0), lane = inside ? __builtin_ctz(inside) : 0;
-      int32_t start = places[lane] - lane;
-      runs_.push_back({lanes_set(places != start + lane_numbers()) & inside ? kScattered : start, uint16_t(inside)});
+      Run run{0, 0, inside};
+      for (int32_t step : {2, 1}) {
+        int32_t start = places[lane] - lane * step;
+        if (!(lanes_set(places != start + step * lane_numbers()) & inside)) run = {start, step, inside};
+      }
+      for (unsigned shift = 8; shift > 0 && run.step == 2; shift /= 2) run.inside = (run.inside | run.inside << shift) & UINT32_MAX / ((1u << shift) + 1);
+      runs_.push_back(run);
     }
 #endif
   }
 
-  static constexpr int32_t kScattered = INT32_MIN;
   struct Run {
-    int32_t start;
-    uint16_t inside;  // a bit for each lane
+    int32_t start, step;  // a step of 0 says that they are scattered
+    uint32_t inside;      // a bit for each pixel from the start on, or for each scattered lane
   };
   int64_t taps_, plane_, step_;
   Scratch<int32_t> sources_;  // for each tap and column, where it reads in the first channel; -1 in the padding

@@ -44,6 +44,31 @@ struct Point {
   FLOWSHIM_INLINE Point operator*(std::complex<T> w) const { return {re * w.real() - im * w.imag(), re * w.imag() + im * w.real()}; }
 };
 
+// Inputs j and radix - j have conjugate factors, and so have two of the outputs. A kRadix of 0 stands for any.
+template <class T, int kRadix>
+void odd_butterfly(Point<T>* to, int64_t step, const Point<T>* from, int64_t apart, const std::complex<T>* roots, int64_t turn, int any) {
+  const int radix = kRadix ? kRadix : any, pairs = radix / 2;
+  Point<T> sums[(kRadix ? kRadix : kLargestFactor) / 2], gaps[std::size(sums)], total = from[0];
+#pragma GCC unroll 2
+  for (int j = 0; j < pairs; ++j) {
+    Point<T> a = from[(j + 1) * apart], b = from[(radix - 1 - j) * apart];
+    sums[j] = a + b, gaps[j] = a - b, total = total + sums[j];
+  }
+  to[0] = total;
+#pragma GCC unroll 2
+  for (int k = 1; k <= pairs; ++k) {
+    Point<T> even = from[0], odd{};
+#pragma GCC unroll 2
+    for (int j = 0; j < pairs; ++j) {
+      std::complex<T> root = roots[(j + 1) * k % radix * apart];
+      even.re += root.real() * sums[j].re, even.im += root.real() * sums[j].im;
+      odd.re -= root.imag() * gaps[j].im, odd.im += root.imag() * gaps[j].re;
+    }
+    to[k * step] = turn ? (even + odd) * roots[k * turn] : even + odd;
+    to[(radix - k) * step] = turn ? (even - odd) * roots[(radix - k) * turn] : even - odd;
+  }
+}
+
 // Stockham's algorithm, which goes back and forth between two buffers. Returns the one with the spectrum.
 template <class T>
 Point<T>* forward(Point<T>* x, Point<T>* y, int64_t length, const std::complex<T>* roots) {
@@ -63,13 +88,8 @@ Point<T>* forward(Point<T>* x, Point<T>* y, int64_t length, const std::complex<T
         } else if (radix == 2) {
           to[0] = from[0] + from[apart], to[step] = turned(from[0] - from[apart], 1);
         } else {
-          for (int64_t k = 0; k < radix; ++k) {
-            Point<T> total = from[0];
-            for (int64_t j = 1, turn = k; j < radix; ++j, turn += turn + k < radix ? k : k - radix) {
-              total = total + (k ? from[j * apart] * roots[turn * apart] : from[j * apart]);
-            }
-            to[k * step] = k ? turned(total, k) : total;
-          }
+          auto* butterfly = radix == 3 ? odd_butterfly<T, 3> : radix == 5 ? odd_butterfly<T, 5> : odd_butterfly<T, 0>;
+          butterfly(to, step, from, apart, roots, p * step, radix);
         }
       }
     }
@@ -100,9 +120,13 @@ struct Side {
     for (int64_t j = 0; j < count * parts && inner == 1; j += kWidth) {
       int lanes = std::min<int64_t>(kWidth, count * parts - j);
       V square[kWidth];
+#pragma GCC unroll 16
       for (int r = 0; r < kWidth; ++r) square[r] = r < lines ? load(in + (first + r) * length * parts + j, lanes) : V{};
       transpose(square);
-      for (int i = 0; i < lanes; ++i) flat[(j + i) * (3 - parts)] = square[i];
+#pragma GCC unroll 16
+      for (int i = 0; i < kWidth; ++i) {
+        if (i < lanes) flat[(j + i) * (3 - parts)] = square[i];
+      }
     }
     if (inner > 1) {
       if (lines < kWidth) std::fill_n(points, count, Point<T>{});
@@ -127,9 +151,13 @@ struct Side {
     for (int64_t j = 0; j < length * parts && inner == 1; j += kWidth) {
       int lanes = std::min<int64_t>(kWidth, length * parts - j);
       V square[kWidth];
+#pragma GCC unroll 16
       for (int i = 0; i < kWidth; ++i) square[i] = i < lanes ? flat[(j + i) * (3 - parts)] : V{};
       transpose(square);
-      for (int r = 0; r < lines; ++r) store(out + (first + r) * length * parts + j, square[r], lanes);
+#pragma GCC unroll 16
+      for (int r = 0; r < kWidth; ++r) {
+        if (r < lines) store(out + (first + r) * length * parts + j, square[r], lanes);
+      }
     }
     if (inner == 1) return;
     for_runs(first, lines, [&](int lane, int64_t offset, int lanes) {

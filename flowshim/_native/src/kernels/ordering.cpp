@@ -147,17 +147,16 @@ void middle(int64_t* positions, const Array& x, bool skips_nan) {
 }
 
 void search(int64_t* positions, const Array& edges, const Array& values, bool right) {
-  int64_t length = edges.shape.back(), each = values.numel() / (edges.numel() / length);
+  int64_t length = edges.shape.back(), values_count = values.numel(), each = values_count / (edges.numel() / length);
   with_computed_type(edges.dtype, [&](auto zero) {
     using T = decltype(zero);
     parallel_for(values.numel(), 64, [&](int64_t begin, int64_t end) {
       for (int64_t i = begin; i < end; ++i) {
-        const T *row = edges.as<T>() + i / each * length, value = values.as<T>()[i];
+        const T *row = edges.as<T>() + (each < values_count ? i / each * length : 0), value = values.as<T>()[i];
         int64_t low = 0;
         for (int64_t count = length; count > 0;) {  // the same probes as PyTorch's, should a NaN be among the edges
-          int64_t half = count / 2;
-          bool is_beyond = right ? !(row[low + half] > value) : !(row[low + half] >= value);
-          low += is_beyond ? half + 1 : 0, count = is_beyond ? count - half - 1 : half;
+          int64_t half = count >> 1, is_beyond = !(row[low + half] > value) & (right | (row[low + half] != value));
+          low += -is_beyond & (half + 1), count = half - (is_beyond & ~count);  // without a branch, which would be a coin toss
         }
         positions[i] = low;
       }
