@@ -95,7 +95,7 @@ def run(ranks: int | None, is_module: bool, script: str, args: tuple[str, ...]) 
 
 @main.command()
 @click.option(
-    "--timeout", type=click.FloatRange(0, min_open=True), default=120, show_default=True, help="Seconds for each check."
+    "--timeout", type=click.FloatRange(0, min_open=True), default=300, show_default=True, help="Seconds for each check."
 )
 @click.option("--gpu", is_flag=True, help="Check each family of CUDA kernels against the CPU, for a bug report.")
 def doctor(timeout: float, gpu: bool) -> None:

@@ -194,9 +194,7 @@ def fix_for(error: str) -> str:
         known = (fix for prefix, fix in _LIBRARY_FIXES.items() if library[1].startswith(prefix))
         return next(known, f"install the system package that has {library[1]}, or add its folder to LD_LIBRARY_PATH")
     if "no answer" in error:
-        return (
-            "on a slow disk the first import is slow: try a larger --timeout; on a GPU, see whether nvidia-smi answers"
-        )
+        return "the first import compiles the kernels: try a larger --timeout; on a GPU, see whether nvidia-smi answers"
     if "SIGILL" in error:
         return "this CPU lacks instructions that the OneFlow wheel uses; in a virtual machine, pass AVX2 through"
     if "out of memory" in error.lower():

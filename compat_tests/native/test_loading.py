@@ -62,19 +62,14 @@ def test_a_failed_build_is_not_repeated_at_each_import(python, tmp_path):
     assert "compiling" in first[1] and "compiling" not in second[1]
 
 
-@pytest.mark.parametrize("level", ["avx2", pytest.param("baseline", marks=pytest.mark.long)])
+@pytest.mark.long
+@pytest.mark.parametrize("level", ["avx2", "baseline"])
 def test_the_kernels_at_lower_instruction_sets(level):
     if build.best_level(level) != level or build.best_level() == level:
         pytest.skip(f"this CPU lacks {level}, or has nothing better")
-    command = [
-        sys.executable,
-        "-m",
-        "pytest",
-        "-qx",
-        "-p",
-        "no:cacheprovider",
-        str(Path(__file__).with_name("test_kernels.py")),
-    ]
+    names = "kernels pointwise attention images matrices fourier".split()
+    files = [str(Path(__file__).with_name(f"test_{name}.py")) for name in names]
+    command = [sys.executable, "-m", "pytest", "-qx", "-p", "no:cacheprovider", *files]
     done = subprocess.run(command, env={**os.environ, "FLOWSHIM_NATIVE": level}, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout
 

@@ -35,7 +35,7 @@ def _say(message: str) -> None:
 
 @functools.cache
 def _announce_build() -> None:
-    _say("compiling the CPU kernels. This is done once, and takes up to a minute.")
+    _say("compiling the CPU kernels. This is done once, and takes a minute or two.")
 
 
 def _level(setting: str) -> str:

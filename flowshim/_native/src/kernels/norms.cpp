@@ -23,14 +23,13 @@ FLOWSHIM_INLINE Vec total_of(Norm kind, const Line& line, const Difference& x) {
 // The commonest case: a loop with nothing else in it, which reads ahead of the hardware.
 template <class Norm>
 void totals_of_short_rows(Norm kind, float* y, const float* x, int64_t rows, int64_t length) {
-  constexpr int64_t kAhead = 1024;
   parallel_for(rows, length + kLanes, [=](int64_t begin, int64_t end) {
     const int64_t width = length;
     const float* row = x + begin * width;
     for (float *out = y + begin, *last = y + end; out < last; ++out, row += width) {
       Vec total{};
       for_vectors(width, [&](int64_t i, int count) INLINED {
-        __builtin_prefetch(row + i + kAhead);
+        fetch_ahead(row + i);
         total = Norm::combine(total, kind.term(load(row + i, count)));
       });
       *out = fold(total, [](Vec a, Vec b) INLINED { return Norm::combine(a, b); })[0];

@@ -51,6 +51,7 @@ struct Operands {
   Formula::Loop loop;
   DType wide, result;
   int count, walked = 1;
+  bool is_far;
   Bytes constants[kMostInputs];
   const void* data[kMostInputs];
   int64_t masks[kMostInputs];
@@ -106,7 +107,7 @@ void Operands::run_tile(const Walk& walk, const int64_t* offsets, int64_t rows, 
           fetch(buffers[k] + i * broad * item_size(wide), 1, start_of(k) + i * row_bytes[k], walk.column_step(k), broad);
         }
       }
-      loop(routes[0] == kAsItLies ? start_of(0) : buffers[0], in, own_masks, tall * broad);
+      loop(routes[0] == kAsItLies ? start_of(0) : buffers[0], in, own_masks, tall * broad, is_far);
       for (int64_t i = 0; i < tall && routes[0] == kBuffered; ++i) {
         converter(arrays[0]->dtype, result)(start_of(0) + i * row_bytes[0], walk.column_step(0),
                                             buffers[0] + i * broad * item_size(result), 1, broad);
@@ -132,7 +133,7 @@ void apply(const Formula& formula, DType dtype, const Array& out, const Input* i
   Operands operands;
   operands.loop = formula.loop(dtype), operands.wide = computed_as(dtype), operands.count = count;
   operands.result = formula.gives_truth ? DType::kBool : operands.wide;
-  operands.arrays[0] = &out;
+  operands.arrays[0] = &out, operands.is_far = numel * item_size(out.dtype) >= kFarBytes;
   bool is_one_loop = numel * formula.cost < 1 << 15 && out.dtype == operands.result && out.is_contiguous();
   for (int k = 0; k < count; ++k) {
     const Array* array = inputs[k].array;
@@ -148,7 +149,7 @@ void apply(const Formula& formula, DType dtype, const Array& out, const Input* i
     operands.places[operands.walked] = k, operands.arrays[operands.walked++] = array;
     is_one_loop = is_one_loop && own == numel && array->dtype == operands.wide && array->is_contiguous();
   }
-  if (is_one_loop) return operands.loop(out.data, operands.data, operands.masks, numel);
+  if (is_one_loop) return operands.loop(out.data, operands.data, operands.masks, numel, false);
 
   Walk walk(operands.arrays, operands.walked);
   // For a large operand that lies across the output, a transposing copy and a dense pass beat one strided pass.

@@ -14,8 +14,8 @@ constexpr DType computed_as(DType dtype) {
 
 struct Formula {
   static constexpr int kMostInputs = 6;
-  // Input k is read at `i & masks[k]`: a mask of zero repeats one vector.
-  using Loop = void (*)(void* out, const void* const* in, const int64_t* masks, int64_t count);
+  // Input k is read at `i & masks[k]`: a mask of zero repeats one vector. What `is_far` lies beyond the caches.
+  using Loop = void (*)(void* out, const void* const* in, const int64_t* masks, int64_t count, bool is_far);
 
   const char* name;
   int cost;  // as for parallel_for

@@ -121,6 +121,10 @@ FLOWSHIM_INLINE void store(uint8_t* p, Bytes v, int count = 4 * kLanes) {
   std::memcpy(p, &v, count);
 }
 
+// One core gets more from memory if it asks a page ahead. For what is in a cache, that only costs time.
+constexpr int64_t kFarBytes = 4 << 20;
+FLOWSHIM_INLINE void fetch_ahead(const void* p) { __builtin_prefetch(static_cast<const char*>(p) + 4096, 0, 2); }
+
 // Calls f(offset, count) for each vector's worth of [0, length).
 template <class T = float, class F>
 FLOWSHIM_INLINE void for_vectors(int64_t length, F&& f) {
