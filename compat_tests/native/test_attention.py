@@ -93,3 +93,10 @@ def test_memory_is_linear_in_the_length(plugin, python):
         """
     )
     assert int(printed) < 64  # MiB. The scores alone would take 256
+
+
+def test_one_query_whose_heads_lie_innermost(plugin):
+    def run(torch, query, key, value):
+        return attend(torch, query.permute(1, 0, 3, 2), key, value, enable_gqa=True)
+
+    compare(run, randn(4, 2, 5, 1), randn(2, 2, 523, 5), randn(2, 2, 523, 5), grad=True)

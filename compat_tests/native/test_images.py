@@ -120,6 +120,7 @@ CALLS = [
     "interpolate(x, scale_factor=0.6, mode='bicubic', recompute_scale_factor=True)",
     "interpolate(x, (9, 60), mode='bilinear', antialias=True)",
     "interpolate(x, (30, 8), mode='bicubic', antialias=True)",
+    "interpolate(x, scale_factor=(1.02, 2), mode='bicubic', antialias=True)",
     "interpolate(x[0], 90, mode='linear')",
     "interpolate(x[None], (5, 9, 40), mode='trilinear')",
     "interpolate(x, (6, 7), mode='area')",
@@ -165,3 +166,14 @@ def test_third_derivatives_of_smooth_activations(plugin, name):
         return found
 
     compare(run, randn(37).astype("float64"), grad=True, rtol=1e-9, atol=1e-11)
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 9), (1, 2, 3, 9), (1, 4, 130, 9), (1, 4, 3, 3, 9)], ids=str)
+@pytest.mark.parametrize("factor", [1.02, 2.02])
+@pytest.mark.parametrize("moved", [False, True])
+def test_nearest_with_a_factor_that_the_sizes_round_away(shape, factor, moved):
+    def run(torch, x):
+        x = x.movedim(1, -1).contiguous().movedim(-1, 1) if moved else x
+        return F(torch).interpolate(x, scale_factor=factor)
+
+    compare(run, randn(*shape))

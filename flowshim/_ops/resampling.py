@@ -37,10 +37,14 @@ def _cubic(distance: Array, a: float) -> Array:
     return np.where(distance <= 1, near, np.where(distance < 2, far, 0))
 
 
+def _rounds_factors(input: Tensor, size: list[int]) -> bool:
+    """Whether PyTorch picks the kernel for "nearest" that takes a factor for 1 or 2 if the sizes are so."""
+    is_last = layouts.is_channels_last(input) and layouts.has_no_gaps(input) and input.shape[1] > 3
+    return is_last or (len(size) == 2 and sum(size) <= 128)
+
+
 def _nearest(old: int, new: int, scale: Any, exact: bool) -> Array:
     places = np.arange(new)
-    if not exact and new in (old, 2 * old):
-        return places * old // new
     sources = ((places.astype(scale.dtype) + 0.5 * exact) * scale).astype(np.float32)  # PyTorch's, for float64 too
     return np.minimum(np.floor(sources), old - 1).astype(np.int64)
 
@@ -137,7 +141,9 @@ def _resized(
             scale = real(old - 1) / real(new - 1) if new > 1 else real(0)
         else:
             scale = real(old) / real(new) if factor is None else real(1 / factor)
-        if old == new and (mode != "bicubic" or scale == 1) and mode != "nearest-exact":
+        if mode == "nearest" and new in (old, 2 * old) and _rounds_factors(input, size):
+            scale = real(old / new)
+        if old == new and (scale == 1 or antialias or mode.endswith("linear")):
             continue
         if mode not in _RANKS:
             result = take_rows(

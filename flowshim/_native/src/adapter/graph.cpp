@@ -49,7 +49,8 @@ void add_node(const char* name, std::unique_ptr<Derivative> derivative, Span<con
   Derivative* ours = derivative.get();
   auto function = std::make_shared<of::one::BackwardFunction>();
   function->status = Status{std::move(derivative)};
-  Node* node = of::one::GetThreadLocalAutogradEngine()->AddNode(name, function, sources, &results).GetPtrOrThrow().get();
+  Node* node =
+      of::one::GetThreadLocalAutogradEngine()->AddNode(name, function, sources, &results).GetPtrOrThrow().get();
   function->body = [ours, node](const TensorTuple& gradients, TensorTuple* results, bool create_graph) {
     GradMode mode(create_graph);
     Turn turn;

@@ -36,25 +36,44 @@ void replace() {
 
 const Formula* unary_for(ep::UnaryOp op) {
   switch (op) {
-    case ep::UnaryOp::kNegative: return &FORMULA("neg");
-    case ep::UnaryOp::kAbs: return &FORMULA("abs");
-    case ep::UnaryOp::kSquare: return &FORMULA("square");
-    case ep::UnaryOp::kSqrt: return &FORMULA("sqrt");
-    case ep::UnaryOp::kRsqrt: return &FORMULA("rsqrt");
-    case ep::UnaryOp::kReciprocal: return &FORMULA("reciprocal");
-    case ep::UnaryOp::kExp: return &FORMULA("exp");
-    case ep::UnaryOp::kLog: return &FORMULA("log");
-    case ep::UnaryOp::kTanh: return &FORMULA("tanh");
-    case ep::UnaryOp::kSigmoid: return &FORMULA("sigmoid");
-    case ep::UnaryOp::kErf: return &FORMULA("erf");
-    case ep::UnaryOp::kSin: return &FORMULA("sin");
-    case ep::UnaryOp::kCos: return &FORMULA("cos");
-    case ep::UnaryOp::kExpm1: return &FORMULA("expm1");
-    case ep::UnaryOp::kLog1p: return &FORMULA("log1p");
-    case ep::UnaryOp::kRelu: return &FORMULA("relu");
-    case ep::UnaryOp::kGelu: return &FORMULA("gelu");
-    case ep::UnaryOp::kSilu: return &FORMULA("silu");
-    default: return nullptr;
+    case ep::UnaryOp::kNegative:
+      return &FORMULA("neg");
+    case ep::UnaryOp::kAbs:
+      return &FORMULA("abs");
+    case ep::UnaryOp::kSquare:
+      return &FORMULA("square");
+    case ep::UnaryOp::kSqrt:
+      return &FORMULA("sqrt");
+    case ep::UnaryOp::kRsqrt:
+      return &FORMULA("rsqrt");
+    case ep::UnaryOp::kReciprocal:
+      return &FORMULA("reciprocal");
+    case ep::UnaryOp::kExp:
+      return &FORMULA("exp");
+    case ep::UnaryOp::kLog:
+      return &FORMULA("log");
+    case ep::UnaryOp::kTanh:
+      return &FORMULA("tanh");
+    case ep::UnaryOp::kSigmoid:
+      return &FORMULA("sigmoid");
+    case ep::UnaryOp::kErf:
+      return &FORMULA("erf");
+    case ep::UnaryOp::kSin:
+      return &FORMULA("sin");
+    case ep::UnaryOp::kCos:
+      return &FORMULA("cos");
+    case ep::UnaryOp::kExpm1:
+      return &FORMULA("expm1");
+    case ep::UnaryOp::kLog1p:
+      return &FORMULA("log1p");
+    case ep::UnaryOp::kRelu:
+      return &FORMULA("relu");
+    case ep::UnaryOp::kGelu:
+      return &FORMULA("gelu");
+    case ep::UnaryOp::kSilu:
+      return &FORMULA("silu");
+    default:
+      return nullptr;
   }
 }
 
@@ -84,27 +103,48 @@ struct UnaryFactory : ep::ElementwiseUnaryFactory {
 
 const Formula* binary_for(ep::BinaryOp op) {
   switch (op) {
-    case ep::BinaryOp::kAdd: return &FORMULA("add");
-    case ep::BinaryOp::kSub: return &FORMULA("sub");
-    case ep::BinaryOp::kMul: return &FORMULA("mul");
-    case ep::BinaryOp::kDiv: return &FORMULA("div");
-    case ep::BinaryOp::kMax: return &FORMULA("larger");
-    case ep::BinaryOp::kMin: return &FORMULA("smaller");
-    case ep::BinaryOp::kEqual: return &FORMULA("eq");
-    case ep::BinaryOp::kNotEqual: return &FORMULA("ne");
-    case ep::BinaryOp::kLessThan: return &FORMULA("lt");
-    case ep::BinaryOp::kLessEqual: return &FORMULA("le");
-    case ep::BinaryOp::kGreaterThan: return &FORMULA("gt");
-    case ep::BinaryOp::kGreaterEqual: return &FORMULA("ge");
-    case ep::BinaryOp::kReluBackwardWithDyY: return &FORMULA("relu'");
-    case ep::BinaryOp::kTanhBackwardWithDyX: return &FORMULA("tanh'x");
-    case ep::BinaryOp::kSigmoidBackwardWithDyY: return &FORMULA("sigmoid'");
-    case ep::BinaryOp::kExpBackwardWithDyX: return &FORMULA("exp'x");
-    case ep::BinaryOp::kSinBackwardWithDyX: return &FORMULA("sin'");
-    case ep::BinaryOp::kCosBackwardWithDyX: return &FORMULA("cos'");
-    case ep::BinaryOp::kGeluBackwardWithDyX: return &FORMULA("gelu'");
-    case ep::BinaryOp::kSiluBackwardWithDyX: return &FORMULA("silu'");
-    default: return nullptr;
+    case ep::BinaryOp::kAdd:
+      return &FORMULA("add");
+    case ep::BinaryOp::kSub:
+      return &FORMULA("sub");
+    case ep::BinaryOp::kMul:
+      return &FORMULA("mul");
+    case ep::BinaryOp::kDiv:
+      return &FORMULA("div");
+    case ep::BinaryOp::kMax:
+      return &FORMULA("larger");
+    case ep::BinaryOp::kMin:
+      return &FORMULA("smaller");
+    case ep::BinaryOp::kEqual:
+      return &FORMULA("eq");
+    case ep::BinaryOp::kNotEqual:
+      return &FORMULA("ne");
+    case ep::BinaryOp::kLessThan:
+      return &FORMULA("lt");
+    case ep::BinaryOp::kLessEqual:
+      return &FORMULA("le");
+    case ep::BinaryOp::kGreaterThan:
+      return &FORMULA("gt");
+    case ep::BinaryOp::kGreaterEqual:
+      return &FORMULA("ge");
+    case ep::BinaryOp::kReluBackwardWithDyY:
+      return &FORMULA("relu'");
+    case ep::BinaryOp::kTanhBackwardWithDyX:
+      return &FORMULA("tanh'x");
+    case ep::BinaryOp::kSigmoidBackwardWithDyY:
+      return &FORMULA("sigmoid'");
+    case ep::BinaryOp::kExpBackwardWithDyX:
+      return &FORMULA("exp'x");
+    case ep::BinaryOp::kSinBackwardWithDyX:
+      return &FORMULA("sin'");
+    case ep::BinaryOp::kCosBackwardWithDyX:
+      return &FORMULA("cos'");
+    case ep::BinaryOp::kGeluBackwardWithDyX:
+      return &FORMULA("gelu'");
+    case ep::BinaryOp::kSiluBackwardWithDyX:
+      return &FORMULA("silu'");
+    default:
+      return nullptr;
   }
 }
 

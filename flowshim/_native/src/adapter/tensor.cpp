@@ -97,7 +97,8 @@ Impl* eager_impl(const Handle& handle) {
     auto* impl = static_cast<const of::one::LocalTensor&>(tensor).impl_.get();
     return impl->is_lazy() ? nullptr : static_cast<Impl*>(impl);
   }
-  if (tensor.is_global() || dynamic_cast<const of::one::StaticZerosTensor*>(&tensor) || tensor.is_lazy()) return nullptr;
+  if (tensor.is_global() || dynamic_cast<const of::one::StaticZerosTensor*>(&tensor) || tensor.is_lazy())
+    return nullptr;
   return CHECK_JUST(handle->mut_eager_local_tensor_impl());
 }
 

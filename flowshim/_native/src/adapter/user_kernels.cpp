@@ -65,8 +65,7 @@ Dims int32s(Context& context, const char* name) { return dims_of(context.Attr<st
 
 void add_reduction(const char* op, Reduction kind, const char* input, const char* output) {
   add_kernel(
-      op,
-      [=](const Query& q) { return kernels::can_reduce(dtype(q, input)) && dtype(q, input) == dtype(q, output); },
+      op, [=](const Query& q) { return kernels::can_reduce(dtype(q, input)) && dtype(q, input) == dtype(q, output); },
       [=](Context& context) {
         Array in = dense(context, input), out = dense(context, output);
         if (in.numel() == 0) return clear(out);

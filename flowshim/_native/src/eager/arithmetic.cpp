@@ -39,9 +39,8 @@ Tensor leaky(const Tensor& values, const Tensor& x, double slope) {
 Tensor first_power(const Tensor& x) {
   if (!x.is_tracked()) return x;
   Tensor y = x.detached();
-  record("PowBackward", Keeps::kInputs, {&x}, {&y}, [x = Saved(x)](Backward& pass) {
-    pass.set(0, grad_enabled() ? flat_in(pass.grad(), x.get()) : pass.grad());
-  });
+  record("PowBackward", Keeps::kInputs, {&x}, {&y},
+         [x = Saved(x)](Backward& pass) { pass.set(0, grad_enabled() ? flat_in(pass.grad(), x.get()) : pass.grad()); });
   return y;
 }
 
@@ -54,13 +53,25 @@ const Function& function_for(Unary op) {
   auto of = [](const char* name, const char* slope, bool keeps_output) {
     return Function{*kernels::find_formula(name), kernels::find_formula(slope), keeps_output};
   };
-  static const Function functions[] = {  // in the order of Unary
-      of("abs", "abs'", false),     of("square", "square'", false),       of("sqrt", "sqrt'", true),
-      of("rsqrt", "rsqrt'", true),  of("reciprocal", "reciprocal'", true), of("exp", "mul", true),
-      of("log", "div", false),      of("tanh", "tanh'", true),            of("sigmoid", "sigmoid'", true),
-      of("erf", "erf'", false),     of("sin", "sin'", false),             of("cos", "cos'", false),
-      of("expm1", "expm1'", true),  of("log1p", "log1p'", false),         of("relu", "relu'", true),
-      of("sign", "", false),        of("silu", "silu'", false),
+  static const Function functions[] = {
+      // in the order of Unary
+      of("abs", "abs'", false),
+      of("square", "square'", false),
+      of("sqrt", "sqrt'", true),
+      of("rsqrt", "rsqrt'", true),
+      of("reciprocal", "reciprocal'", true),
+      of("exp", "mul", true),
+      of("log", "div", false),
+      of("tanh", "tanh'", true),
+      of("sigmoid", "sigmoid'", true),
+      of("erf", "erf'", false),
+      of("sin", "sin'", false),
+      of("cos", "cos'", false),
+      of("expm1", "expm1'", true),
+      of("log1p", "log1p'", false),
+      of("relu", "relu'", true),
+      of("sign", "", false),
+      of("silu", "silu'", false),
   };
   return functions[static_cast<int>(op)];
 }
@@ -69,41 +80,60 @@ const Function& function_for(Unary op) {
 Tensor smooth_gradient(Unary op, const Tensor& grad, const Tensor& v) {
   Tensor y = evaluate(*function_for(op).slope, grad.dtype, {grad, v});
   if (!is_tracked(grad, v)) return y;
-  record("SlopeBackward", Keeps::kInputs, {&grad, &v}, {&y}, [op, first = Saved(grad), second = Saved(v)](Backward& pass) {
-    Tensor outer = pass.grad(), v = second.get();
-    if (pass.needs(0)) pass.set(0, smooth_gradient(op, outer, v));
-    if (!pass.needs(1)) return;
-    const Formula& curve = op == Unary::kTanh ? FORMULA("tanh''") : op == Unary::kSigmoid ? FORMULA("sigmoid''") : FORMULA("silu''");
-    if (!grad_enabled()) return pass.set(1, evaluate(curve, outer.dtype, {outer, first.get(), v}));
-    Tensor gate = op == Unary::kSilu ? unary(Unary::kSigmoid, v) : v;
-    Tensor bend = shift(gate, op != Unary::kTanh, -2);
-    if (op == Unary::kSilu) bend = smooth_gradient(Unary::kSigmoid, shift(multiply(v, bend), 2), gate);
-    pass.set(1, multiply(multiply(outer, first.get()), bend));
-  });
+  record("SlopeBackward", Keeps::kInputs, {&grad, &v}, {&y},
+         [op, first = Saved(grad), second = Saved(v)](Backward& pass) {
+           Tensor outer = pass.grad(), v = second.get();
+           if (pass.needs(0)) pass.set(0, smooth_gradient(op, outer, v));
+           if (!pass.needs(1)) return;
+           const Formula& curve = op == Unary::kTanh      ? FORMULA("tanh''")
+                                  : op == Unary::kSigmoid ? FORMULA("sigmoid''")
+                                                          : FORMULA("silu''");
+           if (!grad_enabled()) return pass.set(1, evaluate(curve, outer.dtype, {outer, first.get(), v}));
+           Tensor gate = op == Unary::kSilu ? unary(Unary::kSigmoid, v) : v;
+           Tensor bend = shift(gate, op != Unary::kTanh, -2);
+           if (op == Unary::kSilu) bend = smooth_gradient(Unary::kSigmoid, shift(multiply(v, bend), 2), gate);
+           pass.set(1, multiply(multiply(outer, first.get()), bend));
+         });
   return y;
 }
 
 // `v` is the op's output or its input, whichever it keeps.
 Tensor unary_gradient(Unary op, const Tensor& grad, const Tensor& v) {
-  if (const Formula* slope = function_for(op).slope; slope && !grad_enabled()) return evaluate(*slope, grad.dtype, {grad, v});
+  if (const Formula* slope = function_for(op).slope; slope && !grad_enabled())
+    return evaluate(*slope, grad.dtype, {grad, v});
   switch (op) {
-    case Unary::kRelu: return masked(flat_in(grad, v), evaluate(FORMULA("le"), v.dtype, {v, 0}), false);
+    case Unary::kRelu:
+      return masked(flat_in(grad, v), evaluate(FORMULA("le"), v.dtype, {v, 0}), false);
     case Unary::kTanh:
     case Unary::kSigmoid:
-    case Unary::kSilu: return smooth_gradient(op, grad, v);
-    case Unary::kExp: return multiply(grad, v);
-    case Unary::kSqrt: return divide(grad, scale(v, 2));
-    case Unary::kRsqrt: return multiply(scale(grad, -0.5), multiply(multiply(v, v), v));
-    case Unary::kReciprocal: return multiply(scale(grad, -1), multiply(v, v));
-    case Unary::kLog: return divide(grad, v);
-    case Unary::kSin: return multiply(grad, unary(Unary::kCos, v));
-    case Unary::kCos: return multiply(grad, scale(unary(Unary::kSin, v), -1));
-    case Unary::kExpm1: return multiply(grad, shift(v, 1));
-    case Unary::kLog1p: return divide(grad, shift(v, 1));
-    case Unary::kSquare: return multiply(grad, scale(first_power(v), 2));
-    case Unary::kAbs: return multiply(grad, unary(Unary::kSign, v));
-    case Unary::kErf: return multiply(grad, scale(unary(Unary::kExp, scale(multiply(v, v), -1)), M_2_SQRTPI));
-    default: return filled(v.shape, 0, v.dtype);  // sign
+    case Unary::kSilu:
+      return smooth_gradient(op, grad, v);
+    case Unary::kExp:
+      return multiply(grad, v);
+    case Unary::kSqrt:
+      return divide(grad, scale(v, 2));
+    case Unary::kRsqrt:
+      return multiply(scale(grad, -0.5), multiply(multiply(v, v), v));
+    case Unary::kReciprocal:
+      return multiply(scale(grad, -1), multiply(v, v));
+    case Unary::kLog:
+      return divide(grad, v);
+    case Unary::kSin:
+      return multiply(grad, unary(Unary::kCos, v));
+    case Unary::kCos:
+      return multiply(grad, scale(unary(Unary::kSin, v), -1));
+    case Unary::kExpm1:
+      return multiply(grad, shift(v, 1));
+    case Unary::kLog1p:
+      return divide(grad, shift(v, 1));
+    case Unary::kSquare:
+      return multiply(grad, scale(first_power(v), 2));
+    case Unary::kAbs:
+      return multiply(grad, unary(Unary::kSign, v));
+    case Unary::kErf:
+      return multiply(grad, scale(unary(Unary::kExp, scale(multiply(v, v), -1)), M_2_SQRTPI));
+    default:
+      return filled(v.shape, 0, v.dtype);  // sign
   }
 }
 
@@ -285,11 +315,13 @@ Object add_entry(Call& call) {
   Operand alpha(call, 2, pair.dtype);
   const auto& [a, b, dtype] = pair;
   bool has_truth = a.tensor.dtype == DType::kBool || b.tensor.dtype == DType::kBool;
-  if (!call.require(!alpha.tensor && !(kSign < 0 && has_truth) && (alpha.real() == 1 || dtype != DType::kBool))) return {};
+  if (!call.require(!alpha.tensor && !(kSign < 0 && has_truth) && (alpha.real() == 1 || dtype != DType::kBool)))
+    return {};
   double factor = kSign * alpha.real();
   if (!call.is_tracked()) {
     if (alpha.real() == 1) return pair.plain(call, kSign > 0 ? FORMULA("add") : FORMULA("sub"), {a, b});
-    return pair.plain(call, FORMULA("add_scaled"), {a, b, is_float(dtype) ? Input(factor) : kSign * Input(alpha).whole});
+    return pair.plain(call, FORMULA("add_scaled"),
+                      {a, b, is_float(dtype) ? Input(factor) : kSign * Input(alpha).whole});
   }
   if (!b.tensor) return call.result(shift(a.tensor, factor * b.real()));
   return call.result(a.tensor ? add(a.tensor, b.tensor, factor) : shift(b.tensor, a.real(), factor));
@@ -300,7 +332,9 @@ Object multiply_entry(Call& call) {
   const auto& [a, b, dtype] = pair;
   if (call.declined()) return {};
   if (!call.is_tracked()) return pair.plain(call, FORMULA("mul"), {a, b});
-  return call.result(!b.tensor ? scale(a.tensor, b.real()) : !a.tensor ? scale(b.tensor, a.real()) : multiply(a.tensor, b.tensor));
+  return call.result(!b.tensor   ? scale(a.tensor, b.real())
+                     : !a.tensor ? scale(b.tensor, a.real())
+                                 : multiply(a.tensor, b.tensor));
 }
 
 Object divide_entry(Call& call) {
@@ -360,17 +394,24 @@ Object clamp_entry(Call& call) {
   if (!call.require(dtype != DType::kBool && low.fits(dtype) && high.fits(dtype))) return {};
   if ((has_low && low.tensor) || (has_high && high.tensor)) {
     Dims shape;
-    if (!(low.tensor && high.tensor) || call.is_tracked() || !broadcast_shapes(x.tensor.shape, low.tensor.shape, &shape) ||
+    if (!(low.tensor && high.tensor) || call.is_tracked() ||
+        !broadcast_shapes(x.tensor.shape, low.tensor.shape, &shape) ||
         !broadcast_shapes(shape, high.tensor.shape, &shape)) {
       return {};
     }
     if (has_low && has_high) return call.result(evaluate(FORMULA("clamp_between"), dtype, {x, low, high}, 3));
-    return call.result(evaluate(has_low ? FORMULA("maximum") : FORMULA("minimum"), dtype, {x, has_low ? low : high}, 2));
+    return call.result(
+        evaluate(has_low ? FORMULA("maximum") : FORMULA("minimum"), dtype, {x, has_low ? low : high}, 2));
   }
   if ((has_low && std::isnan(low.real())) || (has_high && std::isnan(high.real()))) return {};
   if (call.is_tracked()) return call.result(clamp(x.tensor, has_low ? low.real() : NAN, has_high ? high.real() : NAN));
-  Input inputs[] = {x, has_low ? Input(low) : is_float(dtype) ? Input(double(NAN)) : Input(INT64_MIN),
-                    has_high ? Input(high) : is_float(dtype) ? Input(double(NAN)) : Input(INT64_MAX)};
+  Input inputs[] = {x,
+                    has_low           ? Input(low)
+                    : is_float(dtype) ? Input(double(NAN))
+                                      : Input(INT64_MIN),
+                    has_high          ? Input(high)
+                    : is_float(dtype) ? Input(double(NAN))
+                                      : Input(INT64_MAX)};
   Object written = written_directly(call, FORMULA("clamp"), dtype, {&x.tensor}, {inputs, 3});
   return written ? written : call.result(evaluate(FORMULA("clamp"), dtype, {inputs, 3}, 1));
 }
@@ -381,7 +422,8 @@ Object masked_fill(Call& call) {
   Dims shape;
   call.require(!value.tensor.requires_grad && value.tensor.ndim() == 0);
   if (!call.require(broadcast_shapes(x.shape, mask.shape, &shape) && shape == x.shape)) return {};
-  if (Object written = written_directly(call, FORMULA("where"), x.dtype, {&mask, &value.tensor}, {mask, value, x})) return written;
+  if (Object written = written_directly(call, FORMULA("where"), x.dtype, {&mask, &value.tensor}, {mask, value, x}))
+    return written;
   Tensor y = evaluate(FORMULA("where"), x.dtype, {mask, value, x});
   if (call.is_tracked()) {
     record("MaskedFillBackward", Keeps::kInputs, {&x}, {&y},
@@ -419,7 +461,8 @@ template <bool kToRadians>
 Object change_angle_unit(Call& call) {
   Tensor x = call.reals(0);
   double factor = kToRadians ? M_PI / 180 : 180 / M_PI;
-  return call.declined() ? Object() : call.result(as_scaled(evaluate(FORMULA("mul"), x.dtype, {x, factor}, 1), x, factor));
+  return call.declined() ? Object()
+                         : call.result(as_scaled(evaluate(FORMULA("mul"), x.dtype, {x, factor}, 1), x, factor));
 }
 
 const Entries entries{

@@ -39,10 +39,12 @@ Object attention(Call& call) {
                     call.real(kDropout)};
   Dims queries = query.with_rank(4).shape, keys = key.with_rank(4).shape, both;
   call.require(call.flag(kIsGrouped) ? rank > 2 && queries[1] % keys[1] == 0 : queries[1] == keys[1]);
-  call.require(queries[0] == keys[0] && queries[3] == keys[3] && value.shape.without(rank - 1) == key.shape.without(rank - 1));
+  call.require(queries[0] == keys[0] && queries[3] == keys[3] &&
+               value.shape.without(rank - 1) == key.shape.without(rank - 1));
   if (mask) {
     Dims scores = query.shape.with(rank - 1, keys[2]);
-    call.require(mask.dtype == DType::kBool || mask.dtype == query.dtype || mask.dtype == kernels::computed_as(query.dtype));
+    call.require(mask.dtype == DType::kBool || mask.dtype == query.dtype ||
+                 mask.dtype == kernels::computed_as(query.dtype));
     call.require(!mask.is_tracked() && broadcast_shapes(scores, mask.shape, &both) && both == scores);
   }
   if (!call.require(settings.dropout >= 0 && settings.dropout < 1 && settings.scale != 0)) return {};
@@ -63,7 +65,8 @@ Object attention(Call& call) {
       "AttentionBackward", Keeps::kInputs, {&y},
       [settings = std::move(settings), saved = std::array{Saved(query), Saved(key), Saved(value), Saved(mask)},
        exact = Saved(exact, true), totals = Saved(totals), dtype](Backward& pass) {
-        Tensor query = saved[kQuery].get(), key = saved[kKey].get(), value = saved[kValue].get(), mask = saved[kMask].get();
+        Tensor query = saved[kQuery].get(), key = saved[kKey].get(), value = saved[kValue].get(),
+               mask = saved[kMask].get();
         Tensor grad = pass.grad();
         kernels::attend_backward(gradient_for(pass, kQuery, query.shape, dtype).with_rank(4),
                                  gradient_for(pass, kKey, key.shape, dtype).with_rank(4),

@@ -65,7 +65,8 @@ List<Handle> seeds_for(Call& call, const Ends& outputs, PyObject* given, bool cr
 // Makes a pass the innermost of `context.passes`.
 class UnderWay {
  public:
-  explicit UnderWay(PyObject* pass) : outer_(Object::borrow(PyDict_GetItem(core::context_dictionary(), NAME("passes")))) {
+  explicit UnderWay(PyObject* pass)
+      : outer_(Object::borrow(PyDict_GetItem(core::context_dictionary(), NAME("passes")))) {
     PyDict_SetItem(core::context_dictionary(), NAME("passes"), Object(PySequence_Concat(outer_, tuple_of(pass))));
   }
   ~UnderWay() { PyDict_SetItem(core::context_dictionary(), NAME("passes"), outer_); }
@@ -99,7 +100,8 @@ Object differentiate(Call& call, PyObject* inputs) {
   GradMode recording(create_graph);
   Object found = run_plain_pass(pass, roots, std::move(seeds), targets, captured);
   Object afterwards(PyObject_GetAttr(pass, NAME("afterwards")));
-  for (Py_ssize_t i = 0; i < PyList_GET_SIZE(afterwards.get()); ++i) invoke(Object::borrow(PyList_GET_ITEM(afterwards.get(), i)));
+  for (Py_ssize_t i = 0; i < PyList_GET_SIZE(afterwards.get()); ++i)
+    invoke(Object::borrow(PyList_GET_ITEM(afterwards.get(), i)));
   PyObject_SetAttr(pass, NAME("afterwards"), Object(PyList_New(0)));
   return found;
 }

@@ -29,7 +29,8 @@ Tensor ends_of(Call& call, const Tensor& ids) {
 }
 
 Object embedding_bag(Call& call) {
-  Tensor given = call.indices(kIds), table = call.reals(kTable), weights = call.optional(kWeights, table.dtype, given.shape);
+  Tensor given = call.indices(kIds), table = call.reals(kTable),
+         weights = call.optional(kWeights, table.dtype, given.shape);
   bool averages = call.is_text(kMode, "mean");
   call.require(averages ? !weights : call.is_text(kMode, "sum"));
   call.require(table.ndim() == 2 && table.is_contiguous() && !is_half(table.dtype) && !weights.is_tracked());
@@ -38,7 +39,8 @@ Object embedding_bag(Call& call) {
   Tensor ends = ends_of(call, given), ids = dense(checked(call, given, rows));
   if (!call.require(ends && padding >= -rows && padding < rows)) return {};
   padding = !call.has(kPadding) ? -1 : padding < 0 ? padding + rows : padding;
-  auto bags = [width = table.shape[1], padding, averages](const Tensor& ids, const Tensor& ends, const Tensor& weights) {
+  auto bags = [width = table.shape[1], padding, averages](const Tensor& ids, const Tensor& ends,
+                                                          const Tensor& weights) {
     return kernels::Bags{ids.as<int64_t>(), ends.as<int64_t>(), ends.numel(), width, padding, averages, weights.data};
   };
   Tensor y = Tensor::empty({ends.numel(), table.shape[1]}, table.dtype);
@@ -66,9 +68,11 @@ Object bag_numbers(Call& call) {
 }
 
 Object linked_sums(Call& call) {
-  Tensor values = call.reals(0), table = call.tensor(1, values.dtype), rows = call.indices(2), columns = call.indices(3);
+  Tensor values = call.reals(0), table = call.tensor(1, values.dtype), rows = call.indices(2),
+         columns = call.indices(3);
   Dims count = call.sizes(4);
-  call.require(values.ndim() == 1 && table.ndim() == 2 && rows.shape == values.shape && columns.shape == values.shape && !is_half(values.dtype));
+  call.require(values.ndim() == 1 && table.ndim() == 2 && rows.shape == values.shape && columns.shape == values.shape &&
+               !is_half(values.dtype));
   if (call.declined()) return {};
   rows = dense(checked(call, rows, count[0])), columns = dense(checked(call, columns, table.shape[0]));
   if (call.declined()) return {};
@@ -76,23 +80,28 @@ Object linked_sums(Call& call) {
   Tensor y = filled({count[0], width}, 0, values.dtype);
   kernels::add_products(y.data, dense(table).data, {rows.as<int64_t>(), columns.as<int64_t>(), dense(values), width});
   if (call.is_tracked()) {
-    call.record_kernel("SparseMmBackward", Keeps::kInputs, {&y},
-                       [saved = std::array{Saved(values), Saved(table), Saved(rows), Saved(columns)}, shape = table.shape](Backward& pass) {
-      Tensor grad = dense(pass.grad()), rows = dense(saved[2].get()), columns = dense(saved[3].get());
-      if (Tensor slopes = gradient_for(pass, 0, rows.shape, grad.dtype))
-        kernels::dot_rows({rows.as<int64_t>(), columns.as<int64_t>(), slopes, shape[1]}, grad.data, dense(saved[1].get()).data);
-      if (!pass.needs(1)) return;
-      Tensor total = pass.accumulator(1, shape, grad.dtype);
-      kernels::add_products(total.data, grad.data, {columns.as<int64_t>(), rows.as<int64_t>(), dense(saved[0].get()), shape[1]});
-      pass.set(1, total);
-    });
+    call.record_kernel(
+        "SparseMmBackward", Keeps::kInputs, {&y},
+        [saved = std::array{Saved(values), Saved(table), Saved(rows), Saved(columns)},
+         shape = table.shape](Backward& pass) {
+          Tensor grad = dense(pass.grad()), rows = dense(saved[2].get()), columns = dense(saved[3].get());
+          if (Tensor slopes = gradient_for(pass, 0, rows.shape, grad.dtype))
+            kernels::dot_rows({rows.as<int64_t>(), columns.as<int64_t>(), slopes, shape[1]}, grad.data,
+                              dense(saved[1].get()).data);
+          if (!pass.needs(1)) return;
+          Tensor total = pass.accumulator(1, shape, grad.dtype);
+          kernels::add_products(total.data, grad.data,
+                                {columns.as<int64_t>(), rows.as<int64_t>(), dense(saved[0].get()), shape[1]});
+          pass.set(1, total);
+        });
   }
   return call.result(y);
 }
 
 const Entries entries{
     {"linked_sums", "values table rows columns count", linked_sums},
-    {"F.embedding_bag", "input offsets include_last_offset weight mode sparse per_sample_weights padding_idx", embedding_bag},
+    {"F.embedding_bag", "input offsets include_last_offset weight mode sparse per_sample_weights padding_idx",
+     embedding_bag},
     {"_bags", "input offsets include_last_offset", bag_numbers},
 };
 

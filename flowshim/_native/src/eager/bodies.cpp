@@ -23,7 +23,8 @@ bool gather(PyObject* value, List<PyObject*>* tensors) {
 
 bool needs_entry_point(PyObject* name, PyObject* value) {
   if (name == NAME("dtype")) return value != Py_None && core::dtype_named(value) == DType::kOther;
-  for (PyObject* special : {NAME("out"), NAME("axis"), NAME("keepdims"), NAME("x"), NAME("a"), NAME("x1"), NAME("x2")}) {
+  for (PyObject* special :
+       {NAME("out"), NAME("axis"), NAME("keepdims"), NAME("x"), NAME("a"), NAME("x1"), NAME("x2")}) {
     if (name == special) return true;
   }
   return !PyUnicode_CHECK_INTERNED(name);

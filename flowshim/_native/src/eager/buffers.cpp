@@ -35,7 +35,9 @@ bool all_true(const Tensor& mask) {
   return all;
 }
 
-bool all_between(const Tensor& x, double low, double high) { return all_true(evaluate(FORMULA("is_between"), x.dtype, {x, low, high})); }
+bool all_between(const Tensor& x, double low, double high) {
+  return all_true(evaluate(FORMULA("is_between"), x.dtype, {x, low, high}));
+}
 
 bool is_finite(const Tensor& x) {
   if (x.dtype == DType::kFloat32 && x.is_contiguous()) return kernels::all_finite(x.floats(), x.numel());

@@ -77,7 +77,8 @@ struct Replay {
       PyDict_SetItem(values, name, tensor ? tensor.get() : arguments[i].value.get());
       if (pass.needs(i)) PyList_Append(wanted, name);
     }
-    for (size_t i = 0; i < output_count; ++i) PyList_SET_ITEM(grads.get(), i, Object(pass.grad(i).to_python()).release());
+    for (size_t i = 0; i < output_count; ++i)
+      PyList_SET_ITEM(grads.get(), i, Object(pass.grad(i).to_python()).release());
     Tensor output = pass.output();
     Object found = invoke(core::objects.replay, attachment.record, values, wanted, grads,
                           output ? Object(output.to_python()) : Object::borrow(Py_None));
@@ -158,7 +159,8 @@ bool suggests_channels_last(const Array& a) {
 
 Tensor empty_like(const Dims& shape, Span<const Array*> operands, DType dtype) {
   has_laid_out = true;
-  if (std::all_of(operands.begin(), operands.end(), [](const Array* a) { return has_usual_strides(*a); }) || is_laid_out_later())
+  if (std::all_of(operands.begin(), operands.end(), [](const Array* a) { return has_usual_strides(*a); }) ||
+      is_laid_out_later())
     return Tensor::empty(shape, dtype);
   return Tensor::empty(shape, pointwise_strides(shape, operands), dtype);
 }
@@ -199,7 +201,13 @@ void attach_entry(PyObject* function, PyObject* binding) {
   vectorcallfunc& slot = reinterpret_cast<PyFunctionObject*>(function)->vectorcall;
   bool has_entry = entry != all_entries().end();
   if ((*name && !has_entry) || slot == enter) throw std::runtime_error(std::string("cannot attach ") + name);
-  Attachment attachment{has_entry ? *entry : Entry{}, slot, field("record"), field("result_type"), field("read"), items("names"), items("defaults")};
+  Attachment attachment{has_entry ? *entry : Entry{},
+                        slot,
+                        field("record"),
+                        field("result_type"),
+                        field("read"),
+                        items("names"),
+                        items("defaults")};
   for (PyObject* number : items("numbers")) attachment.numbers.push_back(PyLong_AsLong(number));
   attachment.positional = PyLong_AsLong(field("positional")), attachment.variadic = PyLong_AsLong(field("variadic"));
   attachment.declares_saves = field("saves") != Py_None;
@@ -224,7 +232,9 @@ Call::Call(const Attachment& attachment, PyObject* const* arguments, int positio
     values[attachment.variadic] = *rest_;
   }
   for (Py_ssize_t k = 0; keywords && k < PyTuple_GET_SIZE(keywords); ++k) {
-    auto place_of = [&](PyObject* name) { return std::find(attachment.names.begin(), attachment.names.end(), name) - attachment.names.begin(); };
+    auto place_of = [&](PyObject* name) {
+      return std::find(attachment.names.begin(), attachment.names.end(), name) - attachment.names.begin();
+    };
     PyObject* name = PyTuple_GET_ITEM(keywords, k);
     int i = place_of(name);
     if (i == count && name == NAME("axis")) i = place_of(NAME("dim"));
@@ -239,7 +249,8 @@ Call::Call(const Attachment& attachment, PyObject* const* arguments, int positio
       require(PyFloat_CheckExact(values[i]) && PyObject_RichCompareBool(values[i], attachment.defaults[i], Py_EQ) == 1);
     }
   }
-  if (writes_) require(is_tensor(0) && (!grad_enabled() || !requires_grad(handle_of(given_[0])) || core::can_move(given_[0])));
+  if (writes_)
+    require(is_tensor(0) && (!grad_enabled() || !requires_grad(handle_of(given_[0])) || core::can_move(given_[0])));
 }
 
 const void* Call::entry_data() const { return attachment_.entry.data; }
@@ -374,7 +385,8 @@ Object Call::result_seen_as_view(const Tensor& tensor) {
 }
 
 Object Call::seen_as_views(Object results) {
-  if (results && is_tracked()) core::mark_view_in_torch(PyTuple_Check(results) ? PyTuple_GET_ITEM(results.get(), 0) : results.get());
+  if (results && is_tracked())
+    core::mark_view_in_torch(PyTuple_Check(results) ? PyTuple_GET_ITEM(results.get(), 0) : results.get());
   return results;
 }
 
@@ -435,7 +447,9 @@ Object Call::written_back(Object result) {
     return written(0);
   }
   List<PyObject*> tensors = inputs();
-  auto shares = [&](PyObject* other) { return other != target && identity_of(handle_of(other)).storage == old.storage(); };
+  auto shares = [&](PyObject* other) {
+    return other != target && identity_of(handle_of(other)).storage == old.storage();
+  };
   if (!value.requires_grad || value.strides != old.strides || old.end_in_storage() != old.numel() ||
       !core::can_move(target) || core::is_inside_op() || core::has_saved_tensor_hooks() ||
       std::any_of(tensors.begin(), tensors.end(), shares)) {

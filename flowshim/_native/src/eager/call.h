@@ -21,7 +21,7 @@ struct Entry {
   const char* name;
   // The parameters that it reads, in the order in which it numbers them. The others must have their defaults.
   const char* parameters;
-  Object (*run)(Call&);  // returns nothing to decline
+  Object (*run)(Call&);        // returns nothing to decline
   const void* data = nullptr;  // for a function that serves several
 };
 
@@ -73,30 +73,31 @@ class Call {
   Tensor tensor(int i) { return tensor_from(given_[i]); }
   Tensor tensor(int i, DType dtype);
   Tensor floats(int i) { return tensor(i, DType::kFloat32); }
-  Tensor reals(int i);          // of any floating dtype
+  Tensor reals(int i);                                     // of any floating dtype
   Tensor optional(int i, DType dtype, const Dims& shape);  // absent for None
-  Tensor indices(int i);        // int64 or int32
-  DType dtype(int i, DType otherwise);  // `otherwise` for None
+  Tensor indices(int i);                                   // int64 or int32
+  DType dtype(int i, DType otherwise);                     // `otherwise` for None
   int64_t integer_from(PyObject* object);
   int64_t integer(int i) { return integer_from(given_[i]); }
   double real(int i);  // within float32's range, or infinite
   bool flag(int i);    // false for None
   int dim_from(int64_t value, int ndim);
   int dim(int i, int ndim) { return dim_from(integer(i), ndim); }
-  uint32_t dims(int i, int ndim);   // as bits; all of them for None
-  Dims integers(int i);             // one, a sequence, or the remaining arguments
-  Dims sizes(int i);                // of a new tensor that has some elements, and is not huge
+  uint32_t dims(int i, int ndim);  // as bits; all of them for None
+  Dims integers(int i);            // one, a sequence, or the remaining arguments
+  Dims sizes(int i);               // of a new tensor that has some elements, and is not huge
   Span<PyObject*> rest() const { return {rest_, size_t(rest_count_)}; }  // the remaining arguments
-  Dims integers(int i, int count);  // one stands for all
+  Dims integers(int i, int count);                                       // one stands for all
 
   Object result(const Tensor& tensor);
   Object result_seen_as_view(const Tensor& tensor);  // for a record's `ends_in_view`
-  Object seen_as_views(Object results);               // likewise, unless they are absent
+  Object seen_as_views(Object results);              // likewise, unless they are absent
   Object results(std::initializer_list<const Tensor*> tensors);
   Object named(PyObject* results);
   Object view(const Tensor& view, bool is_one_of_several = false);  // of the first argument
   Object written(int i);
-  // Whether the result is to become the first argument's value. Unless the entry writes there itself, that is done for it.
+  // Whether the result is to become the first argument's value. Unless the entry writes there itself, that is done for
+  // it.
   bool writes() const { return writes_; }
   void write() { writes_ = true; }
   void write_if(int flag);  // for a parameter `inplace`
@@ -104,8 +105,7 @@ class Call {
   bool is_tracked() const { return any_requires_grad_ && grad_enabled(); }
   // Records an op whose backward pass is a kernel. Its inputs are numbered as the parameters are. When that pass has to
   // be recorded in turn, the op's Python body is run instead, and differentiated.
-  void record_kernel(const char* name, Keeps keeps, Span<Tensor*> outputs,
-                     std::function<void(Backward&)> backward);
+  void record_kernel(const char* name, Keeps keeps, Span<Tensor*> outputs, std::function<void(Backward&)> backward);
   // Before that, for an op that has drawn random numbers: its body is to draw the same.
   void replay_draws_from(const kernels::Twister& start) { first_draw_ = std::make_shared<kernels::Twister>(start); }
   void replace(int i, PyObject* value) { given_[i] = value; }
@@ -133,7 +133,7 @@ class Call {
 
 // For the result of an elementwise op: in the order in which PyTorch would lay it out, given these operands.
 Tensor empty_like(const Dims& shape, Span<const Array*> operands, DType dtype);
-Tensor empty_like(const Array& x, DType dtype);  // preserve_format
+Tensor empty_like(const Array& x, DType dtype);                           // preserve_format
 Tensor laid_out_as(const Dims& shape, const Dims& strides, DType dtype);  // by the entry, and not by the record's rule
 bool has_usual_strides(const Array& a);
 bool suggests_channels_last(const Array& a);  // as in layouts.py

@@ -28,15 +28,23 @@ Dims padding_of(Call& call, const Convolution& conv, bool takes_names) {
   if (takes_names && call.is_text(kPadding, "valid")) return Dims::filled(rank, 0);
   if (!takes_names || !call.is_text(kPadding, "same")) return call.integers(kPadding, rank);
   Dims padding;
-  for (int d = 0; d < rank; ++d) call.require(conv.stride[d] == 1 && reach(conv, d) % 2 == 0), padding.push_back(reach(conv, d) / 2);
+  for (int d = 0; d < rank; ++d)
+    call.require(conv.stride[d] == 1 && reach(conv, d) % 2 == 0), padding.push_back(reach(conv, d) / 2);
   return padding;
 }
 
 // Without the shapes of the input and the output.
 Convolution settings(Call& call, const Tensor& weight, bool is_transposed) {
   int rank = weight.ndim() - 2;
-  Convolution conv{{}, weight.shape, {}, call.integers(kStride, rank), {}, call.integers(kDilation, rank), call.integer(kGroups),
-                   kernels::computed_as(weight.dtype), weight.dtype == DType::kBFloat16};
+  Convolution conv{{},
+                   weight.shape,
+                   {},
+                   call.integers(kStride, rank),
+                   {},
+                   call.integers(kDilation, rank),
+                   call.integer(kGroups),
+                   kernels::computed_as(weight.dtype),
+                   weight.dtype == DType::kBFloat16};
   conv.padding = padding_of(call, conv, !is_transposed);
   call.require(conv.groups > 0 && weight.shape[0] % conv.groups == 0);
   return conv;
@@ -70,21 +78,24 @@ Tensor gradient_of(Role role, const Trio& given, const Convolution& conv) {
 }
 
 // `role` is that of the input. The result has the other of the two that are not the filters.
-void record_convolution(const Tensor& x, const Tensor& weight, const Tensor& bias, Tensor& y, Role role, const Convolution& conv) {
-  record("ConvolutionBackward", Keeps::kInputs, {&x, &weight, &bias}, {&y}, [=, x = Saved(x), weight = Saved(weight)](Backward& pass) {
-    Trio given;
-    Tensor grad = pass.grad();
-    given[2 - role] = grad = grad_enabled() || grad.is_contiguous() ? grad : dense(grad);
-    if (pass.needs(kWeight) || grad_enabled()) given[role] = x.get();
-    if (pass.needs(kInput) || grad_enabled()) given[kFilters] = weight.get();
-    if (pass.needs(kInput)) pass.set(kInput, gradient_of(role, given, conv));
-    if (pass.needs(kWeight)) pass.set(kWeight, gradient_of(kFilters, given, conv));
-    if (!pass.needs(kBias)) return;
-    Tensor total = sum(grad, ~2u, false), linked = total.detached();
-    if (!given[role].is_tracked() && !given[kFilters].is_tracked()) return pass.set(kBias, total);
-    record("ConstantBackward", Keeps::kNothing, {&total, &given[role], &given[kFilters]}, {&linked}, [](Backward& pass) { pass.set(0, pass.grad()); });
-    pass.set(kBias, linked);
-  });
+void record_convolution(const Tensor& x, const Tensor& weight, const Tensor& bias, Tensor& y, Role role,
+                        const Convolution& conv) {
+  record("ConvolutionBackward", Keeps::kInputs, {&x, &weight, &bias}, {&y},
+         [=, x = Saved(x), weight = Saved(weight)](Backward& pass) {
+           Trio given;
+           Tensor grad = pass.grad();
+           given[2 - role] = grad = grad_enabled() || grad.is_contiguous() ? grad : dense(grad);
+           if (pass.needs(kWeight) || grad_enabled()) given[role] = x.get();
+           if (pass.needs(kInput) || grad_enabled()) given[kFilters] = weight.get();
+           if (pass.needs(kInput)) pass.set(kInput, gradient_of(role, given, conv));
+           if (pass.needs(kWeight)) pass.set(kWeight, gradient_of(kFilters, given, conv));
+           if (!pass.needs(kBias)) return;
+           Tensor total = sum(grad, ~2u, false), linked = total.detached();
+           if (!given[role].is_tracked() && !given[kFilters].is_tracked()) return pass.set(kBias, total);
+           record("ConstantBackward", Keeps::kNothing, {&total, &given[role], &given[kFilters]}, {&linked},
+                  [](Backward& pass) { pass.set(0, pass.grad()); });
+           pass.set(kBias, linked);
+         });
 }
 
 template <int kSpatial>
@@ -94,10 +105,13 @@ Object convolution(Call& call) {
   Tensor bias = call.optional(kBias, x.dtype, {weight.shape[0]});
   Convolution conv = settings(call, weight, false);
   conv.input = x.shape, conv.output = {x.shape[0], weight.shape[0]};
-  if (call.declined() || x.shape[1] != weight.shape[1] * conv.groups || !find_output(conv) || !has_kernel(conv)) return {};
+  if (call.declined() || x.shape[1] != weight.shape[1] * conv.groups || !find_output(conv) || !has_kernel(conv))
+    return {};
   bool is_last = suggests_channels_last(x) || suggests_channels_last(weight);
-  Tensor y = kSpatial == 1 ? Tensor::empty(conv.output, x.dtype)
-                           : laid_out_as(conv.output, (is_last ? kernels::channels_last_strides : contiguous_strides)(conv.output), x.dtype);
+  Tensor y = kSpatial == 1
+                 ? Tensor::empty(conv.output, x.dtype)
+                 : laid_out_as(conv.output,
+                               (is_last ? kernels::channels_last_strides : contiguous_strides)(conv.output), x.dtype);
   Tensor exact = y.dtype == conv.dtype ? y : Tensor::empty(y.shape, y.strides, conv.dtype);
   kernels::convolve(exact, x, wide(weight).data, wide(bias).data, conv);
   if (is_half(y.dtype)) kernels::convert(y, exact);
@@ -109,14 +123,16 @@ Object convolution(Call& call) {
 template <int kSpatial>
 Object transposed(Call& call) {
   Tensor x = call.reals(kInput), weight = call.tensor(kWeight, x.dtype);
-  if (!call.require(x.ndim() == kSpatial + 2 && weight.ndim() == kSpatial + 2 && x.shape[1] == weight.shape[0])) return {};
+  if (!call.require(x.ndim() == kSpatial + 2 && weight.ndim() == kSpatial + 2 && x.shape[1] == weight.shape[0]))
+    return {};
   if (kSpatial == 3 && !(has_usual_strides(x) && has_usual_strides(weight))) return {};  // Python knows that layout
   Convolution conv = settings(call, weight, true);
   Dims extra = call.integers(kOutputPadding, kSpatial);
   conv.input = {x.shape[0], weight.shape[1] * conv.groups}, conv.output = x.shape;
   for (int d = 0; d < kSpatial; ++d) {
     conv.input.push_back((x.shape[2 + d] - 1) * conv.stride[d] - 2 * conv.padding[d] + reach(conv, d) + extra[d] + 1);
-    call.require(conv.input.back() > 0 && conv.input.back() < 1 << 20 && extra[d] < conv.stride[d] && conv.dilation[d] > 0);
+    call.require(conv.input.back() > 0 && conv.input.back() < 1 << 20 && extra[d] < conv.stride[d] &&
+                 conv.dilation[d] > 0);
   }
   Tensor bias = call.optional(kBias, x.dtype, {conv.input[1]});
   if (call.declined() || !has_kernel(conv)) return {};
@@ -147,8 +163,14 @@ Object patches(Call& call) {
   Dims kernel = call.integers(1, 2);
   if (!call.require(x.ndim() == (kFolds ? 3 : 4) && kernel.product() > 0)) return {};
   Dims images = kFolds ? Dims{x.shape[0], x.shape[1] / kernel.product()} + call.integers(5, 2) : x.shape;
-  Convolution conv{images, Dims{1, images[1]} + kernel, {images[0], 1}, call.integers(2, 2), call.integers(3, 2), call.integers(4, 2),
-                   1, kernels::computed_as(x.dtype)};
+  Convolution conv{images,
+                   Dims{1, images[1]} + kernel,
+                   {images[0], 1},
+                   call.integers(2, 2),
+                   call.integers(3, 2),
+                   call.integers(4, 2),
+                   1,
+                   kernels::computed_as(x.dtype)};
   if (call.declined() || !find_output(conv) || images.product() == 0 || images.product() > INT32_MAX) return {};
   if (kFolds && (x.shape[1] % kernel.product() || x.shape[2] != kernels::pixels_of(conv.output))) return {};
   return call.result(repatched(x, conv, kFolds));

@@ -87,11 +87,29 @@ const Settings& settings() {
 
 void connect(PyObject* named) {
   auto get = [named](const char* name) { return Object(PyMapping_GetItemString(named, name)).release(); };
-  objects = {get("generator"), get("sequence"), get("accumulating"), get("save_for_kernel"), get("raise_modified"),
-             get("guard_for_kernel"), get("guard_recorded"), get("raise_freed"), get("replay"), get("arranged"),
-             get("finish"), get("NeedsEmulation"), get("answer_emulated"),
-             get("Pass"), get("Edge"), get("watching"), get("own_copy"), get("raise_unused"),
-             get("Size"), get("device"), get("cpu"), get("Generator"), get("state")};
+  objects = {get("generator"),
+             get("sequence"),
+             get("accumulating"),
+             get("save_for_kernel"),
+             get("raise_modified"),
+             get("guard_for_kernel"),
+             get("guard_recorded"),
+             get("raise_freed"),
+             get("replay"),
+             get("arranged"),
+             get("finish"),
+             get("NeedsEmulation"),
+             get("answer_emulated"),
+             get("Pass"),
+             get("Edge"),
+             get("watching"),
+             get("own_copy"),
+             get("raise_unused"),
+             get("Size"),
+             get("device"),
+             get("cpu"),
+             get("Generator"),
+             get("state")};
   tensor_class = get("Tensor"), parameter_class = get("Parameter");
   state_class = get("TensorState"), memory_class = get("Memory");
   dtypes = get("dtypes"), context = get("context");
@@ -102,7 +120,8 @@ void connect(PyObject* named) {
   seen = {state_class, "seen"}, sealed = {state_class, "sealed"};
   is_saved_input = {state_class, "is_saved_input"}, is_view_in_torch = {state_class, "is_view_in_torch"};
   route = {state_class, "route"}, rebinding = {state_class, "rebinding"}, frozen = {state_class, "frozen"};
-  grad = {state_class, "grad"}, gradient_of = {state_class, "gradient_of"}, retains_grad = {state_class, "retains_grad"};
+  grad = {state_class, "grad"}, gradient_of = {state_class, "gradient_of"},
+  retains_grad = {state_class, "retains_grad"};
   earlier = {memory_class, "earlier"}, exact_layout = {memory_class, "exact_layout"};
   version = {memory_class, "version"}, readers = {memory_class, "readers"};
   shared = {memory_class, "shared"}, extent = {memory_class, "extent"}, read_only = {memory_class, "read_only"};
@@ -182,7 +201,8 @@ bool can_move(PyObject* target) {
   const Handle& handle = handle_of(target);
   bool is_leaf_of_a_graph = is_leaf(handle) && (requires_grad(handle) || has_node(handle) || has_gradient(handle));
   if (reinterpret_cast<PyObject*>(Py_TYPE(target)) != tensor_class || is_leaf_of_a_graph) return false;
-  return !(shared(memory(own)) || read_only(memory(own)) || grad(own) || gradient_of(own) || retains_grad(own) || frozen(own));
+  return !(shared(memory(own)) || read_only(memory(own)) || grad(own) || gradient_of(own) || retains_grad(own) ||
+           frozen(own));
 }
 
 void move_in(PyObject* target, PyObject* value) {

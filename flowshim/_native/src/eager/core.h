@@ -56,6 +56,6 @@ void mark_exact_layout(PyObject* fresh);
 // As owned() in results.py, for a dense result with some elements. False if there is more to do than is done here.
 bool take_as_own(PyObject* result, Span<PyObject*> inputs);
 int64_t extent_of(PyObject* tensor);  // as noted for its memory, or 0
-bool has_readers(PyObject* tensor);  // who are to be told before a write
+bool has_readers(PyObject* tensor);   // who are to be told before a write
 
 }  // namespace flowshim::core

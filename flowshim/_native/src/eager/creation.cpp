@@ -9,7 +9,8 @@ namespace flowshim {
 
 NewTensor::NewTensor(Call& call, int first, DType usual, bool follows_a_tensor)
     : call_(call), dtype(call.dtype(first, usual)), requires_grad_(call.flag(first + 2)) {
-  call.require(call.has(first + 1) ? names_cpu(call.object(first + 1)) : follows_a_tensor || !core::has_default_device());
+  call.require(call.has(first + 1) ? names_cpu(call.object(first + 1))
+                                   : follows_a_tensor || !core::has_default_device());
   call.require(is_float(dtype) || !requires_grad_);
 }
 
@@ -83,11 +84,15 @@ Object arange(Call& call) {
   bool is_whole = (!call.has(0) || !call.has(1) || start.is_whole()) && end.is_whole() && step.is_whole();
   NewTensor fresh(call, 3, is_whole ? DType::kInt64 : core::default_dtype());
   double first = start.real(), gap = step.real(), span = end.real() - first;
-  call.require(std::abs(first) < 0x1p52 && std::abs(end.real()) < 0x1p52 && std::abs(gap) < 0x1p52 && (is_whole || is_float(fresh.dtype)));
-  if (!call.require(!start.tensor && !end.tensor && !step.tensor && span / gap > 0 && span / gap < kLongestSequence)) return {};
-  if (!is_whole) return fresh.made(sequence<double>(std::ceil(span / gap), fresh.dtype, [=](int64_t i) { return first + i * gap; }));
+  call.require(std::abs(first) < 0x1p52 && std::abs(end.real()) < 0x1p52 && std::abs(gap) < 0x1p52 &&
+               (is_whole || is_float(fresh.dtype)));
+  if (!call.require(!start.tensor && !end.tensor && !step.tensor && span / gap > 0 && span / gap < kLongestSequence))
+    return {};
+  if (!is_whole)
+    return fresh.made(sequence<double>(std::ceil(span / gap), fresh.dtype, [=](int64_t i) { return first + i * gap; }));
   int64_t count = divide_up(std::abs(span), std::abs(gap));
-  return fresh.made(sequence<int64_t>(count, fresh.dtype, [from = int64_t(first), by = int64_t(gap)](int64_t i) { return from + i * by; }));
+  return fresh.made(sequence<int64_t>(count, fresh.dtype,
+                                      [from = int64_t(first), by = int64_t(gap)](int64_t i) { return from + i * by; }));
 }
 
 // Counted from the nearer end, as in creation.py.
@@ -100,7 +105,8 @@ Object linspace(Call& call) {
   if (!call.require(count > 0 && count < kLongestSequence && is_float(fresh.dtype))) return {};
   if (count == 1) return fresh.made(filled({1}, kIsLogarithmic ? std::pow(base, start) : start, fresh.dtype));
   double step = (end - start) / (count - 1);
-  if (fresh.dtype == DType::kFloat32 && !kIsLogarithmic) start = float(start), end = float(end), step = float(end - start) / float(count - 1);
+  if (fresh.dtype == DType::kFloat32 && !kIsLogarithmic)
+    start = float(start), end = float(end), step = float(end - start) / float(count - 1);
   return fresh.made(sequence<double>(count, fresh.dtype, [=](int64_t i) {
     double value = i < count / 2 ? start + step * i : end - step * (count - 1 - i);
     return kIsLogarithmic ? std::pow(base, value) : value;
@@ -110,7 +116,8 @@ Object linspace(Call& call) {
 Object eye(Call& call) {
   Dims rows = call.sizes(0), columns = call.sizes(call.has(1));
   NewTensor fresh(call, 2, core::default_dtype());
-  if (!call.require(call.is_number(0) && call.is_number(call.has(1)) && (rows + columns).product() < kLongestSequence)) return {};
+  if (!call.require(call.is_number(0) && call.is_number(call.has(1)) && (rows + columns).product() < kLongestSequence))
+    return {};
   Tensor y = filled(rows + columns, 0, fresh.dtype);
   kernels::fill(Array(y.data, y.dtype, {std::min(rows[0], columns[0])}, {columns[0] + 1}), 1);
   return fresh.made(y);
@@ -120,7 +127,9 @@ template <bool kIsUpper>
 Object triangle_indices(Call& call) {
   int64_t rows = call.integer(0), columns = call.integer(1), offset = call.integer(2), count = 0;
   NewTensor fresh(call, 3, DType::kInt64);
-  if (!call.require(fresh.dtype == DType::kInt64 && std::min(rows, columns) > 0 && std::max({rows, columns, offset, -offset}) < 1 << 13)) return {};
+  if (!call.require(fresh.dtype == DType::kInt64 && std::min(rows, columns) > 0 &&
+                    std::max({rows, columns, offset, -offset}) < 1 << 13))
+    return {};
   auto first = [=](int64_t i) { return kIsUpper ? std::clamp<int64_t>(i + offset, 0, columns) : 0; };
   auto end = [=](int64_t i) { return kIsUpper ? columns : std::clamp<int64_t>(i + offset + 1, 0, columns); };
   for (int64_t i = 0; i < rows; ++i) count += end(i) - first(i);
@@ -157,7 +166,10 @@ struct Numbers {
 Object from_data(Call& call) {
   Numbers numbers;
   if (!call.object(0) || !numbers.gather(call.object(0), 0)) return {};
-  NewTensor fresh(call, 1, numbers.has_floats ? core::default_dtype() : numbers.has_wholes ? DType::kInt64 : DType::kBool);
+  NewTensor fresh(call, 1,
+                  numbers.has_floats   ? core::default_dtype()
+                  : numbers.has_wholes ? DType::kInt64
+                                       : DType::kBool);
   if (!call.require(!numbers.has_floats || is_float(fresh.dtype))) return {};
   Tensor y = Tensor::empty(numbers.shape, numbers.has_floats ? DType::kFloat64 : DType::kInt64);
   for (size_t i = 0; i < numbers.leaves.size(); ++i) {

@@ -120,8 +120,7 @@ void for_batches(const Tensor& a, const Tensor& b, F&& f) {
 Object cdist(Call& call) {
   Tensor a = call.floats(0), b = call.floats(1);
   float p = order(call, 2);
-  call.require(call.is_text(3, "use_mm_for_euclid_dist_if_necessary") ||
-               call.is_text(3, "use_mm_for_euclid_dist"));
+  call.require(call.is_text(3, "use_mm_for_euclid_dist_if_necessary") || call.is_text(3, "use_mm_for_euclid_dist"));
   int rank = a.ndim();
   if (!call.require(rank >= 2 && b.ndim() == rank) || a.shape.back() != b.shape.back()) return {};
   if (a.shape.slice(0, rank - 2) != b.shape.slice(0, rank - 2)) return {};

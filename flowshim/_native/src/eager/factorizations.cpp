@@ -8,7 +8,9 @@ namespace {
 
 constexpr int64_t kBlock = 64;  // LAPACK's workspaces hold blocks of up to this many columns
 
-Object named_results(Call& call, std::initializer_list<const Tensor*> results) { return call.named(call.results(results)); }
+Object named_results(Call& call, std::initializer_list<const Tensor*> results) {
+  return call.named(call.results(results));
+}
 
 template <bool kWithInfo>
 Object cholesky(Call& call) {
@@ -17,13 +19,15 @@ Object cholesky(Call& call) {
   if (call.declined()) return {};
   Tensor factor = by_columns(upper ? turned(a) : a, precision_for(a));
   Routine routine = LAPACK("potrf", factor.dtype);
-  if (!for_each_matrix(a, [&](auto at, int* info) { routine("L", rows_in(a), at(factor), rows_in(a), info); })) return {};
+  if (!for_each_matrix(a, [&](auto at, int* info) { routine("L", rows_in(a), at(factor), rows_in(a), info); }))
+    return {};
   keep_triangle(factor, false);
   if (!is_finite(factor)) return {};
   Tensor y = column_major_result(upper ? turned(factor) : factor, a.dtype);
   if (call.is_tracked()) {
     call.record_kernel("LinalgCholeskyBackward", Keeps::kOutput, {&y}, [upper](Backward& pass) {
-      Tensor lower = upper ? turned(pass.output()) : pass.output(), grad = clone(upper ? turned(pass.grad()) : pass.grad());
+      Tensor lower = upper ? turned(pass.output()) : pass.output(),
+             grad = clone(upper ? turned(pass.grad()) : pass.grad());
       keep_triangle(grad, false);
       Tensor inner = scale(matmul(turned(lower), grad), 0.5), below = clone(inner);
       keep_triangle(inner, false), keep_triangle(below, false, false);
@@ -48,7 +52,8 @@ Object lu_factor(Call& call) {
   if (call.declined()) return {};
   Lu lu(a);
   if (!lu.is_regular) return {};
-  Tensor factors = column_major_result(lu.factors, a.dtype), info = kWithInfo ? filled(batch_of(a), 0, DType::kInt32) : Tensor();
+  Tensor factors = column_major_result(lu.factors, a.dtype),
+         info = kWithInfo ? filled(batch_of(a), 0, DType::kInt32) : Tensor();
   return kWithInfo ? named_results(call, {&factors, &lu.pivots, &info}) : named_results(call, {&factors, &lu.pivots});
 }
 
@@ -66,7 +71,9 @@ Object unpacked(Call& call, const Tensor& factors, const Tensor& pivots, DType d
     }
     for (int64_t k = 0; k < rows; ++k) permutation.as<uint8_t>()[(i * rows + order[k]) * rows + k] = 1;
   }
-  auto part = [&](int dim) { return copy_into(Tensor::empty(factors.shape.with(dim, rank), dtype), factors.alias(factors.sliced(dim, 0, rank))); };
+  auto part = [&](int dim) {
+    return copy_into(Tensor::empty(factors.shape.with(dim, rank), dtype), factors.alias(factors.sliced(dim, 0, rank)));
+  };
   Tensor lower = part(last), upper = part(last - 1);
   keep_triangle(lower, false), keep_triangle(upper, true);
   kernels::fill(Array(lower.data, dtype, {lower.numel() / (rows * rank), rank}, {rows * rank, rank + 1}), 1);
@@ -83,7 +90,8 @@ Object lu(Call& call) {
 
 Object lu_unpack(Call& call) {
   Tensor factors = plain_matrices(call), pivots = call.tensor(1, DType::kInt32);
-  if (call.declined() || pivots.shape != batch_of(factors) + Dims{std::min(rows_in(factors), columns_in(factors))}) return {};
+  if (call.declined() || pivots.shape != batch_of(factors) + Dims{std::min(rows_in(factors), columns_in(factors))})
+    return {};
   return unpacked(call, factors, dense(pivots), factors.dtype);
 }
 
@@ -99,14 +107,16 @@ template <bool kWithVectors>
 Object eigh(Call& call) {
   Tensor a = square_matrices(call, 0);
   bool upper = call.is_text(1, "U"), needs_vectors = kWithVectors || call.is_tracked();
-  if (!call.require((upper || call.is_text(1, "L")) && !(kWithVectors && call.is_tracked())) || !is_finite(a)) return {};
+  if (!call.require((upper || call.is_text(1, "L")) && !(kWithVectors && call.is_tracked())) || !is_finite(a))
+    return {};
   int64_t n = rows_in(a), room = 1 + (6 + kBlock) * n + 2 * n * n * needs_vectors;
   Tensor vectors = by_columns(a, precision_for(a)), values = Tensor::empty(batch_of(a) + Dims{n}, vectors.dtype);
   Scratch<double> work(room);
   Scratch<int> counts(3 + 5 * n);
   Routine routine = LAPACK("syevd", vectors.dtype);
   bool went_well = for_each_matrix(a, [&](auto at, int* info) {
-    routine(needs_vectors ? "V" : "N", upper ? "U" : "L", n, at(vectors), n, at(values, 1), work.get(), room, counts.get(), 3 + 5 * n, info);
+    routine(needs_vectors ? "V" : "N", upper ? "U" : "L", n, at(vectors), n, at(values, 1), work.get(), room,
+            counts.get(), 3 + 5 * n, info);
   });
   if (!went_well) return {};
   values = converted(values, a.dtype);
@@ -122,7 +132,8 @@ Object svd(Call& call) {
   bool is_full = kWithVectors && call.flag(1), needs_vectors = kWithVectors || call.is_tracked();
   if (!call.require(!(kWithVectors && call.is_tracked())) || !is_finite(a)) return {};
   int64_t m = rows_in(a), n = columns_in(a), rank = std::min(m, n), kept = is_full ? n : rank;
-  if (is_full && ((m < n && n < std::min<int64_t>(2 * m, 32)) || std::max(m, n) > 1 << 14)) return {};  // see _null_space
+  if (is_full && ((m < n && n < std::min<int64_t>(2 * m, 32)) || std::max(m, n) > 1 << 14))
+    return {};  // see _null_space
   Tensor copy = by_columns(a, precision_for(a)), values = Tensor::empty(batch_of(a) + Dims{rank}, copy.dtype);
   Tensor u = needs_vectors ? empty_by_columns(batch_of(a) + Dims{m, is_full ? m : rank}, copy.dtype) : copy;
   Tensor v = needs_vectors ? empty_by_columns(batch_of(a) + Dims{kept, n}, copy.dtype) : copy;
@@ -132,7 +143,10 @@ Object svd(Call& call) {
   Scratch<int> counts(8 * rank);
   Routine routine = LAPACK("gesdd", copy.dtype);
   bool went_well = for_each_matrix(a, [&](auto at, int* info) {
-    routine(is_full ? "A" : needs_vectors ? "S" : "N", m, n, at(copy), m, at(values, 1), at(u), m, at(v), kept, work.get(), room, counts.get(), info);
+    routine(is_full         ? "A"
+            : needs_vectors ? "S"
+                            : "N",
+            m, n, at(copy), m, at(values, 1), at(u), m, at(v), kept, work.get(), room, counts.get(), info);
   });
   if (!went_well) return {};
   values = converted(values, a.dtype);
@@ -147,11 +161,13 @@ struct Reflectors {
 
   static Reflectors of(const Tensor& a) {
     int64_t m = rows_in(a), n = columns_in(a);
-    Tensor vectors = by_columns(a, precision_for(a)), factors = Tensor::empty(batch_of(a) + Dims{std::min(m, n)}, vectors.dtype);
+    Tensor vectors = by_columns(a, precision_for(a)),
+           factors = Tensor::empty(batch_of(a) + Dims{std::min(m, n)}, vectors.dtype);
     int64_t room = n * std::min(m, kBlock);
     Scratch<double> work(room);
     Routine routine = LAPACK("geqrf", vectors.dtype);
-    for_each_matrix(a, [&](auto at, int* info) { routine(m, n, at(vectors), m, at(factors, 1), work.get(), room, info); });
+    for_each_matrix(a,
+                    [&](auto at, int* info) { routine(m, n, at(vectors), m, at(factors, 1), work.get(), room, info); });
     return {vectors, factors};
   }
 
@@ -163,7 +179,8 @@ struct Reflectors {
     kernels::copy(q.sliced(last, 0, count), vectors.sliced(last, 0, count));
     Scratch<double> work(room);
     Routine routine = LAPACK("orgqr", q.dtype);
-    for_each_matrix(q, [&](auto at, int* info) { routine(m, columns, count, at(q), m, at(factors, 1), work.get(), room, info); });
+    for_each_matrix(
+        q, [&](auto at, int* info) { routine(m, columns, count, at(q), m, at(factors, 1), work.get(), room, info); });
     return q;
   }
 };
@@ -190,10 +207,13 @@ Object qr(Call& call) {
 
 Object householder_product(Call& call) {
   Tensor a = matrices(call, 0), factors = call.tensor(1, a.dtype);
-  if (!call.require(!call.is_tracked() && factors.ndim() == a.ndim() - 1) || factors.shape.without(a.ndim() - 2) != batch_of(a)) return {};
+  if (!call.require(!call.is_tracked() && factors.ndim() == a.ndim() - 1) ||
+      factors.shape.without(a.ndim() - 2) != batch_of(a))
+    return {};
   if (rows_in(a) < columns_in(a) || columns_in(a) < factors.shape.back()) return {};
   DType dtype = precision_for(a);
-  return call.result(column_major_result(Reflectors{by_columns(a, dtype), converted(factors, dtype)}.product(columns_in(a)), a.dtype));
+  return call.result(
+      column_major_result(Reflectors{by_columns(a, dtype), converted(factors, dtype)}.product(columns_in(a)), a.dtype));
 }
 
 const Entries entries{

@@ -24,8 +24,8 @@ Object transformed(Call& call) {
     Lines lines = Lines::along(shape, dim, dim + 1);
     if (!kernels::can_transform(sizes[i], lines.count())) return {};
     shape[dim] = is_halved && !is_inverse && i == last ? sizes[i] / 2 + 1 : sizes[i];
-    steps.push_back({lines.outer, sizes[i], lines.inner, lines.length, shape[dim], is_complex || step > 0, !ends_real || i < last,
-                     is_inverse, step == last ? std::pow(sizes.product(), -power) : 1});
+    steps.push_back({lines.outer, sizes[i], lines.inner, lines.length, shape[dim], is_complex || step > 0,
+                     !ends_real || i < last, is_inverse, step == last ? std::pow(sizes.product(), -power) : 1});
     shapes.push_back(steps.back().is_out_complex ? shape + Dims{2} : shape);
   }
   x = dense(x);

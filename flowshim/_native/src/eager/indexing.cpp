@@ -28,7 +28,8 @@ struct Rows {
   void add(const Tensor& whole, const Tensor& part, const Tensor& at) const {
     with_real_type(whole.dtype, [&](auto zero) {
       using T = decltype(zero);
-      kernels::scatter_add(whole.as<T>(), wide(part).as<T>(), Lines::along(table, dim, dim + 1), at.as<int64_t>(), at.numel(), padding);
+      kernels::scatter_add(whole.as<T>(), wide(part).as<T>(), Lines::along(table, dim, dim + 1), at.as<int64_t>(),
+                           at.numel(), padding);
     });
   }
 };
@@ -123,7 +124,9 @@ Object take_along_dim(Call& call) {
   Tensor x = call.tensor(0), indices = call.tensor(2, DType::kInt64);
   int dim = call.dim(1, x.ndim());
   Dims shape;
-  if (!call.require(indices.ndim() == x.ndim()) || !broadcast_shapes(x.shape.with(dim, 1), indices.shape.with(dim, 1), &shape)) return {};
+  if (!call.require(indices.ndim() == x.ndim()) ||
+      !broadcast_shapes(x.shape.with(dim, 1), indices.shape.with(dim, 1), &shape))
+    return {};
   indices = wrapped(call, indices, x.shape[dim]);
   if (call.declined()) return {};
   indices = expand(indices, shape.with(dim, indices.shape[dim]));
@@ -154,7 +157,8 @@ Object nonzero(Call& call) {
   List<Tensor> columns;
   Tensor table = as_tuple ? Tensor() : laid_out_as({count, rank}, {1, count}, DType::kInt64);
   for (int d = 0; d < rank; ++d) {
-    columns.push_back(as_tuple ? Tensor::empty({count}, DType::kInt64) : table.alias(without(table.sliced(1, d, 1), 1)));
+    columns.push_back(as_tuple ? Tensor::empty({count}, DType::kInt64)
+                               : table.alias(without(table.sliced(1, d, 1), 1)));
   }
   Dims at = Dims::filled(rank, 0);
   for (int64_t i = 0, reached = 0; i < count; ++i) {
@@ -189,7 +193,8 @@ Object repeat_interleave(Call& call) {
     int64_t count = call.integer(1);
     if (!call.require(count > 0 && count <= (1 << 28) / x.numel())) return {};
     Dims spread = with_unit(x, dim + 1).shape;
-    y = reshape(clone(expand(reshape(x, spread), spread.with(dim + 1, count))), x.shape.with(dim, x.shape[dim] * count));
+    y = reshape(clone(expand(reshape(x, spread), spread.with(dim + 1, count))),
+                x.shape.with(dim, x.shape[dim] * count));
   } else {
     Tensor counts = dense(checked(call, call.indices(1), 1 << 28));
     if (call.declined() || counts.shape != Dims{x.shape[dim]}) return {};

@@ -54,10 +54,9 @@ Tensor pick_loss(const Tensor& scores, const Labels& labels, const Saved& flat =
   });
   if (labels.how != kNone) *y.floats() = total / labels.divisor;
   if (scores.is_tracked()) {
-    record("NllLossBackward", Keeps::kInputs, {&scores}, {&y},
-           [labels, flat](Backward& pass) {
-             pass.set(0, spread_loss(grad_enabled() ? flat_in(pass.grad(), flat.get()) : pass.grad(), labels));
-           });
+    record("NllLossBackward", Keeps::kInputs, {&scores}, {&y}, [labels, flat](Backward& pass) {
+      pass.set(0, spread_loss(grad_enabled() ? flat_in(pass.grad(), flat.get()) : pass.grad(), labels));
+    });
   }
   return y;
 }
@@ -90,7 +89,8 @@ Object class_loss(Call& call) {
   if (counted == 0) return {};
   Labels labels{Saved(target), x.shape, how == kNone ? target.shape : Dims{},
                 ignored,       how,     how == kMean ? counted : 1.};
-  return call.result(cast(kFromLogits ? pick_loss(softmax(x, 1, true), labels) : pick_loss(x, labels, Saved(given)), given.dtype));
+  return call.result(
+      cast(kFromLogits ? pick_loss(softmax(x, 1, true), labels) : pick_loss(x, labels, Saved(given)), given.dtype));
 }
 
 Object mse_loss(Call& call) {
@@ -121,20 +121,28 @@ Object pointwise_loss(Call& call) {
   Tensor x = call.reals(0), target = call.tensor(1, x.dtype);
   Reduction how = reduction(call, 2);
   double setting = terms.is_of_difference ? call.real(3) : 1;
-  call.require(x.shape == target.shape && setting > 0 && (terms.by_target || terms.is_of_difference || !target.is_tracked()));
+  call.require(x.shape == target.shape && setting > 0 &&
+               (terms.by_target || terms.is_of_difference || !target.is_tracked()));
   call.require(how != kNone || (has_usual_strides(x) && has_usual_strides(target)));
   if (call.declined() || (terms.takes_chances && !(all_between(x, 0, 1) && all_between(target, 0, 1)))) return {};
   DType dtype = kernels::computed_as(x.dtype);
   kernels::Input inputs[] = {x, target, setting};
-  Tensor y = converted(reduced(evaluate(*kernels::find_formula(terms.value), dtype, {inputs, 2u + terms.is_of_difference}), how), x.dtype);
+  Tensor y = converted(
+      reduced(evaluate(*kernels::find_formula(terms.value), dtype, {inputs, 2u + terms.is_of_difference}), how),
+      x.dtype);
   if (!call.is_tracked()) return call.result(y);
-  call.record_kernel("LossBackward", Keeps::kInputs, {&y}, [=, &terms, first = Saved(x), second = Saved(target)](Backward& pass) {
-    Tensor x = first.get(), target = second.get(), grad = how == kMean ? divide_by(wide(pass.grad()), x.numel()) : pass.grad();
-    kernels::Input inputs[] = {grad, x, target, setting};
-    auto slope = [&](const char* name) { return evaluate(*kernels::find_formula(name), dtype, {inputs, 3u + terms.is_of_difference}); };
-    if (pass.needs(0)) pass.set(0, slope(terms.by_input));
-    if (pass.needs(1)) pass.set(1, terms.by_target ? slope(terms.by_target) : scale(slope(terms.by_input), -1));
-  });
+  call.record_kernel("LossBackward", Keeps::kInputs, {&y},
+                     [=, &terms, first = Saved(x), second = Saved(target)](Backward& pass) {
+                       Tensor x = first.get(), target = second.get(),
+                              grad = how == kMean ? divide_by(wide(pass.grad()), x.numel()) : pass.grad();
+                       kernels::Input inputs[] = {grad, x, target, setting};
+                       auto slope = [&](const char* name) {
+                         return evaluate(*kernels::find_formula(name), dtype, {inputs, 3u + terms.is_of_difference});
+                       };
+                       if (pass.needs(0)) pass.set(0, slope(terms.by_input));
+                       if (pass.needs(1))
+                         pass.set(1, terms.by_target ? slope(terms.by_target) : scale(slope(terms.by_input), -1));
+                     });
   return call.result(y);
 }
 
@@ -153,17 +161,22 @@ Object path_losses(Call& call) {
   bool drops = call.flag(4);
   if (!call.require(!is_half(scores.dtype) && states.is_contiguous())) return {};
   if (!kernels::all_within(states.as<int64_t>(), states.numel(), 0, scores.shape[2])) return {};
-  auto alignment = [=](const Tensor& values) { return kernels::Alignment{values, states, durations.as<int64_t>(), lengths.as<int64_t>()}; };
+  auto alignment = [states = states.detached(), durations = durations.detached(),
+                    lengths = lengths.detached()](const Tensor& values) {
+    return kernels::Alignment{values, states, durations.as<int64_t>(), lengths.as<int64_t>()};
+  };
   Tensor losses = Tensor::empty(lengths.shape, scores.dtype);
-  Tensor paths = call.is_tracked() ? Tensor::empty({scores.shape[1], scores.shape[0], states.shape[1]}, scores.dtype) : Tensor();
+  Tensor paths =
+      call.is_tracked() ? Tensor::empty({scores.shape[1], scores.shape[0], states.shape[1]}, scores.dtype) : Tensor();
   kernels::ctc(losses.data, paths.data, alignment(dense(scores)));
   Tensor y = drops ? masked(losses, evaluate(FORMULA("isinf"), losses.dtype, {losses}), false) : clone(losses);
   if (call.is_tracked()) {
-    call.record_kernel("CtcLossBackward", Keeps::kInputs, {&y}, [=, saved = Saved(scores), paths = Saved(paths)](Backward& pass) {
-      Tensor scores = dense(saved.get());
-      kernels::ctc_backward(gradient_for(pass, 0, scores.shape, scores.dtype).data, dense(pass.grad()).data, losses.data,
-                            paths.get().data, alignment(scores), drops);
-    });
+    call.record_kernel(
+        "CtcLossBackward", Keeps::kInputs, {&y}, [=, saved = Saved(scores), paths = Saved(paths)](Backward& pass) {
+          Tensor scores = dense(saved.get());
+          kernels::ctc_backward(gradient_for(pass, 0, scores.shape, scores.dtype).data, dense(pass.grad()).data,
+                                losses.data, paths.get().data, alignment(scores), drops);
+        });
   }
   return call.result(y);
 }

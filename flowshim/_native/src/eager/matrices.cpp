@@ -33,7 +33,9 @@ Dims common_batch(const Array& a, const Array& b) {
 
 }  // namespace
 
-Tensor empty_by_columns(const Dims& shape, DType dtype) { return Tensor::empty(shape, strides_by_columns(shape), dtype); }
+Tensor empty_by_columns(const Dims& shape, DType dtype) {
+  return Tensor::empty(shape, strides_by_columns(shape), dtype);
+}
 
 Tensor by_columns(const Array& x, DType dtype, const Dims& batch) {
   Tensor y = empty_by_columns(batch + Dims{rows_in(x), columns_in(x)}, dtype);
@@ -57,7 +59,8 @@ Tensor identities(const Dims& shape, DType dtype) {
 
 void keep_triangle(const Array& x, bool upper, bool with_diagonal) {
   int last = x.ndim() - 1;
-  if (x.strides[last] != 1 && x.strides[last - 1] == 1) return keep_triangle(x.transposed(last - 1, last), !upper, with_diagonal);
+  if (x.strides[last] != 1 && x.strides[last - 1] == 1)
+    return keep_triangle(x.transposed(last - 1, last), !upper, with_diagonal);
   with_real_type(x.dtype, [&](auto zero) {
     for_each_matrix(x, [&](auto at, int*) {
       auto* row = static_cast<decltype(zero)*>(at(x));
@@ -81,26 +84,31 @@ Lu::Lu(const Tensor& a)
     : factors(by_columns(a, precision_for(a))),
       pivots(Tensor::empty(batch_of(a) + Dims{std::min(rows_in(a), columns_in(a))}, DType::kInt32)) {
   Routine factor = LAPACK("getrf", factors.dtype);
-  is_regular = for_each_matrix(a, [&](auto at, int* info) { factor(rows_in(a), columns_in(a), at(factors), rows_in(a), at(pivots, 1), info); });
+  is_regular = for_each_matrix(
+      a, [&](auto at, int* info) { factor(rows_in(a), columns_in(a), at(factors), rows_in(a), at(pivots, 1), info); });
 }
 
 Tensor Lu::solved(const Array& b, bool transposed) const {
   Tensor x = by_columns(b, factors.dtype, common_batch(factors, b));
   Routine solve = LAPACK("getrs", x.dtype);
   int64_t n = rows_in(x);
-  for_each_matrix(x, [&](auto at, int* info) { solve(transposed ? "T" : "N", n, columns_in(x), at(factors), n, at(pivots, 1), at(x), n, info); });
+  for_each_matrix(x, [&](auto at, int* info) {
+    solve(transposed ? "T" : "N", n, columns_in(x), at(factors), n, at(pivots, 1), at(x), n, info);
+  });
   return x;
 }
 
-Tensor Lu::inverse() const { return solved(identities(factors.shape.slice(factors.ndim() - 2, factors.ndim()), factors.dtype)); }
+Tensor Lu::inverse() const {
+  return solved(identities(factors.shape.slice(factors.ndim() - 2, factors.ndim()), factors.dtype));
+}
 
 Tensor solved_by_triangle(const Array& a, const Array& b, bool upper, bool left, bool is_unit) {
   DType dtype = precision_for(a);
   Tensor triangle = by_columns(a, dtype), x = by_columns(b, dtype, common_batch(a, b)), one = filled({}, 1, dtype);
   Routine solve = BLAS("trsm", dtype);
   for_each_matrix(x, [&](auto at, int*) {
-    solve(left ? "L" : "R", upper ? "U" : "L", "N", is_unit ? "U" : "N", rows_in(x), columns_in(x), one.data, at(triangle), rows_in(a),
-          at(x), rows_in(x));
+    solve(left ? "L" : "R", upper ? "U" : "L", "N", is_unit ? "U" : "N", rows_in(x), columns_in(x), one.data,
+          at(triangle), rows_in(a), at(x), rows_in(x));
   });
   return x;
 }

@@ -26,7 +26,8 @@ Object install(PyObject* runs_inline) {
   // OneFlow has an older oneDNN of its own, under the same symbols.
   if (dnnl_version()->major != DNNL_VERSION_MAJOR)
     return Object(PyErr_Format(PyExc_ImportError, "another oneDNN is in the way"));
-  if (!layouts_match()) return Object(PyErr_Format(PyExc_ImportError, "OneFlow's tensors are not laid out as expected"));
+  if (!layouts_match())
+    return Object(PyErr_Format(PyExc_ImportError, "OneFlow's tensors are not laid out as expected"));
   LongWork::let_go = let_go_of_gil, LongWork::take_back = take_gil_back;
   intern_layouts_on_demand();
   take_over_host_stream(runs_inline == Py_True);

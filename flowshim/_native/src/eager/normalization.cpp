@@ -28,7 +28,9 @@ struct Operands {
   void run(F f) const {
     with_real_type(x.dtype, [&](auto zero) {
       using T = decltype(zero);
-      f(kernels::Normalization<T>{x.as<T>(), weight.as<T>(), bias.as<T>(), moments.as<T>(), moments.as<T>() + moments.shape[1]}, zero);
+      f(kernels::Normalization<T>{x.as<T>(), weight.as<T>(), bias.as<T>(), moments.as<T>(),
+                                  moments.as<T>() + moments.shape[1]},
+        zero);
     });
   }
 
@@ -41,8 +43,10 @@ struct Operands {
   }
 };
 
-Operands operands_of(const Tensor& x, const Tensor& weight, const Tensor& bias, int64_t count, bool needs_input = true) {
-  return {needs_input ? wide(x) : Tensor(), wide(weight), wide(bias), Tensor::empty({2, count}, kernels::computed_as(x.dtype))};
+Operands operands_of(const Tensor& x, const Tensor& weight, const Tensor& bias, int64_t count,
+                     bool needs_input = true) {
+  return {needs_input ? wide(x) : Tensor(), wide(weight), wide(bias),
+          Tensor::empty({2, count}, kernels::computed_as(x.dtype))};
 }
 
 // A backward pass that calls f(kernel, gradients). `shape` is that of the weight and the bias.
@@ -51,7 +55,8 @@ auto backward_by(const Tensor& x, const Tensor& weight, const Tensor& moments, c
   return [x = Saved(x), weight = Saved(weight), moments = Saved(moments), shape, f](Backward& pass) {
     Operands operands{wide(x.get()), wide(weight.get()), Tensor(), moments.get()};
     Tensor grad = wide(pass.grad()), dx = gradient_for(pass, kInput, grad.shape, grad.dtype);
-    Tensor dweight = gradient_for(pass, kWeight, shape, grad.dtype), dbias = gradient_for(pass, kBias, shape, grad.dtype);
+    Tensor dweight = gradient_for(pass, kWeight, shape, grad.dtype),
+           dbias = gradient_for(pass, kBias, shape, grad.dtype);
     operands.run([&](auto kernel, auto zero) {
       using T = decltype(zero);
       f(kernel, typename decltype(kernel)::Gradients{dx.as<T>(), dweight.as<T>(), dbias.as<T>(), grad.as<T>()});
@@ -65,7 +70,8 @@ Object layer_norm(Call& call) {
   Tensor x = call.reals(kInput);
   Dims tail = call.integers(kShape);
   int first = x.ndim() - tail.size();
-  if (!call.require(!call.is_number(kShape) && tail.size() > 0 && first >= 0) || x.shape.slice(first, x.ndim()) != tail) return {};
+  if (!call.require(!call.is_number(kShape) && tail.size() > 0 && first >= 0) || x.shape.slice(first, x.ndim()) != tail)
+    return {};
   Tensor weight = parameter(call, kWeight, x, tail), bias = kCentres ? parameter(call, kBias, x, tail) : Tensor();
   double eps = kCentres || call.has(kEps) ? call.real(kEps) : x.dtype == DType::kFloat64 ? DBL_EPSILON : FLT_EPSILON;
   if (call.declined()) return {};
@@ -73,9 +79,9 @@ Object layer_norm(Call& call) {
   Operands operands = operands_of(x, weight, bias, rows);
   Tensor y = operands.result(x.dtype, [&](auto kernel, auto* out) { kernel.layer(out, rows, length, eps, kCentres); });
   if (call.is_tracked()) {
-    call.record_kernel("LayerNormBackward", Keeps::kInputs, {&y}, backward_by(x, weight, operands.moments, tail, [=](auto kernel, auto d) {
-                         kernel.layer_backward(d, rows, length, kCentres);
-                       }));
+    call.record_kernel("LayerNormBackward", Keeps::kInputs, {&y},
+                       backward_by(x, weight, operands.moments, tail,
+                                   [=](auto kernel, auto d) { kernel.layer_backward(d, rows, length, kCentres); }));
   }
   return call.result(y);
 }
@@ -89,7 +95,8 @@ Object in_groups(Call& call, const Tensor& x, int64_t groups) {
   Tensor y = operands.result(x.dtype, [&](auto kernel, auto* out) { kernel.group(out, shape, groups, eps); });
   if (call.is_tracked()) {
     call.record_kernel("GroupNormBackward", Keeps::kInputs, {&y},
-                       backward_by(x, weight, operands.moments, {shape.length}, [=](auto kernel, auto d) { kernel.group_backward(d, shape, groups); }));
+                       backward_by(x, weight, operands.moments, {shape.length},
+                                   [=](auto kernel, auto d) { kernel.group_backward(d, shape, groups); }));
   }
   return call.result(y);
 }
@@ -121,7 +128,8 @@ void blend_into(const Tensor& running, const Array& values, double momentum, dou
   with_real_type(values.dtype, [&](auto zero) {
     using T = decltype(zero);
     Tensor own = wide(running);
-    for (int64_t c = 0; c < values.shape[0]; ++c) own.as<T>()[c] = momentum * factor * values.as<T>()[c] + (1 - momentum) * own.as<T>()[c];
+    for (int64_t c = 0; c < values.shape[0]; ++c)
+      own.as<T>()[c] = momentum * factor * values.as<T>()[c] + (1 - momentum) * own.as<T>()[c];
     if (own.data != running.data) kernels::convert(running, own);
   });
 }
@@ -129,12 +137,14 @@ void blend_into(const Tensor& running, const Array& values, double momentum, dou
 // For an input of which the kernel would need a copy.
 Tensor by_formula(const Tensor& x, const Operands& operands) {
   bool is_last = x.ndim() > 3 && !x.is_contiguous() && kernels::has_channels_last(x);
-  Tensor y = is_last ? laid_out_as(x.shape, kernels::channels_last_strides(x.shape), x.dtype) : Tensor::empty(x.shape, x.dtype);
+  Tensor y = is_last ? laid_out_as(x.shape, kernels::channels_last_strides(x.shape), x.dtype)
+                     : Tensor::empty(x.shape, x.dtype);
   auto along = [&](const Array& values) { return values.seen_as(values.shape + Dims::filled(x.ndim() - 2, 1)); };
   ScratchArray gain(operands.moments.dtype, {x.shape[1]});
   kernels::multiply(gain, row_of(operands.moments, 1), operands.weight ? kernels::Input(operands.weight) : 1);
   Array shift = along(operands.bias);
-  kernels::apply(FORMULA("normalized"), y, {x, along(row_of(operands.moments, 0)), along(gain), operands.bias ? kernels::Input(shift) : 0});
+  kernels::apply(FORMULA("normalized"), y,
+                 {x, along(row_of(operands.moments, 0)), along(gain), operands.bias ? kernels::Input(shift) : 0});
   return y;
 }
 
@@ -149,8 +159,11 @@ Object batch_norm(Call& call) {
   bool training = call.flag(kTraining);
   double momentum = call.real(kMomentum), eps = call.real(kEps);
   call.require(bool(mean) == bool(variance) && !mean.requires_grad && !variance.requires_grad);
-  if (!call.require(eps > 0 && (training ? shape.count() > 1 : bool(mean)) && mean.is_contiguous() && variance.is_contiguous())) return {};
-  if (training && mean && (core::has_readers(call.object(kMean)) || core::has_readers(call.object(kVariance)))) return {};
+  if (!call.require(eps > 0 && (training ? shape.count() > 1 : bool(mean)) && mean.is_contiguous() &&
+                    variance.is_contiguous()))
+    return {};
+  if (training && mean && (core::has_readers(call.object(kMean)) || core::has_readers(call.object(kVariance))))
+    return {};
 
   bool is_plain = x.is_contiguous() && !is_half(x.dtype);
   Operands operands = operands_of(x, weight, bias, shape.length, training || is_plain);
@@ -164,9 +177,11 @@ Object batch_norm(Call& call) {
   } else {
     take_running(moments, mean, variance, eps);
   }
-  Tensor y = is_plain ? operands.result(x.dtype, [&](auto kernel, auto* out) { kernel.batch(out, shape); }) : by_formula(x, operands);
+  Tensor y = is_plain ? operands.result(x.dtype, [&](auto kernel, auto* out) { kernel.batch(out, shape); })
+                      : by_formula(x, operands);
   if (call.is_tracked()) {
-    auto backward = backward_by(x, weight, moments, channels, [=](auto kernel, auto d) { kernel.batch_backward(d, shape, training); });
+    auto backward = backward_by(x, weight, moments, channels,
+                                [=](auto kernel, auto d) { kernel.batch_backward(d, shape, training); });
     call.record_kernel("BatchNormBackward", Keeps::kInputs, {&y},
                        [backward, moments = Saved(moments), training, eps, mean = training ? Saved() : Saved(mean),
                         variance = training ? Saved() : Saved(variance)](Backward& pass) {

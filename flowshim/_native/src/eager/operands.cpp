@@ -12,11 +12,16 @@ int category(DType dtype) { return is_float(dtype) ? 2 : dtype != DType::kBool; 
 
 bool holds(DType dtype, int64_t value) {
   switch (dtype) {
-    case DType::kInt32: return value == int32_t(value);
-    case DType::kInt8: return value == int8_t(value);
-    case DType::kUInt8: return value == uint8_t(value);
-    case DType::kBool: return value == (value & 1);
-    default: return true;
+    case DType::kInt32:
+      return value == int32_t(value);
+    case DType::kInt8:
+      return value == int8_t(value);
+    case DType::kUInt8:
+      return value == uint8_t(value);
+    case DType::kBool:
+      return value == (value & 1);
+    default:
+      return true;
   }
 }
 
@@ -57,7 +62,10 @@ bool Operand::fits(DType dtype) const {
     kernels::convert(Array(&value, DType::kInt64, {}), tensor);
     return holds(dtype, value);
   }
-  double most = dtype == DType::kFloat64 ? DBL_MAX : dtype == DType::kFloat16 ? 65504 : dtype == DType::kBFloat16 ? 0x1.fep127 : FLT_MAX;
+  double most = dtype == DType::kFloat64    ? DBL_MAX
+                : dtype == DType::kFloat16  ? 65504
+                : dtype == DType::kBFloat16 ? 0x1.fep127
+                                            : FLT_MAX;
   return tensor || !(std::abs(real()) > most) || std::isinf(real());
 }
 

@@ -37,7 +37,25 @@ inline Array with_unit(Array a, int dim) {
 Tensor gradient_for(Backward& pass, int input, const Dims& shape, DType dtype = DType::kFloat32);
 
 // ---- arithmetic.cpp
-enum class Unary { kAbs, kSquare, kSqrt, kRsqrt, kReciprocal, kExp, kLog, kTanh, kSigmoid, kErf, kSin, kCos, kExpm1, kLog1p, kRelu, kSign, kSilu };
+enum class Unary {
+  kAbs,
+  kSquare,
+  kSqrt,
+  kRsqrt,
+  kReciprocal,
+  kExp,
+  kLog,
+  kTanh,
+  kSigmoid,
+  kErf,
+  kSin,
+  kCos,
+  kExpm1,
+  kLog1p,
+  kRelu,
+  kSign,
+  kSilu
+};
 Tensor add(const Tensor& a, const Tensor& b, double b_scale = 1);
 Tensor multiply(const Tensor& a, const Tensor& b);
 Tensor divide(const Tensor& a, const Tensor& b);
@@ -47,7 +65,7 @@ Tensor shift(const Tensor& x, double offset, double x_scale = 1);
 Tensor clamp(const Tensor& x, double low, double high);  // NaN stands for no bound
 Tensor unary(Unary op, const Tensor& x);
 Tensor masked(const Tensor& x, const Tensor& mask, bool where_set);  // and zero elsewhere
-Tensor flat_in(const Tensor& grad, const Tensor& x);  // as in flats.py: `grad`, which now also sends x zeros
+Tensor flat_in(const Tensor& grad, const Tensor& x);          // as in flats.py: `grad`, which now also sends x zeros
 Tensor with_flat_gradient(const Tensor& y, const Tensor& x);  // `y`, whose gradient in a recorded pass is flat in x
 
 // ---- pointwise.cpp: of arguments 0 and 1
@@ -65,7 +83,7 @@ Tensor mean(const Tensor& x, uint32_t dims, bool keepdim);
 Tensor sum_to(const Tensor& x, const Dims& shape);  // undoes a broadcast
 Dims reduced_shape(const Dims& shape, uint32_t dims, bool keepdim);
 Object extreme_value(Call& call, bool is_maximum, bool follows_nan);  // of the arguments input, dim and keepdim
-bool as_lines(const Dims& shape, uint32_t dims, Lines* lines);  // false unless the dimensions are neighbours
+bool as_lines(const Dims& shape, uint32_t dims, Lines* lines);        // false unless the dimensions are neighbours
 
 // ---- random.cpp
 kernels::Twister& default_twister();
@@ -79,7 +97,7 @@ Tensor matmul(const Tensor& a, const Tensor& b, bool through_views = false);
 // ---- indexing.cpp
 Tensor take_along(const Tensor& x, int dim, const Tensor& indices, const Dims& shape);  // gather, reshaped
 Tensor take_rows(const Tensor& x, int dim, const Tensor& indices);                      // of valid, dense int64
-Tensor true_positions(const Tensor& mask);  // absent if there are none
+Tensor true_positions(const Tensor& mask);                                              // absent if there are none
 Tensor checked(Call& call, const Tensor& indices, int64_t size);  // as int64 with any strides, if all lie in [0, size)
 Tensor wrapped(Call& call, const Tensor& indices, int64_t size);  // as dense int64; those below 0 count from the end
 

@@ -106,10 +106,13 @@ template <bool kIsBucketize>
 Object search(Call& call) {
   Operand edges(call, 0), values(call, 1);
   bool in_int32 = call.flag(2), right = call.flag(3) || call.is_text(4, "right");
-  call.require(edges.tensor && edges.tensor.ndim() > 0 && (!call.has(4) || call.is_text(4, "right") || call.is_text(4, "left")));
+  call.require(edges.tensor && edges.tensor.ndim() > 0 &&
+               (!call.has(4) || call.is_text(4, "right") || call.is_text(4, "left")));
   if (call.declined()) return {};
   const Dims &shape = values.tensor.shape, &table = edges.tensor.shape;
-  if (table.size() > 1 && (kIsBucketize || shape.size() != table.size() || shape.with(shape.size() - 1, 0) != table.with(table.size() - 1, 0))) return {};
+  if (table.size() > 1 && (kIsBucketize || shape.size() != table.size() ||
+                           shape.with(shape.size() - 1, 0) != table.with(table.size() - 1, 0)))
+    return {};
   DType dtype = result_type({&edges, &values});
   if (!values.fits(dtype) || is_half(dtype)) return {};
   dtype = is_float(dtype) ? dtype : DType::kInt64;
@@ -132,7 +135,8 @@ Object unique(Call& call) {
     values = take_rows(values, 0, order);
   }
   Tensor starts = filled({count}, 1, DType::kBool);
-  kernels::apply(FORMULA("ne"), x.dtype, starts.sliced(0, 1, count - 1), {values.sliced(0, 1, count - 1), values.sliced(0, 0, count - 1)});
+  kernels::apply(FORMULA("ne"), x.dtype, starts.sliced(0, 1, count - 1),
+                 {values.sliced(0, 1, count - 1), values.sliced(0, 0, count - 1)});
   Tensor firsts = true_positions(starts), distinct = take_rows(values, 0, firsts);
   if (!with_inverse && !with_counts) return call.result(distinct);
   Tensor inverse = Tensor::empty(x.shape, DType::kInt64), counts = filled(firsts.shape, 0, DType::kInt64);

@@ -51,7 +51,8 @@ Object slice_dim(Call& call) {
   int64_t step = call.integer(4);
   if (!call.require(step > 0 && step < INT32_MAX)) return {};
   int64_t length = PySlice_AdjustIndices(x.shape[dim], &start, &end, step);
-  return length == 0 ? Object() : call.view(slice(x, [=](const Array& a) { return a.sliced(dim, start, length, step); }));
+  return length == 0 ? Object()
+                     : call.view(slice(x, [=](const Array& a) { return a.sliced(dim, start, length, step); }));
 }
 
 Object select(Call& call) {
@@ -75,8 +76,9 @@ Object pieces(Call& call, const char* name, const Tensor& x, size_t count, const
       parts.push_back(part_of(x.shape, [&](const Array& a) { return cut(a, i); }));
       outputs.push_back(&views[i]);
     }
-    record(name, Keeps::kNothing, {&x}, outputs,
-           [parts = std::move(parts), dtype = x.dtype](Backward& pass) { pass.set(0, from_pieces(pass, parts, dtype)); });
+    record(name, Keeps::kNothing, {&x}, outputs, [parts = std::move(parts), dtype = x.dtype](Backward& pass) {
+      pass.set(0, from_pieces(pass, parts, dtype));
+    });
   }
   Object result(PyTuple_New(count));
   for (size_t i = 0; i < count; ++i) PyTuple_SET_ITEM(result.get(), i, call.view(views[i], true).release());
@@ -139,7 +141,8 @@ Object join(Call& call) {
     if (is_ambiguous && x.ndim() > 2 && x.strides != contiguous_strides(x.shape)) return {};
     shape[dim] += kStacks ? 1 : x.shape[dim];
   }
-  bool may_be_last = (shape.size() == 4 || shape.size() == 5) && (kStacks || std::all_of(tensors.begin(), tensors.end(), suggests_channels_last));
+  bool may_be_last = (shape.size() == 4 || shape.size() == 5) &&
+                     (kStacks || std::all_of(tensors.begin(), tensors.end(), suggests_channels_last));
   Tensor y = may_be_last ? Tensor::empty(shape, dtype) : laid_out_as(shape, contiguous_strides(shape), dtype);
   List<Part> parts;
   int64_t start = 0;

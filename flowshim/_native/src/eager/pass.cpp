@@ -1,5 +1,5 @@
-// Orders the nodes and sums their gradients, as schedule.py does. It runs a node itself only if there is nothing more to
-// that than the kernel. Any other goes to Pass.visit.
+// Orders the nodes and sums their gradients, as schedule.py does. It runs a node itself only if there is nothing more
+// to that than the kernel. Any other goes to Pass.visit.
 #include "pass.h"
 
 #include <deque>
@@ -35,9 +35,7 @@ struct Gradient {
 
 Node* node_at(PyObject* address) { return static_cast<Node*>(PyLong_AsVoidPtr(address)); }
 
-bool can_add(const Tensor& a, const Tensor& b) {
-  return is_float(a.dtype) && b.dtype == a.dtype && a.shape == b.shape;
-}
+bool can_add(const Tensor& a, const Tensor& b) { return is_float(a.dtype) && b.dtype == a.dtype && a.shape == b.shape; }
 
 // False for a view that has yet to take its place from its base.
 bool is_placed(const Tensor& gradient) {
@@ -151,8 +149,8 @@ class Pass : Turn {
       if (can_add(a, b) && is_placed(a) && is_placed(b)) return void(total.dense = flowshim::add(a, b).handle);
       total.dense = a.handle, fresh.dense = b.handle;
     }
-    total = Gradient::from_python(
-        Object(PyObject_CallMethodObjArgs(pass_, NAME("add"), total.to_python().get(), fresh.to_python().get(), nullptr)));
+    total = Gradient::from_python(Object(
+        PyObject_CallMethodObjArgs(pass_, NAME("add"), total.to_python().get(), fresh.to_python().get(), nullptr)));
   }
 
   Gradient& sum_for(size_t edge) { return sums_[next_[edge]->first_sum + edges_[edge].output]; }
@@ -192,7 +190,8 @@ class Pass : Turn {
 
   bool run_here(Task& task, Gradient* given, int count) {
     const Derivative* ours = derivative_of(*task.node);
-    if (visits_all_ || (task.is_target && !captured_.size()) || (ours && ours->is_in_python) || has_hooks(*task.node)) return false;
+    if (visits_all_ || (task.is_target && !captured_.size()) || (ours && ours->is_in_python) || has_hooks(*task.node))
+      return false;
     if (std::any_of(given, given + count, [](const Gradient& gradient) { return gradient.other; })) return false;
     if (Handle* held = gradient_of_leaf(*task.node)) return accumulate(*task.node, *held, given->dense);
     node = task.node, running_ = &task;
@@ -212,7 +211,8 @@ class Pass : Turn {
       given->dense = only.handle;
     }
     Object incoming(PyList_New(count)), wanted(PyList_New(needed.size()));
-    for (int i = 0; i < count; ++i) PyList_SET_ITEM(incoming.get(), i, std::exchange(given[i], {}).to_python().release());
+    for (int i = 0; i < count; ++i)
+      PyList_SET_ITEM(incoming.get(), i, std::exchange(given[i], {}).to_python().release());
     for (size_t i = 0; i < needed.size(); ++i) PyList_SET_ITEM(wanted.get(), i, PyBool_FromLong(needed[i]));
     Object returned(PyObject_CallMethodObjArgs(pass_, NAME("visit"), Object(PyLong_FromVoidPtr(task.node)).get(),
                                                incoming.get(), wanted.get(), is_owned ? Py_True : Py_False, nullptr));
@@ -230,7 +230,8 @@ class Pass : Turn {
       if (grad && grad.dtype != DType::kOther && is_placed(grad)) {
         captures[i].dense = is_last_use && grad.is_disposable() ? grad.handle : clone(grad).handle;
       } else if (grad || found.other) {
-        captures[i] = Gradient::from_python(invoke(core::objects.own_copy, Gradient{grad.handle, found.other}.to_python()));
+        captures[i] =
+            Gradient::from_python(invoke(core::objects.own_copy, Gradient{grad.handle, found.other}.to_python()));
       }
     }
   }
@@ -303,7 +304,8 @@ struct Unread {
 
 Object run_pass(PyObject* pass, PyObject* roots, PyObject* seeds, PyObject* targets) {
   List<Gradient> given;
-  for (Py_ssize_t i = 0; i < PyList_GET_SIZE(seeds); ++i) given.push_back(Gradient::from_python(PyList_GET_ITEM(seeds, i)));
+  for (Py_ssize_t i = 0; i < PyList_GET_SIZE(seeds); ++i)
+    given.push_back(Gradient::from_python(PyList_GET_ITEM(seeds, i)));
   Pass(pass, targets).run(roots, std::move(given));
   return Object::borrow(Py_None);
 }
@@ -314,7 +316,8 @@ Object run_plain_pass(PyObject* pass, PyObject* roots, List<Handle> seeds, PyObj
   Pass running(pass, targets, captured);
   running.run(roots, std::move(given));
   Object found(PyTuple_New(captured.size()));
-  for (size_t i = 0; i < captured.size(); ++i) PyTuple_SET_ITEM(found.get(), i, running.captures[i].to_python().release());
+  for (size_t i = 0; i < captured.size(); ++i)
+    PyTuple_SET_ITEM(found.get(), i, running.captures[i].to_python().release());
   return found;
 }
 

@@ -16,15 +16,15 @@ using kernels::Formula;
 using kernels::Input;
 
 enum Trait {
-  kToFloat = 1,          // integers become the default float
+  kToFloat = 1,  // integers become the default float
   kFloatsOnly = 2,
-  kKeepsWholes = 4,      // it leaves integers as they are
-  kNonzeroDivisor = 8,   // between integers
-  kLikeInput = 16,       // the result's layout, which is otherwise the pointwise one
+  kKeepsWholes = 4,     // it leaves integers as they are
+  kNonzeroDivisor = 8,  // between integers
+  kLikeInput = 16,      // the result's layout, which is otherwise the pointwise one
   kContiguous = 32,
-  kActivation = 64,      // it is in torch.nn.functional too, with `inplace` for its last parameter
-  kOneDType = 128,       // the operands are tensors that agree
-  kRoundsMidway = 256,   // in the half types, PyTorch's steps round or overflow in ways that show
+  kActivation = 64,     // it is in torch.nn.functional too, with `inplace` for its last parameter
+  kOneDType = 128,      // the operands are tensors that agree
+  kRoundsMidway = 256,  // in the half types, PyTorch's steps round or overflow in ways that show
   kSlopeRoundsMidway = 512,
 };
 
@@ -44,8 +44,8 @@ struct Settings {
 struct Op {
   const char *name, *parameters;
   int operands, traits;
-  Slope slopes[3] = {};             // none, if the result has no gradient
-  const char* formula = nullptr;    // if it is not named as the op is
+  Slope slopes[3] = {};           // none, if the result has no gradient
+  const char* formula = nullptr;  // if it is not named as the op is
   // Reads the settings, or checks those that were read as numbers.
   void (*prepare)(Call&, DType, Settings&) = nullptr;
 };
@@ -65,7 +65,8 @@ struct Listed {
     if (resolved) return *resolved;
     const char* dot = std::strrchr(op.name, '.');
     Resolved found{kernels::find_formula(op.formula ? op.formula : dot ? dot + 1 : op.name)};
-    for (int i = 0; i < op.operands; ++i) found.slopes[i] = op.slopes[i].name ? kernels::find_formula(op.slopes[i].name) : nullptr;
+    for (int i = 0; i < op.operands; ++i)
+      found.slopes[i] = op.slopes[i].name ? kernels::find_formula(op.slopes[i].name) : nullptr;
     return resolved.emplace(found);
   }
 };
@@ -123,9 +124,7 @@ bool record_gradients(Call& call, const Listed& listed, const Operand* operands,
   return true;
 }
 
-bool has_zero(const Operand& x) {
-  return x.tensor ? !all_true(converted(x.tensor, DType::kBool)) : x.real() == 0;
-}
+bool has_zero(const Operand& x) { return x.tensor ? !all_true(converted(x.tensor, DType::kBool)) : x.real() == 0; }
 
 Object run(Call& call, const Listed& listed) {
   const Op& op = listed.op;
@@ -147,7 +146,8 @@ Object run(Call& call, const Listed& listed) {
   if (dtype == DType::kOther || (op.traits & kFloatsOnly && !is_float(dtype))) return {};
   if (is_half(dtype) && (op.traits & kRoundsMidway || (op.traits & kSlopeRoundsMidway && call.is_tracked()))) return {};
   if (op.traits & kKeepsWholes && !is_float(dtype)) {
-    return dtype == DType::kBool ? Object() : call.result(copy_into(empty_like(shape, {tensors[0]}, dtype), *tensors[0]));
+    return dtype == DType::kBool ? Object()
+                                 : call.result(copy_into(empty_like(shape, {tensors[0]}, dtype), *tensors[0]));
   }
   if (op.traits & kToFloat && !is_float(dtype)) dtype = core::default_dtype();
 
@@ -166,7 +166,8 @@ Object run(Call& call, const Listed& listed) {
     settings.push(setting);
   }
   if (op.prepare) op.prepare(call, dtype, settings);
-  if (!call.require(formula.loop(dtype)) || (op.traits & kNonzeroDivisor && !is_float(dtype) && has_zero(operands[1]))) return {};
+  if (!call.require(formula.loop(dtype)) || (op.traits & kNonzeroDivisor && !is_float(dtype) && has_zero(operands[1])))
+    return {};
   std::copy_n(settings.values, settings.count, inputs + op.operands);
   Span<Input> all(inputs, op.operands + settings.count);
   if (Object written = written_directly(call, formula, dtype, {tensors, size_t(op.operands)}, all)) return written;
@@ -198,8 +199,10 @@ bool is_ordered(double low, double high) { return low <= high; }
 void read_eps(Call& call, DType, Settings& settings) { settings.push(call.has(1) ? call.real(1) : NAN); }
 
 void read_stand_ins(Call& call, DType dtype, Settings& settings) {
-  double most = dtype == DType::kFloat64 ? 0x1.fffffffffffffp1023 : dtype == DType::kFloat32 ? 0x1.fffffep127
-                : dtype == DType::kFloat16 ? 65504 : 0x1.fep127;
+  double most = dtype == DType::kFloat64   ? 0x1.fffffffffffffp1023
+                : dtype == DType::kFloat32 ? 0x1.fffffep127
+                : dtype == DType::kFloat16 ? 65504
+                                           : 0x1.fep127;
   for (int i : {1, 2, 3}) settings.push(call.has(i) ? call.real(i) : i == 1 ? 0 : i == 2 ? most : -most);
 }
 
@@ -212,8 +215,9 @@ void read_decimals(Call& call, DType, Settings& settings) { settings.push(std::p
 
 void borrow_math(Call&, DType, Settings&) {
   if (kernels::borrowed_math.gammaincc) return;
-#define FLOWSHIM_FIND(name) \
-  kernels::borrowed_math.name = reinterpret_cast<decltype(kernels::BorrowedMath::name)>(scipy_routine("scipy.special.cython_special", #name));
+#define FLOWSHIM_FIND(name)     \
+  kernels::borrowed_math.name = \
+      reinterpret_cast<decltype(kernels::BorrowedMath::name)>(scipy_routine("scipy.special.cython_special", #name));
   FLOWSHIM_BORROWED(FLOWSHIM_FIND)
   FLOWSHIM_BORROWED_PAIRS(FLOWSHIM_FIND)
 }
@@ -368,7 +372,13 @@ const Op kOps[] = {
     {"relu6", kOne, 1, kFloatsOnly | kActivation, {{"relu6'", "0"}}},
     {"hardsigmoid", kOne, 1, kFloatsOnly | kActivation, {{"hardsigmoid'", "0"}}},
     {"hardswish", kOne, 1, kFloatsOnly | kActivation, {{"hardswish'", "0"}}},
-    {"hardtanh", "input min_val max_val", 1, kActivation | kLikeInput, {{"hardtanh'", "0"}}, "clamp", checked_pair<is_ordered>},
+    {"hardtanh",
+     "input min_val max_val",
+     1,
+     kActivation | kLikeInput,
+     {{"hardtanh'", "0"}},
+     "clamp",
+     checked_pair<is_ordered>},
     {"threshold", "input threshold value", 1, kFloatsOnly | kActivation, {{"threshold'", "0"}}},
     {"F.softplus", "input beta threshold", 1, kFloatsOnly, {{"softplus'", "0"}}},
     {"F.logsigmoid", kOne, 1, kFloatsOnly | kContiguous, {{"logsigmoid'", "0"}}},
@@ -391,11 +401,8 @@ const bool are_listed = [] {
 }();
 
 const Entries entries{
-    {"polygamma", "input n", polygamma},
-    {"F.gelu", "input approximate", gelu},
-    {"__invert__", "self", invert},
-    {"round", "input decimals", round},
-    {"floor_divide", kTwo, floor_divide},
+    {"polygamma", "input n", polygamma}, {"F.gelu", "input approximate", gelu}, {"__invert__", "self", invert},
+    {"round", "input decimals", round},  {"floor_divide", kTwo, floor_divide},
 };
 
 }  // namespace

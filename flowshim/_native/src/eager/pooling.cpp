@@ -21,11 +21,14 @@ Tensor image(Call& call, int rank) {
 // Reads kernel_size, stride and padding, which are arguments 1 to 3.
 Axes windows(Call& call, const Tensor& x, const Dims& dilation, bool ceil_mode) {
   int rank = dilation.size();
-  Dims kernel = call.integers(1, rank), stride = call.has(2) ? call.integers(2, rank) : kernel, padding = call.integers(3, rank);
+  Dims kernel = call.integers(1, rank), stride = call.has(2) ? call.integers(2, rank) : kernel,
+       padding = call.integers(3, rank);
   Axes axes;
   for (int d = 0; d < rank && !call.declined(); ++d) {
     int64_t in = x.shape[x.ndim() - rank + d], room = in + 2 * padding[d] - dilation[d] * (kernel[d] - 1) - 1;
-    if (!call.require(kernel[d] > 0 && stride[d] > 0 && dilation[d] > 0 && dilation[d] <= in && padding[d] <= kernel[d] / 2 && room >= 0)) break;
+    if (!call.require(kernel[d] > 0 && stride[d] > 0 && dilation[d] > 0 && dilation[d] <= in &&
+                      padding[d] <= kernel[d] / 2 && room >= 0))
+      break;
     int64_t out = (ceil_mode ? divide_up(room, stride[d]) : room / stride[d]) + 1;
     if (ceil_mode && (out - 1) * stride[d] >= in + padding[d]) --out;  // a window may not start in the right padding
     axes.push_back({in, out, kernel[d], stride[d], padding[d], dilation[d]});
@@ -62,10 +65,12 @@ Object maxima(Call& call, const Tensor& x, Axes axes, bool with_indices) {
   });
   y = converted(y, x.dtype);
   if (call.is_tracked()) {
-    call.record_kernel("MaxPoolBackward", Keeps::kInputs, {&y}, [x = Saved(x), positions = Saved(positions), pool](Backward& pass) {
-      Tensor grad = wide(pass.grad());
-      kernels::max_pool_backward(gradient_for(pass, 0, x.get().shape, grad.dtype), grad.data, positions.get().as<int32_t>(), pool);
-    });
+    call.record_kernel("MaxPoolBackward", Keeps::kInputs, {&y},
+                       [x = Saved(x), positions = Saved(positions), pool](Backward& pass) {
+                         Tensor grad = wide(pass.grad());
+                         kernels::max_pool_backward(gradient_for(pass, 0, x.get().shape, grad.dtype), grad.data,
+                                                    positions.get().as<int32_t>(), pool);
+                       });
   }
   if (!with_indices) return call.result(y);
   Tensor indices = converted(positions, DType::kInt64);
@@ -99,7 +104,9 @@ Mixture averages(const PoolAxis& axis, bool counts_padding, int64_t divisor = 0)
   Mixture mixture{axis.in};
   for (int64_t i = 0; i < axis.out; ++i, mixture.end_result()) {
     int64_t first = axis.first(i), end = axis.end(i), start = i * axis.stride - axis.padding;
-    int64_t count = divisor ? divisor : counts_padding ? std::min(start + axis.kernel, axis.in + axis.padding) - start : end - first;
+    int64_t count = divisor          ? divisor
+                    : counts_padding ? std::min(start + axis.kernel, axis.in + axis.padding) - start
+                                     : end - first;
     for (int64_t place = first; place < end; ++place) mixture.terms.push_back({place, 1. / count});
   }
   return mixture;
@@ -113,7 +120,8 @@ Object avg_pool(Call& call) {
   int64_t divisor = call.has(6) ? call.integer(6) : 0;
   if (!call.require(divisor || !call.has(6))) return {};
   List<Mixture> mixtures;
-  for (const PoolAxis& axis : axes) mixtures.push_back(averages(axis, counts_padding, divisor && !mixtures.empty() ? 1 : divisor));
+  for (const PoolAxis& axis : axes)
+    mixtures.push_back(averages(axis, counts_padding, divisor && !mixtures.empty() ? 1 : divisor));
   return mixed_result(call, "AvgPoolBackward", Keeps::kInputs, x, std::move(mixtures), kRank == 2);
 }
 

@@ -10,7 +10,8 @@ Tensor as_rows(const Tensor& x) { return reshape(x, {x.numel() / x.shape.back(),
 bool is_column_major(const Tensor& x) { return x.strides[x.ndim() - 2] == 1 && x.strides.back() != 1; }
 
 // Outside autograd. One large product is faster than many small ones.
-void multiply_into(const Tensor& y, const Tensor& a, const Array& b, double alpha = 1, double beta = 0, const Array* bias = nullptr) {
+void multiply_into(const Tensor& y, const Tensor& a, const Array& b, double alpha = 1, double beta = 0,
+                   const Array* bias = nullptr) {
   Dims rows{a.numel() / a.shape.back(), a.shape.back()}, strides;
   if (b.ndim() > 2 || a.ndim() == 2) return kernels::matmul(y, a, b, alpha, beta, bias);
   Tensor whole = restride(a, rows, &strides) ? a : dense(a);
@@ -109,8 +110,8 @@ Object add_product(Call& call) {
   if (beta != 0 && !is_bias) kernels::copy(y, start);
   multiply_into(y, a, b, alpha, is_bias ? 0 : beta, is_bias ? &start : nullptr);
   if (call.is_tracked()) {
-    record("AddmmBackward", a.requires_grad || b.requires_grad ? Keeps::kInputs : Keeps::kNothing, {&a, &b, &start}, {&y},
-           [factors = Factors(a, b), shape = start.shape, alpha, beta](Backward& pass) {
+    record("AddmmBackward", a.requires_grad || b.requires_grad ? Keeps::kInputs : Keeps::kNothing, {&a, &b, &start},
+           {&y}, [factors = Factors(a, b), shape = start.shape, alpha, beta](Backward& pass) {
              Tensor grad = pass.grad();
              factors.backward(pass, alpha == 1 ? grad : scale(grad, alpha));
              if (pass.needs(2)) pass.set(2, sum_to(beta == 1 ? grad : scale(grad, beta), shape));
@@ -149,10 +150,11 @@ Tensor crossed(const Tensor& a, const Tensor& b, int dim) {
     kernels::apply(FORMULA("determinant"), part(y, 0), {part(a, 1), part(b, 2), part(a, 2), part(b, 1)});
   }
   if (a.is_tracked() || b.is_tracked()) {
-    record("LinalgCrossBackward", Keeps::kInputs, {&a, &b}, {&y}, [dim, a_shape = a.shape, b_shape = b.shape, a = Saved(a), b = Saved(b)](Backward& pass) {
-      if (pass.needs(0)) pass.set(0, sum_to(crossed(b.get(), pass.grad(), dim), a_shape));
-      if (pass.needs(1)) pass.set(1, sum_to(crossed(pass.grad(), a.get(), dim), b_shape));
-    });
+    record("LinalgCrossBackward", Keeps::kInputs, {&a, &b}, {&y},
+           [dim, a_shape = a.shape, b_shape = b.shape, a = Saved(a), b = Saved(b)](Backward& pass) {
+             if (pass.needs(0)) pass.set(0, sum_to(crossed(b.get(), pass.grad(), dim), a_shape));
+             if (pass.needs(1)) pass.set(1, sum_to(crossed(pass.grad(), a.get(), dim), b_shape));
+           });
   }
   return y;
 }

@@ -78,7 +78,8 @@ Object from_array(Call& call) {
   DType dtype = call.dtype(1, DType::kOther);
   PyObject *array = call.object(0), *place = call.object(2);
   PyObject* device = PyDict_Check(place) ? PyDict_GetItem(place, NAME("device")) : nullptr;
-  if (!call.require(device && names_cpu(device) && std::strcmp(Py_TYPE(array)->tp_name, "numpy.ndarray") == 0)) return {};
+  if (!call.require(device && names_cpu(device) && std::strcmp(Py_TYPE(array)->tp_name, "numpy.ndarray") == 0))
+    return {};
   Py_buffer buffer;
   if (PyObject_GetBuffer(array, &buffer, PyBUF_RECORDS_RO) < 0) return PyErr_Clear(), Object();
   std::unique_ptr<Py_buffer, void (*)(Py_buffer*)> release(&buffer, PyBuffer_Release);

@@ -20,7 +20,8 @@ class Source {
 
   kernels::Twister& twister() const {
     Object found = Object::borrow(generator_);
-    for (PyObject* name : {NAME("_bits"), NAME("ctypes"), NAME("state_address")}) found = Object(PyObject_GetAttr(found, name));
+    for (PyObject* name : {NAME("_bits"), NAME("ctypes"), NAME("state_address")})
+      found = Object(PyObject_GetAttr(found, name));
     return *static_cast<kernels::Twister*>(PyLong_AsVoidPtr(found));
   }
 
@@ -29,7 +30,8 @@ class Source {
     with_real_type(y.dtype, [&](auto zero) {
       using T = decltype(zero);
       kernels::uniform(y.as<T>(), y.numel(), twister());
-      if (low != 0 || high != 1) kernels::apply(FORMULA("add_scaled"), DType::kFloat64, y, {T(low), y, T(high) - T(low)});
+      if (low != 0 || high != 1)
+        kernels::apply(FORMULA("add_scaled"), DType::kFloat64, y, {T(low), y, T(high) - T(low)});
     });
   }
 
@@ -38,8 +40,10 @@ class Source {
     double few[16];
     Array drawn = is_few ? Array(few, y.shape) : y;
     if (is_few) normal_pairs(few, y.numel());
-    if (!is_few) with_real_type(y.dtype, [&](auto zero) { kernels::normal(y.as<decltype(zero)>(), y.numel(), twister()); });
-    if (is_few || mean != 0 || deviation != 1) kernels::apply(FORMULA("add_scaled"), drawn.dtype, y, {mean, drawn, deviation});
+    if (!is_few)
+      with_real_type(y.dtype, [&](auto zero) { kernels::normal(y.as<decltype(zero)>(), y.numel(), twister()); });
+    if (is_few || mean != 0 || deviation != 1)
+      kernels::apply(FORMULA("add_scaled"), drawn.dtype, y, {mean, drawn, deviation});
   }
 
   void exponential(const Array& y, double rate) const {
@@ -59,7 +63,8 @@ class Source {
       double radius = std::sqrt(-2 * std::log1p(-units[1])), angle = 2 * M_PI * units[0];
       out[made] = radius * std::cos(angle), out[made + 1] = radius * std::sin(angle);
     }
-    PyObject_SetAttr(generator_, NAME("_spare_normal"), made > count ? Object(PyFloat_FromDouble(out[count])) : Py_None);
+    PyObject_SetAttr(generator_, NAME("_spare_normal"),
+                     made > count ? Object(PyFloat_FromDouble(out[count])) : Py_None);
   }
 
   PyObject* generator_;
@@ -84,12 +89,14 @@ template <class Draw>
 Object drawn_reals(Call& call, int64_t count, Draw draw) {
   bool is_double = call.flag(2);
   if (call.declined()) return {};
-  return is_double ? drawn<double>(call, count, NAME("float64"), draw) : drawn<float>(call, count, NAME("float32"), draw);
+  return is_double ? drawn<double>(call, count, NAME("float64"), draw)
+                   : drawn<float>(call, count, NAME("float32"), draw);
 }
 
 Object permutation_array(Call& call) {
   int64_t count = call.integer(1);
-  return call.require(count > 0 && count < INT32_MAX) ? drawn<int64_t>(call, count, NAME("int64"), kernels::permutation) : Object();
+  return call.require(count > 0 && count < INT32_MAX) ? drawn<int64_t>(call, count, NAME("int64"), kernels::permutation)
+                                                      : Object();
 }
 
 Object uniform_array(Call& call) {
@@ -122,7 +129,8 @@ Object normal(Call& call) {
   const Tensor& first = mean.tensor ? mean.tensor : deviation.tensor;
   Source source(call, 2);
   Dims shape;
-  call.require(first && is_drawn_as_it_is(first.dtype) && !call.is_tracked() && broadcast_shapes(mean.tensor.shape, deviation.tensor.shape, &shape));
+  call.require(first && is_drawn_as_it_is(first.dtype) && !call.is_tracked() &&
+               broadcast_shapes(mean.tensor.shape, deviation.tensor.shape, &shape));
   if (call.declined() || (deviation.tensor && deviation.tensor.dtype != first.dtype)) return {};
   if (deviation.tensor ? !all_between(deviation.tensor, 0, INFINITY) : !(deviation.real() >= 0)) return {};
   Tensor y = Tensor::empty(shape, first.dtype);
@@ -140,7 +148,9 @@ Object randint(Call& call) {
   Dims shape = call.sizes(1);
   Source source(call, 2);
   NewTensor fresh(call, 3, DType::kInt64);
-  if (!call.require(low < high && !call.is_number(1) && (fresh.dtype == DType::kInt64 || is_drawn_as_it_is(fresh.dtype)))) return {};
+  if (!call.require(low < high && !call.is_number(1) &&
+                    (fresh.dtype == DType::kInt64 || is_drawn_as_it_is(fresh.dtype))))
+    return {};
   Tensor y = Tensor::empty(shape, DType::kInt64);
   kernels::below(y.as<int64_t>(), y.numel(), uint64_t(high) - low, source.twister());
   if (low) kernels::add(y, y, low);
@@ -176,7 +186,8 @@ double real_in(Call& call, int i) {
 
 Object uniform_in_place(Call& call) {
   double low = real_in(call, 2), high = real_in(call, 3);
-  return refill(call, low <= high && std::abs(high - low) < 1e38, [=](Source& source, Tensor& x) { source.uniform(x, low, high); });
+  return refill(call, low <= high && std::abs(high - low) < 1e38,
+                [=](Source& source, Tensor& x) { source.uniform(x, low, high); });
 }
 
 Object normal_in_place(Call& call) {
@@ -198,7 +209,8 @@ Tensor coin_flips(const Array& like, double chance, const Source& source) {
 
 Object bernoulli_in_place(Call& call) {
   double chance = call.real(2);
-  return refill(call, chance >= 0 && chance <= 1, [=](Source& source, Tensor& x) { kernels::convert(x, coin_flips(x, chance, source)); });
+  return refill(call, chance >= 0 && chance <= 1,
+                [=](Source& source, Tensor& x) { kernels::convert(x, coin_flips(x, chance, source)); });
 }
 
 Object bernoulli(Call& call) {
@@ -217,13 +229,16 @@ Object multinomial(Call& call) {
   Tensor weights = call.tensor(0);
   Source source(call, 1);
   int64_t count = call.integer(2);
-  call.require(is_drawn_as_it_is(weights.dtype) && (weights.ndim() == 1 || weights.ndim() == 2) && has_usual_strides(weights));
+  call.require(is_drawn_as_it_is(weights.dtype) && (weights.ndim() == 1 || weights.ndim() == 2) &&
+               has_usual_strides(weights));
   bool is_race = !call.flag(3) || count == 1;
-  if (call.declined() || !is_race || count <= 0 || count > weights.shape.back() || weights.numel() > INT32_MAX) return {};
+  if (call.declined() || !is_race || count <= 0 || count > weights.shape.back() || weights.numel() > INT32_MAX)
+    return {};
   GradMode outside(false);
   int last = weights.ndim() - 1;
   if (!all_between(weights, 0, 1e30) || !all_between(sum(weights, 1u << last, false), 1e-30, INFINITY)) return {};
-  Tensor race = Tensor::empty(weights.shape, weights.dtype), y = Tensor::empty(weights.shape.with(last, count), DType::kInt64);
+  Tensor race = Tensor::empty(weights.shape, weights.dtype),
+         y = Tensor::empty(weights.shape.with(last, count), DType::kInt64);
   source.exponential(race, 1);
   kernels::apply(FORMULA("div"), race, {weights, race});
   if (count == 1) kernels::first_extremes(y.as<int64_t>(), race, Lines::along(race.shape, last, last + 1), true);

@@ -82,11 +82,18 @@ Object pad(Call& call) {
   if (!call.require(reflects || wraps || call.is_text(2, "replicate"))) return {};
   for (int i = 0, d = x.ndim() - 1; i < margins.size(); i += 2, --d) {
     int64_t before = margins[i], after = margins[i + 1], size = x.shape[d];
-    if (std::min(before, after) < 0 || std::max(before, after) > (reflects ? size - 1 : wraps ? size : 1 << 12)) return {};
+    if (std::min(before, after) < 0 || std::max(before, after) > (reflects ? size - 1 : wraps ? size : 1 << 12))
+      return {};
     int64_t step = reflects ? -1 : wraps;
     List<Move> moves{{along(d, before, size), along(d, 0, size)}};
-    if (before) moves.push_back({along(d, 0, before), along(d, reflects ? before : wraps ? size - before : 0, before, step)});
-    if (after) moves.push_back({along(d, before + size, after), along(d, reflects ? size - 2 : wraps ? 0 : size - 1, after, step)});
+    if (before)
+      moves.push_back({along(d, 0, before), along(d, reflects ? before : wraps ? size - before : 0, before, step)});
+    if (after)
+      moves.push_back({along(d, before + size, after), along(d,
+                                                             reflects ? size - 2
+                                                             : wraps  ? 0
+                                                                      : size - 1,
+                                                             after, step)});
     y = moved(y, y.shape.with(d, before + size + after), std::move(moves));
   }
   return call.result(wraps ? y : with_flat_gradient(y, x));
@@ -126,7 +133,8 @@ Object flip(Call& call) {
   Tensor x = call.tensor(0);
   int given = call.has(2) ? 2 : 1;
   uint32_t dims = call.dims(given, x.ndim());
-  return call.require(call.has(given) && (given == 1 || call.rest().size() == 0)) ? call.result(flipped(x, dims)) : Object();
+  return call.require(call.has(given) && (given == 1 || call.rest().size() == 0)) ? call.result(flipped(x, dims))
+                                                                                  : Object();
 }
 
 template <bool kIsTile>
@@ -134,7 +142,9 @@ Object repeat(Call& call) {
   Tensor x = call.tensor(0);
   Dims times = call.sizes(1), spread, source, shape;
   if (kIsTile) times = Dims::filled(x.ndim() - times.size(), 1) + times;
-  if (!call.require(times.size() >= x.ndim() && times.size() < kMaxDims / 2 && times.product() <= (1 << 28) / x.numel())) return {};
+  if (!call.require(times.size() >= x.ndim() && times.size() < kMaxDims / 2 &&
+                    times.product() <= (1 << 28) / x.numel()))
+    return {};
   Dims sizes = x.with_rank(times.size()).shape;
   for (int d = 0; d < times.size(); ++d) {
     spread = spread + Dims{times[d], sizes[d]}, source = source + Dims{1, sizes[d]};
@@ -195,8 +205,11 @@ Object move_pixels(Call& call) {
   if (!call.require(x.ndim() >= 3 && r > 0 && r < 1 << 15)) return {};
   int64_t channels = x.shape[x.ndim() - 3], height = x.shape[x.ndim() - 2], width = x.shape.back();
   if (kShuffles ? channels % (r * r) : height % r || width % r) return {};
-  if (kShuffles) return regrouped(call, x, {channels / r / r, r, r, height, width}, {0, 3, 1, 4, 2}, {channels / r / r, height * r, width * r});
-  return regrouped(call, x, {channels, height / r, r, width / r, r}, {0, 2, 4, 1, 3}, {channels * r * r, height / r, width / r});
+  if (kShuffles)
+    return regrouped(call, x, {channels / r / r, r, r, height, width}, {0, 3, 1, 4, 2},
+                     {channels / r / r, height * r, width * r});
+  return regrouped(call, x, {channels, height / r, r, width / r, r}, {0, 2, 4, 1, 3},
+                   {channels * r * r, height / r, width / r});
 }
 
 const Entries entries{

@@ -14,8 +14,11 @@ struct Layer {
     Tensor input = x.get(), weight = hidden_weight.get();
     int64_t batch = sizes.batch, hidden = sizes.hidden, rows = sizes.steps * batch;
     Tensor first_h = h0.get(), first_c = c0.get(), activations = gates.get(), all_h = h.get(), all_c = c.get();
-    kernels::Lstm layer{sizes.steps,      batch,           hidden,               sizes.reverse,  first_h.floats(),
-                        first_c.floats(), weight.floats(), activations.floats(), all_h.floats(), all_c.floats()};
+    kernels::Lstm layer{sizes.steps,      batch,
+                        hidden,           sizes.reverse,
+                        first_h.floats(), first_c.floats(),
+                        weight.floats(),  activations.floats(),
+                        all_h.floats(),   all_c.floats()};
     Tensor dgates = Tensor::empty({rows, 4 * hidden}), dh = clone(pass.grad(1)), dc = clone(pass.grad(2));
     kernels::lstm_backward(dgates.floats(), dh.floats(), dc.floats(), dense(pass.grad(0)).floats(), layer);
     pass.set(kH0, dh);

@@ -189,14 +189,16 @@ Object spread(Call& call) {
     Tensor* outputs[] = {&y, &centre};
     call.record_kernel("VarBackward", kIsRoot ? Keeps::kOutput : Keeps::kInputs, {outputs, 1u + kWithMean},
                        [saved = Saved(x), dims, freedom, count = lines.length](Backward& pass) {
-      Tensor x = wide(saved.get());
-      Dims kept = reduced_shape(x.shape, dims, true);
-      Tensor grad = reshape(wide(pass.grad()), kept);
-      if (kIsRoot) grad = evaluate(FORMULA("root'"), x.dtype, {grad, reshape(pass.output(), kept)});
-      Tensor dx = evaluate(FORMULA("times_gap"), x.dtype, {scale(grad, 2 / freedom), x, mean(x, dims, true)});
-      if (kWithMean && pass.has_grad(1)) kernels::apply(FORMULA("add_scaled"), dx, {dx, reshape(pass.grad(1), kept), 1. / count});
-      pass.set(0, dx);
-    });
+                         Tensor x = wide(saved.get());
+                         Dims kept = reduced_shape(x.shape, dims, true);
+                         Tensor grad = reshape(wide(pass.grad()), kept);
+                         if (kIsRoot) grad = evaluate(FORMULA("root'"), x.dtype, {grad, reshape(pass.output(), kept)});
+                         Tensor dx = evaluate(FORMULA("times_gap"), x.dtype,
+                                              {scale(grad, 2 / freedom), x, mean(x, dims, true)});
+                         if (kWithMean && pass.has_grad(1))
+                           kernels::apply(FORMULA("add_scaled"), dx, {dx, reshape(pass.grad(1), kept), 1. / count});
+                         pass.set(0, dx);
+                       });
   }
   return kWithMean ? call.results({&y, &centre}) : call.result(y);
 }

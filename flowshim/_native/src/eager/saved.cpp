@@ -19,7 +19,7 @@ struct Saved::Slot {
   core::Sharing sharing;
   int64_t version = 0;
   Held in_python;
-  Held thawed;  // a weak reference to an input that may come to require a gradient
+  Held thawed;        // a weak reference to an input that may come to require a gradient
   List<Held> guards;  // each raises when it is called, if it must
 };
 
@@ -108,8 +108,8 @@ Saved::Saved(const Tensor& tensor, bool is_fixed) {
   }
   if (is_fixed) identity.tensor = nullptr;  // its address may be used again
   Handle twin = is_fixed ? tensor.detached().handle : tensor.twin();
-  slot_ = std::make_shared<Slot>(
-      Slot{identity, Place(tensor), twin, tensor.shape, tensor.dtype, tensor.is_contiguous()});
+  slot_ =
+      std::make_shared<Slot>(Slot{identity, Place(tensor), twin, tensor.shape, tensor.dtype, tensor.is_contiguous()});
   unsettled.push_back(slot_);
 }
 
@@ -170,8 +170,11 @@ void Saves::settle(const char* op, Span<PyObject*> visible, const List<PyObject*
         slot->thawed = Object(PyWeakref_NewRef(source, nullptr));
     } else if (source || has_hooks) {
       Object values(Tensor(slot->twin).detached().to_python());
-      slot->in_python = invoke(core::objects.save_for_kernel, Object(PyUnicode_FromString(op)), values,
-                               source ? source : Py_None, !declared ? Py_None : is_declared ? Py_True : Py_False);
+      slot->in_python =
+          invoke(core::objects.save_for_kernel, Object(PyUnicode_FromString(op)), values, source ? source : Py_None,
+                 !declared     ? Py_None
+                 : is_declared ? Py_True
+                               : Py_False);
       slot->twin.reset();
     }
   }

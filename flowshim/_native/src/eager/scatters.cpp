@@ -22,11 +22,14 @@ struct Scatter {
     Dims shape = by_rows ? table.shape.with(dim, indices.numel()) : indices.shape;
     source = given.tensor ? given.tensor : expand(filled({}, given, table.dtype), shape);
     if (!call.require(by_rows ? source.shape == shape : source.ndim() == table.ndim())) return;
-    for (int d = 0; d < table.ndim(); ++d) call.require(shape[d] <= source.shape[d] && (d == dim || shape[d] <= table.shape[d]));
+    for (int d = 0; d < table.ndim(); ++d)
+      call.require(shape[d] <= source.shape[d] && (d == dim || shape[d] <= table.shape[d]));
     indices = checked(call, indices, table.shape[dim]);
     if (!call.require(source.shape == shape || !source.is_tracked())) return;
     if (source.shape != shape) source = source.alias(Array(source.data, source.dtype, shape, source.strides));
-    if (by_rows) indices = indices.alias(Array(indices.data, indices.dtype, shape, Dims::filled(shape.size(), 0).with(dim, indices.strides[0])));
+    if (by_rows)
+      indices = indices.alias(
+          Array(indices.data, indices.dtype, shape, Dims::filled(shape.size(), 0).with(dim, indices.strides[0])));
   }
 };
 
@@ -74,7 +77,9 @@ Object scatter(Call& call) {
   return answer(call, call.has(5) ? Combine::kAdd : Combine::kAssign, Scatter(call, false, call.has(3) ? 3 : 4));
 }
 
-Object scatter_add(Call& call) { return call.is_tensor(3) ? answer(call, Combine::kAdd, Scatter(call, false)) : Object(); }
+Object scatter_add(Call& call) {
+  return call.is_tensor(3) ? answer(call, Combine::kAdd, Scatter(call, false)) : Object();
+}
 
 template <Combine kCombine, bool kInPlace>
 Object by_rows(Call& call) {
@@ -92,7 +97,8 @@ Object index_fill(Call& call) {
 }
 
 // Those that reach an extreme share its gradient, and so does what the table held, whether it took part or not.
-void extreme_backward(Backward& pass, const Tensor& table, int dim, const Tensor& indices, const Tensor& source, bool includes_self) {
+void extreme_backward(Backward& pass, const Tensor& table, int dim, const Tensor& indices, const Tensor& source,
+                      bool includes_self) {
   Tensor y = pass.output(), won = Tensor::empty(indices.shape, y.dtype);
   Tensor shares = evaluate(FORMULA("times_equal"), y.dtype, {1, table, y});
   kernels::count_winners(shares, y, source, dim, indices);
@@ -100,7 +106,8 @@ void extreme_backward(Backward& pass, const Tensor& table, int dim, const Tensor
   if (pass.needs(3)) kernels::share_among_winners(won, shares, y, source, dim, indices), pass.set(3, won);
   if (!pass.needs(0)) return;
   kernels::apply(FORMULA("times_equal"), shares, {shares, table, y});
-  if (!includes_self) combine_into(shares, Combine::kAssign, dim, indices, expand(filled({}, 0, y.dtype), indices.shape));
+  if (!includes_self)
+    combine_into(shares, Combine::kAssign, dim, indices, expand(filled({}, 0, y.dtype), indices.shape));
   pass.set(0, shares);
 }
 
@@ -110,10 +117,13 @@ Object reduce(Call& call) {
   Scatter given(call, kByRows);
   const auto& [table, indices, source, dim] = given;
   bool includes_self = call.flag(5), averages = call.is_text(4, "mean");
-  Combine combine = call.is_text(4, "amax") ? Combine::kMax : call.is_text(4, "amin") ? Combine::kMin
-                    : call.is_text(4, "prod") ? Combine::kMultiply : Combine::kAdd;
+  Combine combine = call.is_text(4, "amax")   ? Combine::kMax
+                    : call.is_text(4, "amin") ? Combine::kMin
+                    : call.is_text(4, "prod") ? Combine::kMultiply
+                                              : Combine::kAdd;
   call.require(combine != Combine::kAdd || (averages ? is_float(table.dtype) : call.is_text(4, "sum")));
-  if (!call.require(kernels::can_reduce(table.dtype) && (combine != Combine::kMultiply || !call.is_tracked()))) return {};
+  if (!call.require(kernels::can_reduce(table.dtype) && (combine != Combine::kMultiply || !call.is_tracked())))
+    return {};
   auto everywhere = [&](int value) { return expand(filled({}, value, given.table.dtype), given.indices.shape); };
   if (combine == Combine::kAdd) {
     Tensor start = includes_self ? table : scattered(Combine::kAssign, table, dim, indices, everywhere(0));
@@ -131,13 +141,15 @@ Object reduce(Call& call) {
   }
   Tensor y = filled(table.shape, table, table.dtype);
   // Any one of the new values is a neutral start for an extreme.
-  if (!includes_self) combine_into(y, Combine::kAssign, dim, indices, combine == Combine::kMultiply ? everywhere(1) : source);
+  if (!includes_self)
+    combine_into(y, Combine::kAssign, dim, indices, combine == Combine::kMultiply ? everywhere(1) : source);
   combine_into(y, combine, dim, indices, source);
   if (call.is_tracked()) {
-    call.record_kernel("ScatterReduceBackward", Keeps::kOutput, {&y},
-                       [table = Saved(table), at = Saved(indices), source = Saved(source), dim = dim, includes_self](Backward& pass) {
-      extreme_backward(pass, table.get(), dim, at.get(), dense(source.get()), includes_self);
-    });
+    call.record_kernel(
+        "ScatterReduceBackward", Keeps::kOutput, {&y},
+        [table = Saved(table), at = Saved(indices), source = Saved(source), dim = dim, includes_self](Backward& pass) {
+          extreme_backward(pass, table.get(), dim, at.get(), dense(source.get()), includes_self);
+        });
   }
   return call.result(y);
 }
@@ -151,7 +163,8 @@ Object put_rows(Call& call) {
 Object bincount(Call& call) {
   Tensor given = call.tensor(0), weights = call.has(1) ? call.tensor(1) : Tensor();
   int64_t least = call.integer(2);
-  call.require(!is_float(given.dtype) && given.dtype != DType::kBool && given.ndim() == 1 && least >= 0 && least < 1 << 28);
+  call.require(!is_float(given.dtype) && given.dtype != DType::kBool && given.ndim() == 1 && least >= 0 &&
+               least < 1 << 28);
   if (!call.require(!weights || weights.shape == given.shape)) return {};
   Tensor indices = checked(call, converted(given, DType::kInt64), 1 << 28);
   if (call.declined()) return {};

@@ -1,4 +1,5 @@
-// The compiled routines that SciPy offers to other extensions. SciPy is slow to import, so that waits for the first call.
+// The compiled routines that SciPy offers to other extensions. SciPy is slow to import, so that waits for the first
+// call.
 #pragma once
 
 #include <string>
@@ -31,7 +32,10 @@ class Routine {
  private:
   template <class T>
   static auto narrowed(T value) {
-    if constexpr (std::is_integral_v<T>) return int(value); else return const_cast<void*>(static_cast<const void*>(value));
+    if constexpr (std::is_integral_v<T>)
+      return int(value);
+    else
+      return const_cast<void*>(static_cast<const void*>(value));
   }
   static void* address_of(int& value) { return &value; }
   static void* address_of(void* pointer) { return pointer; }
@@ -43,7 +47,13 @@ class Routine {
   void* address_;
 };
 
-#define FLOWSHIM_ROUTINE(module, name, dtype) Routine([] { static void* known[2]; return known; }(), module, name, dtype)
+#define FLOWSHIM_ROUTINE(module, name, dtype) \
+  Routine(                                    \
+      [] {                                    \
+        static void* known[2];                \
+        return known;                         \
+      }(),                                    \
+      module, name, dtype)
 #define LAPACK(name, dtype) FLOWSHIM_ROUTINE("scipy.linalg.cython_lapack", name, dtype)
 #define BLAS(name, dtype) FLOWSHIM_ROUTINE("scipy.linalg.cython_blas", name, dtype)
 

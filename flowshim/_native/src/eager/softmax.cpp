@@ -64,14 +64,16 @@ Object logsumexp(Call& call) {
   Tensor y = converted(exact, x.dtype);
   if (call.is_tracked()) {
     // A half result is too coarse for the gradient.
-    call.record_kernel("LogsumexpBackward", Keeps::kOutput, {&y},
-                       [saved = Saved(x), exact = is_half(x.dtype) ? Saved(exact) : Saved(), lines, dims, has_kernel](Backward& pass) {
-      Tensor x = dense(saved.get()), y = is_half(x.dtype) ? exact.get() : pass.output(), grad = wide(pass.grad());
-      Tensor dx = gradient_for(pass, 0, x.shape, x.dtype);
-      if (has_kernel) return kernels::logsumexp_backward(dx.data, grad.floats(), y.floats(), x.data, x.dtype, lines);
-      Dims kept = reduced_shape(x.shape, dims, true);
-      kernels::apply(FORMULA("times_exp_of_gap"), dx, {grad.seen_as(kept), x, dense(y).seen_as(kept)});
-    });
+    call.record_kernel(
+        "LogsumexpBackward", Keeps::kOutput, {&y},
+        [saved = Saved(x), exact = is_half(x.dtype) ? Saved(exact) : Saved(), lines, dims, has_kernel](Backward& pass) {
+          Tensor x = dense(saved.get()), y = is_half(x.dtype) ? exact.get() : pass.output(), grad = wide(pass.grad());
+          Tensor dx = gradient_for(pass, 0, x.shape, x.dtype);
+          if (has_kernel)
+            return kernels::logsumexp_backward(dx.data, grad.floats(), y.floats(), x.data, x.dtype, lines);
+          Dims kept = reduced_shape(x.shape, dims, true);
+          kernels::apply(FORMULA("times_exp_of_gap"), dx, {grad.seen_as(kept), x, dense(y).seen_as(kept)});
+        });
   }
   return call.result(y);
 }

@@ -38,14 +38,17 @@ Object solve(Call& call) {
   if (has_vectors) x = x.alias(without(x, x.ndim() - 1));
   Tensor y = x.ndim() > 1 ? column_major_result(x, a.dtype) : converted(x, a.dtype);
   if (call.is_tracked()) {
-    call.record_kernel("LinalgSolveBackward", Keeps::kOutput, {&y},
-                       [factors = Saved(lu.factors), pivots = Saved(lu.pivots), sides = b.shape, given = given.shape, has_vectors](Backward& pass) {
-      auto as_matrices = [=](const Tensor& x) { return has_vectors ? x.alias(with_unit(x, x.ndim())) : x; };
-      Lu lu(factors.get(), pivots.get());
-      Tensor by_side = lu.solved(as_matrices(pass.grad()), true);
-      if (pass.needs(0)) pass.set(0, sum_to(product(scale(by_side, -1), turned(as_matrices(pass.output()))), lu.factors.shape));
-      if (pass.needs(1)) pass.set(1, reshape(dense(sum_to(by_side, sides)), given));
-    });
+    call.record_kernel(
+        "LinalgSolveBackward", Keeps::kOutput, {&y},
+        [factors = Saved(lu.factors), pivots = Saved(lu.pivots), sides = b.shape, given = given.shape,
+         has_vectors](Backward& pass) {
+          auto as_matrices = [=](const Tensor& x) { return has_vectors ? x.alias(with_unit(x, x.ndim())) : x; };
+          Lu lu(factors.get(), pivots.get());
+          Tensor by_side = lu.solved(as_matrices(pass.grad()), true);
+          if (pass.needs(0))
+            pass.set(0, sum_to(product(scale(by_side, -1), turned(as_matrices(pass.output()))), lu.factors.shape));
+          if (pass.needs(1)) pass.set(1, reshape(dense(sum_to(by_side, sides)), given));
+        });
   }
   return answer<kWithInfo>(call, y, a);
 }
@@ -72,14 +75,17 @@ Object solve_triangular(Call& call) {
   if (!call.require(call.has(2))) return {};
   Tensor y = column_major_result(solved_by_triangle(a, b, upper, left, is_unit), a.dtype);
   if (call.is_tracked()) {
-    call.record_kernel("TriangularSolveBackward", Keeps::kOutput, {&y}, [=, saved = Saved(a), sides = b.shape](Backward& pass) {
-      Tensor a = saved.get(), by_side = converted(solved_by_triangle(turned(a), pass.grad(), !upper, left, is_unit), a.dtype);
-      if (pass.needs(1)) pass.set(1, sum_to(by_side, sides));
-      if (!pass.needs(0)) return;
-      Tensor x = turned(pass.output()), slope = scale(sum_to(left ? matmul(by_side, x) : matmul(x, by_side), a.shape), -1);
-      keep_triangle(slope, upper, !is_unit);
-      pass.set(0, slope);
-    });
+    call.record_kernel(
+        "TriangularSolveBackward", Keeps::kOutput, {&y}, [=, saved = Saved(a), sides = b.shape](Backward& pass) {
+          Tensor a = saved.get(),
+                 by_side = converted(solved_by_triangle(turned(a), pass.grad(), !upper, left, is_unit), a.dtype);
+          if (pass.needs(1)) pass.set(1, sum_to(by_side, sides));
+          if (!pass.needs(0)) return;
+          Tensor x = turned(pass.output()),
+                 slope = scale(sum_to(left ? matmul(by_side, x) : matmul(x, by_side), a.shape), -1);
+          keep_triangle(slope, upper, !is_unit);
+          pass.set(0, slope);
+        });
   }
   return call.result(y);
 }
@@ -101,11 +107,13 @@ Object cholesky_solve(Call& call) {
   if (call.declined()) return {};
   Tensor y = column_major_result(solved_by_cholesky(factor, b, upper), b.dtype);
   if (call.is_tracked()) {
-    call.record_kernel("CholeskySolveBackward", Keeps::kOutput, {&y}, [saved = Saved(factor), sides = b.shape, upper](Backward& pass) {
-      Tensor factor = saved.get(), by_side = solved_by_cholesky(factor, pass.grad(), upper);
-      if (pass.needs(0)) pass.set(0, dense(sum_to(by_side, sides)));
-      if (pass.needs(1)) pass.set(1, through_cholesky(product(by_side, turned(pass.output())), factor, upper));
-    });
+    call.record_kernel("CholeskySolveBackward", Keeps::kOutput, {&y},
+                       [saved = Saved(factor), sides = b.shape, upper](Backward& pass) {
+                         Tensor factor = saved.get(), by_side = solved_by_cholesky(factor, pass.grad(), upper);
+                         if (pass.needs(0)) pass.set(0, dense(sum_to(by_side, sides)));
+                         if (pass.needs(1))
+                           pass.set(1, through_cholesky(product(by_side, turned(pass.output())), factor, upper));
+                       });
   }
   return call.result(y);
 }
@@ -128,9 +136,11 @@ Object cholesky_inverse(Call& call) {
 
 Object lu_solve(Call& call) {
   bool left = !call.object(3) || call.flag(3), adjoint = call.flag(4);
-  Tensor factors = square_matrices(call, 0), pivots = call.tensor(1, DType::kInt32), b = other_side(call, 2, factors, left);
+  Tensor factors = square_matrices(call, 0), pivots = call.tensor(1, DType::kInt32),
+         b = other_side(call, 2, factors, left);
   if (!call.require(!call.is_tracked()) || pivots.shape != factors.shape.without(factors.ndim() - 1)) return {};
-  if (!kernels::all_within(converted(pivots, DType::kInt64).as<int64_t>(), pivots.numel(), 1, rows_in(factors) + 1)) return {};
+  if (!kernels::all_within(converted(pivots, DType::kInt64).as<int64_t>(), pivots.numel(), 1, rows_in(factors) + 1))
+    return {};
   Lu lu(by_columns(factors, precision_for(factors)), dense(pivots));
   if (left) return call.result(column_major_result(lu.solved(b, adjoint), b.dtype));
   Tensor x = turned(lu.solved(turned(b), !adjoint));
@@ -153,25 +163,30 @@ Object determinant(Call& call) {
     for (int64_t k = 0, at = i * n * n; k < n; ++k, at += n + 1) {
       double entry = lu.factors.dtype == DType::kFloat32 ? lu.factors.floats()[at] : lu.factors.as<double>()[at];
       int shift = 0;
-      fraction = std::frexp(fraction * (lu.pivots.as<int32_t>()[i * n + k] == k + 1 ? entry : -entry), &shift), exponent += shift;
+      fraction = std::frexp(fraction * (lu.pivots.as<int32_t>()[i * n + k] == k + 1 ? entry : -entry), &shift),
+      exponent += shift;
     }
     if (!std::isfinite(fraction) || fraction == 0) return {};
     signs.as<double>()[i] = fraction < 0 ? -1 : 1;
-    values.as<double>()[i] = kKind == Determinant::kValue                         ? std::ldexp(fraction, exponent)
-                             : kKind == Determinant::kLogarithm && fraction < 0 ? NAN
-                                                                                : std::log(2 * std::abs(fraction)) + (exponent - 1) * M_LN2;
+    values.as<double>()[i] = kKind == Determinant::kValue ? std::ldexp(fraction, exponent)
+                             : kKind == Determinant::kLogarithm && fraction < 0
+                                 ? NAN
+                                 : std::log(2 * std::abs(fraction)) + (exponent - 1) * M_LN2;
   }
   Tensor y = converted(values, a.dtype), sign = converted(signs, a.dtype);
   Tensor* outputs[] = {&sign, &y};
   constexpr bool kHasSign = kKind == Determinant::kSignAndLogarithm;
   if (call.is_tracked()) {
-    call.record_kernel("LinalgDetBackward", Keeps::kInputs, {outputs + !kHasSign, 1u + kHasSign},
-                       [factors = Saved(lu.factors), pivots = Saved(lu.pivots), values = clone(values)](Backward& pass) {
-      Tensor grad = converted(pass.grad(kHasSign), DType::kFloat64);
-      if (kKind == Determinant::kValue) grad = multiply(grad, values);
-      if (kKind == Determinant::kLogarithm) grad = masked(grad, evaluate(FORMULA("isnan"), values.dtype, {values}), false);
-      pass.set(0, multiply(turned(Lu(factors.get(), pivots.get()).inverse()), reshape(grad, grad.shape + Dims{1, 1})));
-    });
+    call.record_kernel(
+        "LinalgDetBackward", Keeps::kInputs, {outputs + !kHasSign, 1u + kHasSign},
+        [factors = Saved(lu.factors), pivots = Saved(lu.pivots), values = clone(values)](Backward& pass) {
+          Tensor grad = converted(pass.grad(kHasSign), DType::kFloat64);
+          if (kKind == Determinant::kValue) grad = multiply(grad, values);
+          if (kKind == Determinant::kLogarithm)
+            grad = masked(grad, evaluate(FORMULA("isnan"), values.dtype, {values}), false);
+          pass.set(0,
+                   multiply(turned(Lu(factors.get(), pivots.get()).inverse()), reshape(grad, grad.shape + Dims{1, 1})));
+        });
   }
   return kHasSign ? call.named(call.results({&sign, &y})) : call.result(y);
 }

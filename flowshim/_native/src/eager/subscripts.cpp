@@ -65,7 +65,8 @@ struct Rows {
   }
 
   Dims table_shape(const Array& arranged) const {
-    return arranged.shape.slice(0, first) + Dims{arranged.shape.product(first, last)} + arranged.shape.slice(last, arranged.ndim());
+    return arranged.shape.slice(0, first) + Dims{arranged.shape.product(first, last)} +
+           arranged.shape.slice(last, arranged.ndim());
   }
 };
 
@@ -97,8 +98,9 @@ bool write_picked(Call& call, const Tensor& box, Span<Pick> picks, const Operand
   }
   Tensor values = filled(picked, value, box.dtype);
   Array source = values.seen_as(table.with(rows.first, rows.flat.numel()));
-  kernels::scatter_along(accumulates ? kernels::Combine::kAdd : kernels::Combine::kAssign, Array(box.data, box.dtype, table, strides),
-                         source, rows.first, kernels::as_rows_of(source, rows.first, rows.flat));
+  kernels::scatter_along(accumulates ? kernels::Combine::kAdd : kernels::Combine::kAssign,
+                         Array(box.data, box.dtype, table, strides), source, rows.first,
+                         kernels::as_rows_of(source, rows.first, rows.flat));
   return true;
 }
 
@@ -115,7 +117,8 @@ bool is_position(PyObject* item, int64_t* value) {
 }
 
 // Integers, slices with some elements, None and one Ellipsis. False for anything else.
-// With `picks`, tensors that have dimensions may be among them. The dimensions that they index stay, and are noted there.
+// With `picks`, tensors that have dimensions may be among them. The dimensions that they index stay, and are noted
+// there.
 bool apply_index(Array& a, PyObject* index, List<Pick>* picks = nullptr) {
   PyObject* const* items = PyTuple_CheckExact(index) ? PySequence_Fast_ITEMS(index) : &index;
   Py_ssize_t count = PyTuple_CheckExact(index) ? PyTuple_GET_SIZE(index) : 1;
@@ -197,13 +200,17 @@ Object index_put_in_place(Call& call) {
   Operand values(call, 2);
   PyObject* indices = call.object(1);
   bool accumulates = call.flag(3);
-  if (!call.require(values.tensor && values.tensor.dtype == x.dtype && (PyTuple_CheckExact(indices) || PyList_CheckExact(indices)))) return {};
+  if (!call.require(values.tensor && values.tensor.dtype == x.dtype &&
+                    (PyTuple_CheckExact(indices) || PyList_CheckExact(indices))))
+    return {};
   Object index(PySequence_Tuple(indices));
   PyObject** items = PySequence_Fast_ITEMS(index.get());
   List<Pick> picks;
   Array window = x;
-  if (!std::all_of(items, items + Py_SIZE(index.get()), core::is_plain_tensor) || !apply_index(window, index, &picks)) return {};
-  if (picks.empty() || !can_write(call, x) || !write_picked(call, x.alias(window), picks, values, accumulates)) return {};
+  if (!std::all_of(items, items + Py_SIZE(index.get()), core::is_plain_tensor) || !apply_index(window, index, &picks))
+    return {};
+  if (picks.empty() || !can_write(call, x) || !write_picked(call, x.alias(window), picks, values, accumulates))
+    return {};
   return call.written(0);
 }
 

@@ -134,7 +134,8 @@ Object unflatten(Call& call) {
   Dims sizes = call.integers(2);
   if (!call.require(!call.is_number(2) && sizes.size() > 0 && x.ndim() + sizes.size() < kMaxDims)) return {};
   sizes = inferred(call, sizes, x.shape[dim]);
-  return call.declined() ? Object() : reshaped(call, x, x.shape.slice(0, dim) + sizes + x.shape.slice(dim + 1, x.ndim()), false);
+  return call.declined() ? Object()
+                         : reshaped(call, x, x.shape.slice(0, dim) + sizes + x.shape.slice(dim + 1, x.ndim()), false);
 }
 
 Object flatten(Call& call) {
@@ -190,7 +191,8 @@ Object movedim(Call& call) {
   Dims sources = call.integers(1), targets = call.integers(2), order = Dims::filled(x.ndim(), -1);
   uint32_t moved = call.dims(1, x.ndim());
   if (!call.require(sources.size() == targets.size() && call.dims(2, x.ndim()))) return {};
-  for (int i = 0; i < sources.size(); ++i) order[call.dim_from(targets[i], x.ndim())] = call.dim_from(sources[i], x.ndim());
+  for (int i = 0; i < sources.size(); ++i)
+    order[call.dim_from(targets[i], x.ndim())] = call.dim_from(sources[i], x.ndim());
   for (int d = 0, next = 0; d < x.ndim(); ++d) {
     while (moved >> next & 1) ++next;
     if (order[d] < 0) order[d] = next++;
@@ -221,7 +223,8 @@ Object expand_entry(Call& call) {
 Object broadcast_tensors(Call& call) {
   List<Tensor> tensors;
   Dims shape;
-  for (PyObject* object : call.rest()) call.require(broadcast_shapes(shape, tensors.emplace_back(call.tensor_from(object)).shape, &shape));
+  for (PyObject* object : call.rest())
+    call.require(broadcast_shapes(shape, tensors.emplace_back(call.tensor_from(object)).shape, &shape));
   if (call.declined()) return {};
   Object views(PyTuple_New(tensors.size()));
   for (size_t i = 0; i < tensors.size(); ++i) {

@@ -40,7 +40,8 @@ Object as_strided(Call& call) {
   Dims shape = call.sizes(1), strides = call.integers(2);
   if (!call.require(shape.size() == strides.size() && x.is_contiguous())) return {};
   int64_t offset = call.has(3) ? call.integer(3) - (x.end_in_storage() - x.numel()) : 0, last = offset;
-  for (int d = 0; d < shape.size(); ++d) last += call.require(strides[d] >= 0 && strides[d] < INT32_MAX) * (shape[d] - 1) * strides[d];
+  for (int d = 0; d < shape.size(); ++d)
+    last += call.require(strides[d] >= 0 && strides[d] < INT32_MAX) * (shape[d] - 1) * strides[d];
   if (!call.require(offset >= 0 && offset <= last && last < x.numel())) return {};
   return call.view(slice(x, [=](const Array& a) { return Array(a.data, a.dtype, shape, strides).moved(offset); }));
 }

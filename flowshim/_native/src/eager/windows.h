@@ -11,7 +11,9 @@ struct Part {
   int64_t offset;
   Dims shape, strides;
 
-  Array of(const Array& contiguous) const { return Array(contiguous.data, contiguous.dtype, shape, strides).moved(offset); }
+  Array of(const Array& contiguous) const {
+    return Array(contiguous.data, contiguous.dtype, shape, strides).moved(offset);
+  }
 };
 
 template <class F>

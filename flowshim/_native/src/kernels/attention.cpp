@@ -18,7 +18,9 @@ constexpr int64_t kKeys = 512;  // in a tile
 int64_t block_height(const Attention& attention) {
   return attention.is_causal && attention.query.shape[2] <= 1024 ? 128 : 256;
 }
-int64_t blocks_in_head(const Attention& attention) { return divide_up(attention.query.shape[2], block_height(attention)); }
+int64_t blocks_in_head(const Attention& attention) {
+  return divide_up(attention.query.shape[2], block_height(attention));
+}
 
 Matrix rows_of(const Array& x, int64_t sample, int64_t head, int64_t first) {
   int64_t offset = sample * x.strides[0] + head * x.strides[1] + first * x.strides[2];
@@ -56,15 +58,17 @@ class Block {
     int64_t seen = of_.is_causal ? std::min(length_, queries.first + queries.count) : length_;
     for (keys.first = 0; keys.first < seen; keys.first += kKeys) {
       keys.count = std::min(kKeys, seen - keys.first);
-      multiply(queries.count, keys.count, of_.query.shape[3], by_query(of_.query), by_key(of_.key).transposed(), tile(scores),
-               of_.scale, 0);
+      multiply(queries.count, keys.count, of_.query.shape[3], by_query(of_.query), by_key(of_.key).transposed(),
+               tile(scores), of_.scale, 0);
       for (int64_t i = 0; i < queries.count; ++i) mask_row(i);
       f();
     }
   }
 
   Matrix by_query(const Array& x) const { return rows_of(x, sample_, head_, queries.first); }
-  Matrix by_key(const Array& x) const { return rows_of(x, sample_, head_ / (of_.query.shape[1] / x.shape[1]), keys.first); }
+  Matrix by_key(const Array& x) const {
+    return rows_of(x, sample_, head_ / (of_.query.shape[1] / x.shape[1]), keys.first);
+  }
   Matrix tile(const T* values) const { return {values, kDType, step, 1}; }
   RowOf<T> row(int64_t i) const { return {i * step, keys.count, i}; }
 
@@ -160,8 +164,8 @@ void attend_block(Block<T>& block, const Array& y, T* totals, const Attention& a
       }
       peaks[i] = peak, sums[i] = is_first ? sum : sums[i] + sum;
     }
-    block.multiply(block.queries.count, width, block.keys.count, block.tile(scores), block.by_key(attention.value), out, 1,
-                   !is_first);
+    block.multiply(block.queries.count, width, block.keys.count, block.tile(scores), block.by_key(attention.value), out,
+                   1, !is_first);
   });
   for (int64_t i = 0; i < block.queries.count; ++i) {
     if (sums[i] == 0) peaks[i] = 0, sums[i] = 1;  // a query that may see nothing gets zeros
@@ -170,7 +174,9 @@ void attend_block(Block<T>& block, const Array& y, T* totals, const Attention& a
 }
 
 int64_t cost_of_block(const Attention& attention) {
-  return std::min(block_height(attention), attention.query.shape[2]) * attention.key.shape[2] * (attention.key.shape[3] / 4 + 4) + 512;
+  return std::min(block_height(attention), attention.query.shape[2]) * attention.key.shape[2] *
+             (attention.key.shape[3] / 4 + 4) +
+         512;
 }
 
 // Many parts are shared out among the threads; in a few, each product is split.
@@ -223,40 +229,43 @@ void attend_backward(const Array& dquery, const Array& dkey, const Array& dvalue
   int64_t sharing = y.shape[1] / attention.key.shape[1] * blocks_in_head(attention);  // blocks with the same keys
   with_real_type(y.dtype, [&](auto zero) {
     using T = decltype(zero);
-    for_parts(attention.key.shape.product(0, 2), 2 * sharing * cost_of_block(attention), [&](int64_t begin, int64_t end) {
-      Block<T> block(attention);
-      Scratch<T> room(std::min(block_height(attention), y.shape[2]) * block.step);
-      T *scores = block.scores, *slopes = room;
-      for (int64_t number = begin * sharing; number < end * sharing; ++number) {
-        block.go_to(number);
-        int64_t height = block.queries.count;
-        const T *peaks = static_cast<const T*>(totals) + 2 * block.place, *sums = peaks + height;
-        block.for_tiles([&] {
-          int64_t keys = block.keys.count;
-          Matrix grad = block.by_query(dy);
-          block.multiply(height, keys, width, grad, block.by_key(attention.value).transposed(), block.tile(slopes), 1, 0);
-          for (int64_t i = 0; i < height; ++i) {
-            T peak = peaks[i], share = 1 / sums[i], shift = shifts.as<T>()[block.place + i];
-            const T* factors = attention.dropout ? block.dropout_factors(i) : nullptr;
-            block.row(i).each([&](Spot at) INLINED {
-              auto weight = weight_of(at(scores) - peak) * share, used = factors ? weight * at(factors) : weight;
-              at.set(slopes, block.as_factor(used * at(slopes) - weight * shift));
-              at.set(scores, block.as_factor(used));
+    for_parts(
+        attention.key.shape.product(0, 2), 2 * sharing * cost_of_block(attention), [&](int64_t begin, int64_t end) {
+          Block<T> block(attention);
+          Scratch<T> room(std::min(block_height(attention), y.shape[2]) * block.step);
+          T *scores = block.scores, *slopes = room;
+          for (int64_t number = begin * sharing; number < end * sharing; ++number) {
+            block.go_to(number);
+            int64_t height = block.queries.count;
+            const T *peaks = static_cast<const T*>(totals) + 2 * block.place, *sums = peaks + height;
+            block.for_tiles([&] {
+              int64_t keys = block.keys.count;
+              Matrix grad = block.by_query(dy);
+              block.multiply(height, keys, width, grad, block.by_key(attention.value).transposed(), block.tile(slopes),
+                             1, 0);
+              for (int64_t i = 0; i < height; ++i) {
+                T peak = peaks[i], share = 1 / sums[i], shift = shifts.as<T>()[block.place + i];
+                const T* factors = attention.dropout ? block.dropout_factors(i) : nullptr;
+                block.row(i).each([&](Spot at) INLINED {
+                  auto weight = weight_of(at(scores) - peak) * share, used = factors ? weight * at(factors) : weight;
+                  at.set(slopes, block.as_factor(used * at(slopes) - weight * shift));
+                  at.set(scores, block.as_factor(used));
+                });
+              }
+              Matrix by_score = block.tile(slopes);
+              if (dvalue.data)
+                block.multiply(keys, width, height, block.tile(scores).transposed(), grad, block.by_key(dvalue), 1, 1);
+              if (dkey.data) {
+                block.multiply(keys, depth, height, by_score.transposed(), block.by_query(attention.query),
+                               block.by_key(dkey), attention.scale, 1);
+              }
+              if (dquery.data) {
+                block.multiply(height, depth, keys, by_score, block.by_key(attention.key), block.by_query(dquery),
+                               attention.scale, block.keys.first > 0);
+              }
             });
           }
-          Matrix by_score = block.tile(slopes);
-          if (dvalue.data) block.multiply(keys, width, height, block.tile(scores).transposed(), grad, block.by_key(dvalue), 1, 1);
-          if (dkey.data) {
-            block.multiply(keys, depth, height, by_score.transposed(), block.by_query(attention.query), block.by_key(dkey),
-                           attention.scale, 1);
-          }
-          if (dquery.data) {
-            block.multiply(height, depth, keys, by_score, block.by_key(attention.key), block.by_query(dquery), attention.scale,
-                           block.keys.first > 0);
-          }
         });
-      }
-    });
   });
 }
 

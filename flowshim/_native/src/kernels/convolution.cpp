@@ -15,7 +15,8 @@ enum Pass { kForward, kInputBackward, kWeightBackward };
 // A padded plane of vectors has to fit in the cache.
 bool suits_channels(const Convolution& conv) {
   int64_t padded = 1;
-  for (int d = 0; d < conv.padding.size(); ++d) padded *= std::min<int64_t>(conv.input[2 + d] + 2 * conv.padding[d], 1 << 20);
+  for (int d = 0; d < conv.padding.size(); ++d)
+    padded *= std::min<int64_t>(conv.input[2 + d] + 2 * conv.padding[d], 1 << 20);
   return conv.groups >= 8 && conv.groups == conv.input[1] && conv.groups == conv.output[1] && padded <= 1 << 14;
 }
 
@@ -27,12 +28,17 @@ bool suits_products(Pass pass, const Convolution& conv) {
   int64_t columns = conv.output[0] * pixels_of(conv.output);
   if (conv.groups == 1) {
     bool is_mostly_weights = columns <= 256 && filters >= 2 * columns;
-    bool wastes_lanes = conv.input[1] < 8 && (pass == kInputBackward || (depth <= 32 && has_tiles()));  // its vectors run along the channels
-    if (pixels_of(conv.weight) == 1 || is_mostly_weights || wastes_lanes || columns * filters * depth < 1 << 17) return true;
+    bool wastes_lanes = conv.input[1] < 8 &&
+                        (pass == kInputBackward || (depth <= 32 && has_tiles()));  // its vectors run along the channels
+    if (pixels_of(conv.weight) == 1 || is_mostly_weights || wastes_lanes || columns * filters * depth < 1 << 17)
+      return true;
   }
   // The time over oneDNN's: the products, the making and splitting of the patches, and the storing of the sums.
-  double patches = conv.stride.product() == 1 ? 6 : conv.stride.back() == 2 && conv.output.back() >= 48 && pass != kInputBackward ? 12 : 22;
-  double time = conv.is_brain ? 0.1 + (patches + 6) / filters + 8 / depth : 0.45 + (patches + 14) / filters + 20 / depth;
+  double patches = conv.stride.product() == 1                                                      ? 6
+                   : conv.stride.back() == 2 && conv.output.back() >= 48 && pass != kInputBackward ? 12
+                                                                                                   : 22;
+  double time =
+      conv.is_brain ? 0.1 + (patches + 6) / filters + 8 / depth : 0.45 + (patches + 14) / filters + 20 / depth;
   return has_tiles() && time < 1.2;
 }
 
@@ -51,8 +57,19 @@ void convolve(const Array& y, const Array& x, const void* weight, const void* bi
   }
   if (is_one_product) {
     int64_t filters = conv.weight[0], depth = conv.weight[1];
-    return gemm({y.numel() / filters, filters, depth, {input.data, conv.dtype, depth, 1}, {weight, conv.dtype, 1, depth},
-                 y.data, conv.dtype, filters, 1, 0, bias, nullptr, conv.is_brain});
+    return gemm({y.numel() / filters,
+                 filters,
+                 depth,
+                 {input.data, conv.dtype, depth, 1},
+                 {weight, conv.dtype, 1, depth},
+                 y.data,
+                 conv.dtype,
+                 filters,
+                 1,
+                 0,
+                 bias,
+                 nullptr,
+                 conv.is_brain});
   }
   if (y.is_contiguous() && suits_channels(conv)) return by_channels::convolve(y, input.data, weight, bias, conv);
   if (takes_products) return by_products::convolve(y, input.data, weight, bias, conv);
@@ -61,12 +78,14 @@ void convolve(const Array& y, const Array& x, const void* weight, const void* bi
 
 void convolve_input_backward(void* dx, const void* dy, const void* weight, const Convolution& conv) {
   if (suits_channels(conv)) return by_channels::input_backward(dx, dy, weight, conv);
-  (suits_products(kInputBackward, conv) ? by_products::input_backward : by_onednn::input_backward)(dx, dy, weight, conv);
+  (suits_products(kInputBackward, conv) ? by_products::input_backward : by_onednn::input_backward)(dx, dy, weight,
+                                                                                                   conv);
 }
 
 void convolve_weight_backward(void* dweight, const void* dy, const void* x, const Convolution& conv) {
   if (suits_channels(conv)) return by_channels::weight_backward(dweight, dy, x, conv);
-  (suits_products(kWeightBackward, conv) ? by_products::weight_backward : by_onednn::weight_backward)(dweight, dy, x, conv);
+  (suits_products(kWeightBackward, conv) ? by_products::weight_backward : by_onednn::weight_backward)(dweight, dy, x,
+                                                                                                      conv);
 }
 
 }  // namespace flowshim::kernels

@@ -1,4 +1,5 @@
-// Depthwise convolutions. Planes are turned, so that each lane follows one channel, and lie in zeros as wide as the padding.
+// Depthwise convolutions. Planes are turned, so that each lane follows one channel, and lie in zeros as wide as the
+// padding.
 #include <algorithm>
 #include <vector>
 
@@ -44,7 +45,8 @@ struct Geometry {
 
 // Some channels' planes of `length` values. The vector for value i is at turned[places[i]], or else at turned[i].
 template <class T>
-__attribute__((noinline)) void turn_in(VecOf<T>* turned, const int32_t* places, const T* planes, int channels, int64_t length) {
+__attribute__((noinline)) void turn_in(VecOf<T>* turned, const int32_t* places, const T* planes, int channels,
+                                       int64_t length) {
   constexpr int kWidth = kLanesOf<T>;
   for (int64_t j = 0; j < length; j += kWidth) {
     int lanes = std::min<int64_t>(kWidth, length - j);
@@ -60,7 +62,8 @@ __attribute__((noinline)) void turn_in(VecOf<T>* turned, const int32_t* places, 
 }
 
 template <class T>
-__attribute__((noinline)) void turn_out(T* planes, int channels, int64_t length, const VecOf<T>* turned, const int32_t* places) {
+__attribute__((noinline)) void turn_out(T* planes, int channels, int64_t length, const VecOf<T>* turned,
+                                        const int32_t* places) {
   constexpr int kWidth = kLanesOf<T>;
   for (int64_t j = 0; j < length; j += kWidth) {
     int lanes = std::min<int64_t>(kWidth, length - j);
@@ -88,8 +91,12 @@ struct Channels {
   T* at(const void* images, int64_t sample, int64_t plane) const {
     return static_cast<T*>(const_cast<void*>(images)) + (sample * conv.groups + first) * plane;
   }
-  void read_input(const void* x, int64_t sample) { turn_in<T>(padded, geometry.pixels.data(), at(x, sample, inputs), count, inputs); }
-  void read_results(const void* y, int64_t sample) { turn_in<T>(results, nullptr, at(y, sample, outputs), count, outputs); }
+  void read_input(const void* x, int64_t sample) {
+    turn_in<T>(padded, geometry.pixels.data(), at(x, sample, inputs), count, inputs);
+  }
+  void read_results(const void* y, int64_t sample) {
+    turn_in<T>(results, nullptr, at(y, sample, outputs), count, outputs);
+  }
   void read_weights(const void* all) { turn_in<T>(weights, nullptr, at(all, 0, taps), count, taps); }
 };
 
@@ -115,7 +122,8 @@ constexpr int kTogether = 8;  // sums that are formed side by side
 
 }  // namespace
 
-void by_channels::convolve(const Array& y, const void* x, const void* weight, const void* bias, const Convolution& conv) {
+void by_channels::convolve(const Array& y, const void* x, const void* weight, const void* bias,
+                           const Convolution& conv) {
   for_channels(conv, [&](auto& own, auto zero) {
     using T = decltype(zero);
     const Geometry& geometry = own.geometry;
@@ -127,7 +135,8 @@ void by_channels::convolve(const Array& y, const void* x, const void* weight, co
         VecOf<T> totals[kTogether];
         const VecOf<T>* origins[kTogether];
 #pragma GCC unroll 8
-        for (int i = 0; i < kTogether; ++i) totals[i] = start, origins[i] = own.padded + geometry.origins[std::min(j + i, own.outputs - 1)];
+        for (int i = 0; i < kTogether; ++i)
+          totals[i] = start, origins[i] = own.padded + geometry.origins[std::min(j + i, own.outputs - 1)];
         for (int64_t t = 0; t < own.taps; ++t) {
 #pragma GCC unroll 8
           for (int i = 0; i < kTogether; ++i) totals[i] += own.weights[t] * origins[i][geometry.taps[t]];

@@ -33,7 +33,8 @@ class Patches {
         bool is_inside = true;
         int64_t left = 0;
         for (int64_t d = last, rest = tap, size = 1; d >= 0; size *= conv.input[2 + d--]) {
-          int64_t at = pixel % conv.output[2 + d] * conv.stride[d] - conv.padding[d] + rest % conv.weight[2 + d] * conv.dilation[d];
+          int64_t at = pixel % conv.output[2 + d] * conv.stride[d] - conv.padding[d] +
+                       rest % conv.weight[2 + d] * conv.dilation[d];
           pixel /= conv.output[2 + d], rest /= conv.weight[2 + d];
           if (d == last) left = at;
           if (d != last) origin += at * size, is_inside &= at >= 0 && at < conv.input[2 + d];
@@ -80,7 +81,8 @@ class Patches {
         if (run->step == 1) {
           v = _mm512_maskz_loadu_ps(run->inside, x + run->start);
         } else if (run->step == 2) {
-          Vec low = _mm512_maskz_loadu_ps(run->inside, x + run->start), high = _mm512_maskz_loadu_ps(run->inside >> 16, x + run->start + kLanes);
+          Vec low = _mm512_maskz_loadu_ps(run->inside, x + run->start),
+              high = _mm512_maskz_loadu_ps(run->inside >> 16, x + run->start + kLanes);
           v = __builtin_shuffle(low, high, 2 * lane_numbers());
         } else {
           v = _mm512_mask_i32gather_ps(Vec{}, run->inside, _mm512_load_si512(sources_ + first + j), x, 4);
@@ -120,7 +122,8 @@ class Patches {
         int32_t start = places[lane] - lane * step;
         if (!(lanes_set(places != start + step * lane_numbers()) & inside)) run = {start, step, inside};
       }
-      for (unsigned shift = 8; shift > 0 && run.step == 2; shift /= 2) run.inside = (run.inside | run.inside << shift) & UINT32_MAX / ((1u << shift) + 1);
+      for (unsigned shift = 8; shift > 0 && run.step == 2; shift /= 2)
+        run.inside = (run.inside | run.inside << shift) & UINT32_MAX / ((1u << shift) + 1);
       runs_.push_back(run);
     }
 #endif
@@ -146,9 +149,12 @@ struct Part {
   int64_t columns() const { return images.count * pixels.count; }
   int64_t filters() const { return conv.weight[0] / conv.groups; }
   int64_t depth() const { return conv.weight.product(1, conv.weight.size()); }
-  Matrix weights(const void* all) const { return {static_cast<const T*>(all) + group * filters() * depth(), conv.dtype, depth(), 1}; }
+  Matrix weights(const void* all) const {
+    return {static_cast<const T*>(all) + group * filters() * depth(), conv.dtype, depth(), 1};
+  }
   T* input(const void* all) const {
-    return static_cast<T*>(const_cast<void*>(all)) + (images.first * conv.input[1] + group * conv.weight[1]) * pixels_of(conv.input);
+    return static_cast<T*>(const_cast<void*>(all)) +
+           (images.first * conv.input[1] + group * conv.weight[1]) * pixels_of(conv.input);
   }
   // As [filters, images, pixels].
   Array output(const void* all) const {
@@ -171,7 +177,8 @@ struct Part {
       return f(is_transposed ? own.transposed() : own);
     }
     auto write = [&](void* out, int64_t step, Range rows, Range columns) {
-      patches->read(static_cast<T*>(out), step, input(x), is_transposed ? columns : rows, is_transposed ? rows : columns);
+      patches->read(static_cast<T*>(out), step, input(x), is_transposed ? columns : rows,
+                    is_transposed ? rows : columns);
     };
     Callback<void*, int64_t, Range, Range> callback(write);
     f(Matrix{nullptr, conv.dtype, is_transposed, !is_transposed, &callback});
@@ -196,7 +203,8 @@ void for_parts(const Convolution& conv, int64_t most_columns, F f) {
       for (int64_t image = 0; image < batch; image += together) {
         Range images{image, std::min(together, batch - image)};
         bool needs_patches = images.count > 1 || !is_pointwise(conv);
-        if (needs_patches && (!patches || patches->columns != images.count * pixels.count)) patches.emplace(conv, pixels, images.count);
+        if (needs_patches && (!patches || patches->columns != images.count * pixels.count))
+          patches.emplace(conv, pixels, images.count);
         for (int64_t group = 0; group < conv.groups; ++group) {
           f(Part<decltype(zero)>{conv, needs_patches ? &*patches : nullptr, images, pixels, group}, zero);
         }
@@ -222,21 +230,24 @@ void for_patches(const Convolution& conv, F f) {
 
 }  // namespace
 
-void by_products::convolve(const Array& y, const void* x, const void* weight, const void* bias, const Convolution& conv) {
+void by_products::convolve(const Array& y, const void* x, const void* weight, const void* bias,
+                           const Convolution& conv) {
   for_parts(conv, kMostColumns, [&](auto part, auto zero) {
     using T = decltype(zero);
     const T* own_bias = bias ? static_cast<const T*>(bias) + part.group * part.filters() : nullptr;
     part.with_patches(x, !y.is_contiguous(), [&](Matrix patches) {
       if (!y.is_contiguous()) {
         int64_t row = part.images.first * pixels_of(conv.output) + part.pixels.first;
-        Product product = part.product(part.columns(), part.filters(), part.depth(), patches, part.weights(weight).transposed(),
-                                       y.as<T>() + row * conv.output[1] + part.group * part.filters(), conv.output[1]);
+        Product product =
+            part.product(part.columns(), part.filters(), part.depth(), patches, part.weights(weight).transposed(),
+                         y.as<T>() + row * conv.output[1] + part.group * part.filters(), conv.output[1]);
         return product.column_bias = own_bias, gemm(product);
       }
       Array out = part.output(y.data);
       std::optional<ScratchArray> room;
       const Array& sums = part.images.count > 1 ? room.emplace(conv.dtype, out.shape) : out;
-      Product product = part.product(part.filters(), part.columns(), part.depth(), part.weights(weight), patches, sums.data, sums.strides[0]);
+      Product product = part.product(part.filters(), part.columns(), part.depth(), part.weights(weight), patches,
+                                     sums.data, sums.strides[0]);
       product.row_bias = own_bias, gemm(product);
       if (room) copy(out, sums);
     });
@@ -253,7 +264,9 @@ void by_products::input_backward(void* dx, const void* dy, const void* weight, c
     std::optional<ScratchArray> room;
     Matrix grad = part.output_matrix(dy, room), weights = part.weights(weight).transposed();
     int64_t columns = part.columns(), plane = pixels_of(conv.input);
-    if (!part.patches) return gemm(part.product(channels, columns, part.filters(), weights, grad, part.input(dx) + part.pixels.first, plane));
+    if (!part.patches)
+      return gemm(
+          part.product(channels, columns, part.filters(), weights, grad, part.input(dx) + part.pixels.first, plane));
     parallel_for(channels, taps * columns * (part.filters() / 8 + 2), [&](int64_t begin, int64_t end) {
       int64_t step = round_up(columns, 16) | 16, some = divide_up(end - begin, divide_up(end - begin, together));
       Scratch<T> values(some * taps * step);
@@ -271,7 +284,8 @@ void by_products::weight_backward(void* dweight, const void* dy, const void* x, 
     std::optional<ScratchArray> room;
     Matrix grad = part.output_matrix(dy, room);
     part.with_patches(x, true, [&](Matrix patches) {
-      Product product = part.product(part.filters(), part.depth(), part.columns(), grad, patches, part.weights(dweight).data, part.depth());
+      Product product = part.product(part.filters(), part.depth(), part.columns(), grad, patches,
+                                     part.weights(dweight).data, part.depth());
       product.beta = part.images.first > 0 || part.pixels.first > 0, gemm(product);
     });
   });
@@ -292,7 +306,8 @@ void fold(void* x, const void* values, const Convolution& conv) {
   with_real_type(conv.dtype, [&](auto zero) {
     using T = decltype(zero);
     for_patches(conv, [&](const Patches& patches, int64_t in_image, int64_t in_patches) {
-      patches.add(static_cast<T*>(x) + in_image, static_cast<const T*>(values) + in_patches, pixels_of(conv.output), conv.input[1]);
+      patches.add(static_cast<T*>(x) + in_image, static_cast<const T*>(values) + in_patches, pixels_of(conv.output),
+                  conv.input[1]);
     });
   });
 }

@@ -100,10 +100,14 @@ void copy(const Array& out, const Array& in) {
   const Array* operands[] = {&out, &in};
   Walk walk(operands, 2);
   switch (item_size(out.dtype)) {
-    case 1: return copy_as(out.as<uint8_t>(), in.as<uint8_t>(), walk);
-    case 2: return copy_as(out.as<uint16_t>(), in.as<uint16_t>(), walk);
-    case 4: return copy_as(out.floats(), in.floats(), walk);
-    case 8: return copy_as(out.as<int64_t>(), in.as<int64_t>(), walk);
+    case 1:
+      return copy_as(out.as<uint8_t>(), in.as<uint8_t>(), walk);
+    case 2:
+      return copy_as(out.as<uint16_t>(), in.as<uint16_t>(), walk);
+    case 4:
+      return copy_as(out.floats(), in.floats(), walk);
+    case 8:
+      return copy_as(out.as<int64_t>(), in.as<int64_t>(), walk);
   }
 }
 

@@ -79,7 +79,9 @@ void ctc(void* losses, void* paths, const Alignment& alignment) {
     Walker<T> walker(alignment, sample, 1);
     for (int64_t t = 0; t < alignment.durations[sample]; ++t) {
       const T* reached = walker.step(scores.as<T>() + (t * scores.shape[1] + sample) * scores.shape[2]);
-      if (paths) std::copy_n(reached, walker.count, static_cast<T*>(paths) + (sample * scores.shape[0] + t) * alignment.states.shape[1]);
+      if (paths)
+        std::copy_n(reached, walker.count,
+                    static_cast<T*>(paths) + (sample * scores.shape[0] + t) * alignment.states.shape[1]);
     }
     static_cast<T*>(losses)[sample] = -walker.log_probability();
   });
@@ -100,8 +102,10 @@ void ctc_backward(void* dscores, const void* dlosses, const void* losses, const 
         std::fill_n(out, classes, 0);
         continue;
       }
-      const T *ahead = walker.step(own), *behind = static_cast<const T*>(paths) + (sample * scores.shape[0] + t) * alignment.states.shape[1];
-      RowOf<T>{0, walker.count, 0}.each([=](Spot at) INLINED { at.set(shares, exp(at(behind) + at(ahead) + loss - at(shares)) * grad); });
+      const T *ahead = walker.step(own),
+              *behind = static_cast<const T*>(paths) + (sample * scores.shape[0] + t) * alignment.states.shape[1];
+      RowOf<T>{0, walker.count, 0}.each(
+          [=](Spot at) INLINED { at.set(shares, exp(at(behind) + at(ahead) + loss - at(shares)) * grad); });
       RowOf<T>{0, classes, 0}.each([=](Spot at) INLINED { at.set(out, exp(at(own)) * grad); });
       for (int64_t s = 0; s < walker.count; ++s) out[walker.states[s]] -= shares[s];
     }

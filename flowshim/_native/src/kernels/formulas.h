@@ -25,11 +25,14 @@ template <class F>
 const F* kept_lambda;  // it has no state, but cannot be made anew
 
 template <class T, bool kGivesTruth, class F, size_t... k>
-__attribute__((flatten)) void run_loop(void* out, const void* const* in, const int64_t* masks, int64_t count, bool is_far) {
+__attribute__((flatten)) void run_loop(void* out, const void* const* in, const int64_t* masks, int64_t count,
+                                       bool is_far) {
   const T* const inputs[] = {static_cast<const T*>(in[k])...};
   const int64_t own_masks[] = {masks[k]...};
   simd::for_vectors<T>(count, [&](int64_t i, int lanes) {
-    if (is_far) (simd::fetch_ahead(inputs[k] + (i & own_masks[k])), ..., simd::fetch_ahead(static_cast<T*>(out) + (kGivesTruth ? 0 : i)));
+    if (is_far)
+      (simd::fetch_ahead(inputs[k] + (i & own_masks[k])), ...,
+       simd::fetch_ahead(static_cast<T*>(out) + (kGivesTruth ? 0 : i)));
     auto result = (*kept_lambda<F>)(simd::load(inputs[k] + (i & own_masks[k]), lanes)...);
     if constexpr (kGivesTruth) {
       simd::store_truth(static_cast<uint8_t*>(out) + i, result, lanes);

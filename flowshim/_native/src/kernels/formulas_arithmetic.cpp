@@ -53,9 +53,21 @@ int64_t whole_power(int64_t base, int64_t exponent) {
 int64_t common_divisor(int64_t a, int64_t b) { return std::gcd<uint64_t, uint64_t>(a < 0 ? -a : a, b < 0 ? -b : b); }
 
 const Formulas formulas{
-    formula<kAllTypes>("add", [](auto a, auto b) { if constexpr (kIsTruth<decltype(a)>) return a | b; else return a + b; }),
+    formula<kAllTypes>("add",
+                       [](auto a, auto b) {
+                         if constexpr (kIsTruth<decltype(a)>)
+                           return a | b;
+                         else
+                           return a + b;
+                       }),
     formula<kNumbers>("sub", [](auto a, auto b) { return a - b; }),
-    formula<kAllTypes>("mul", [](auto a, auto b) { if constexpr (kIsTruth<decltype(a)>) return a & b; else return a * b; }),
+    formula<kAllTypes>("mul",
+                       [](auto a, auto b) {
+                         if constexpr (kIsTruth<decltype(a)>)
+                           return a & b;
+                         else
+                           return a * b;
+                       }),
     formula("div", [](auto a, auto b) { return a / b; }),
     formula("div'2", [](auto g, auto a, auto b) { return -g * (a / b / b); }),
     formula<kNumbers>("add_scaled", [](auto a, auto b, auto scale) { return a + scale * b; }),
@@ -80,27 +92,45 @@ const Formulas formulas{
     formula("lerp'", [](auto g, auto w) { return g * (1 - w); }),
     formula("lerp'3", [](auto g, auto a, auto b) { return g * (b - a); }),
 
-    formula<kNumbers>("floor_divide", [](auto a, auto b) { return floored_quotient(a, b); }, kVeryCostly),
-    formula<kNumbers>("trunc_divide", [](auto a, auto b) {
-      if constexpr (kIsWhole<decltype(a)>) return whole_quotient(a, b); else return trunc(a / b);
-    }, kCostly),
-    formula<kNumbers>("fmod", [](auto a, auto b) { return truncated_rest(a, b); }, kVeryCostly),
+    formula<kNumbers>(
+        "floor_divide", [](auto a, auto b) { return floored_quotient(a, b); }, kVeryCostly),
+    formula<kNumbers>(
+        "trunc_divide",
+        [](auto a, auto b) {
+          if constexpr (kIsWhole<decltype(a)>)
+            return whole_quotient(a, b);
+          else
+            return trunc(a / b);
+        },
+        kCostly),
+    formula<kNumbers>(
+        "fmod", [](auto a, auto b) { return truncated_rest(a, b); }, kVeryCostly),
     formula("fmod'2", [](auto g, auto a, auto b) { return -g * trunc(a / b); }),
-    formula<kNumbers>("remainder", [](auto a, auto b) {
-      auto rest = truncated_rest(a, b);
-      return overshoots(rest, b) ? rest + b : rest;
-    }, kVeryCostly),
+    formula<kNumbers>(
+        "remainder",
+        [](auto a, auto b) {
+          auto rest = truncated_rest(a, b);
+          return overshoots(rest, b) ? rest + b : rest;
+        },
+        kVeryCostly),
     costly("remainder'2", [](auto g, auto a, auto b) { return -g * floored_quotient(a, b); }),
-    formula<kNumbers>("pow", [](auto a, auto b) {
-      if constexpr (kIsWhole<decltype(a)>) return lanewise(whole_power, a, b); else return pow(a, b);
-    }, kVeryCostly),
-    formula("pow'", [](auto g, auto x, auto n) { return only_where(n != 0, g * (n * pow(x, n - 1))); }, kVeryCostly),
+    formula<kNumbers>(
+        "pow",
+        [](auto a, auto b) {
+          if constexpr (kIsWhole<decltype(a)>)
+            return lanewise(whole_power, a, b);
+          else
+            return pow(a, b);
+        },
+        kVeryCostly),
+    formula(
+        "pow'", [](auto g, auto x, auto n) { return only_where(n != 0, g * (n * pow(x, n - 1))); }, kVeryCostly),
     costly("pow'2", [](auto g, auto x, auto n, auto y) { return g * only_where(~((x == 0) & (n >= 0)), y * log(x)); }),
     formula<kWholes>("wrap", [](auto index, auto size) { return index < 0 ? index + size : index; }),
-    formula<kWholes>("gcd", [](auto a, auto b) { return lanewise(common_divisor, a, b); }, kVeryCostly),
-    formula<kWholes>("lcm", [](auto a, auto b) {
-      return abs(whole_quotient(a, lanewise(common_divisor, a, b)) * b);
-    }, kVeryCostly),
+    formula<kWholes>(
+        "gcd", [](auto a, auto b) { return lanewise(common_divisor, a, b); }, kVeryCostly),
+    formula<kWholes>(
+        "lcm", [](auto a, auto b) { return abs(whole_quotient(a, lanewise(common_divisor, a, b)) * b); }, kVeryCostly),
 
     formula("floor", [](auto x) { return floor(x); }),
     formula("ceil", [](auto x) { return ceil(x); }),
@@ -111,10 +141,12 @@ const Formulas formulas{
     formula("frac", [](auto x) { return x - trunc(x); }),
     formula("copysign", [](auto a, auto b) { return with_sign_of(abs(a), b); }),
     formula("copysign'", [](auto g, auto x, auto y) { return g * only_where(x != 0, y / x); }),
-    formula<kNumbers>("heaviside", [](auto x, auto at_zero) { return x == 0 ? at_zero : only_where(x > 0, like(x, 1)); }),
-    formula("nan_to_num", [](auto x, auto nan, auto high, auto low) {
-      return x != x ? nan : (x == kInfinity ? high : (x == -kInfinity ? low : x));
-    }),
+    formula<kNumbers>("heaviside",
+                      [](auto x, auto at_zero) { return x == 0 ? at_zero : only_where(x > 0, like(x, 1)); }),
+    formula("nan_to_num",
+            [](auto x, auto nan, auto high, auto low) {
+              return x != x ? nan : (x == kInfinity ? high : (x == -kInfinity ? low : x));
+            }),
     formula("nan_to_num'", [](auto g, auto x) { return only_where(abs(x) < kInfinity, g); }),
     formula("unless_nan", [](auto values, auto x) { return only_where(x == x, values); }),
 
@@ -128,11 +160,13 @@ const Formulas formulas{
     formula("larger", [](auto a, auto b) { return a > b ? a : b; }),
     formula("smaller", [](auto a, auto b) { return a < b ? a : b; }),
     // NaN stands for no bound. The gradient is zero at a bound.
-    formula<kNumbers>("clamp", [](auto x, auto low, auto high) {
-      x = x < low ? low : x;
-      return x > high ? high : x;
-    }),
-    formula("clamp'", [](auto g, auto x, auto low, auto high) { return only_where(~((x <= low) | (x >= high)) & (x == x), g); }),
+    formula<kNumbers>("clamp",
+                      [](auto x, auto low, auto high) {
+                        x = x < low ? low : x;
+                        return x > high ? high : x;
+                      }),
+    formula("clamp'",
+            [](auto g, auto x, auto low, auto high) { return only_where(~((x <= low) | (x >= high)) & (x == x), g); }),
     formula<kNumbers>("clamp_between", [](auto x, auto low, auto high) { return minimum(maximum(x, low), high); }),
     formula<kAllTypes>("where", [](auto condition, auto a, auto b) { return condition != 0 ? a : b; }),
     formula("where_equal", [](auto values, auto x, auto y) { return only_where((x == y) | (x != x), values); }),
@@ -156,16 +190,26 @@ const Formulas formulas{
     test<kReals>("isposinf", [](auto x) { return x == kInfinity; }),
     test<kReals>("isneginf", [](auto x) { return x == -kInfinity; }),
     test<kNumbers>("signbit", [](auto x) { return reinterpret_cast<decltype(x < x)>(x) < 0; }),
-    test<kReals>("isclose", [](auto a, auto b, auto rtol, auto atol, auto equal_nan) {
-      auto error = abs(a - b);
-      return (a == b) | ((error < kInfinity) & (error <= atol + abs(b) * rtol)) | ((equal_nan != 0) & (a != a) & (b != b));
-    }),
+    test<kReals>("isclose",
+                 [](auto a, auto b, auto rtol, auto atol, auto equal_nan) {
+                   auto error = abs(a - b);
+                   return (a == b) | ((error < kInfinity) & (error <= atol + abs(b) * rtol)) |
+                          ((equal_nan != 0) & (a != a) & (b != b));
+                 }),
     formula<kWholes | kTruths>("bitwise_and", [](auto a, auto b) { return a & b; }),
     formula<kWholes | kTruths>("bitwise_or", [](auto a, auto b) { return a | b; }),
     formula<kWholes | kTruths>("bitwise_xor", [](auto a, auto b) { return a ^ b; }),
-    formula<kWholes | kTruths>("bitwise_not", [](auto x) { if constexpr (kIsTruth<decltype(x)>) return x ^ 1; else return ~x; }),
-    formula<kWholes>("bitwise_left_shift", [](auto a, auto b) { return only_where((b >= 0) & (b < 64), a << (b & 63)); }),
-    formula<kWholes>("bitwise_right_shift", [](auto a, auto b) { return a >> ((b >= 0) & (b < 64) ? b : like(b, 63)); }),
+    formula<kWholes | kTruths>("bitwise_not",
+                               [](auto x) {
+                                 if constexpr (kIsTruth<decltype(x)>)
+                                   return x ^ 1;
+                                 else
+                                   return ~x;
+                               }),
+    formula<kWholes>("bitwise_left_shift",
+                     [](auto a, auto b) { return only_where((b >= 0) & (b < 64), a << (b & 63)); }),
+    formula<kWholes>("bitwise_right_shift",
+                     [](auto a, auto b) { return a >> ((b >= 0) & (b < 64) ? b : like(b, 63)); }),
 };
 
 }  // namespace

@@ -12,9 +12,9 @@ namespace {
 
 using namespace simd;
 
-#define FLOWSHIM_DEFINE(name)                                                             \
-  template <class... V>                                                                   \
-  __attribute__((noinline)) auto name(V... x) {                                           \
+#define FLOWSHIM_DEFINE(name)                                                           \
+  template <class... V>                                                                 \
+  __attribute__((noinline)) auto name(V... x) {                                         \
     return lanewise([](auto... each) { return borrowed_math.name(each..., 0); }, x...); \
   }
 namespace of {
@@ -36,8 +36,7 @@ V slope_of_first(V x, V zeroth, V first) {
 #define FLOWSHIM_FORMULA(name) slow(#name, [](auto x) { return of::name(x); }),
 
 const Formulas formulas{
-    FLOWSHIM_BORROWED(FLOWSHIM_FORMULA)
-    slow("gammainc", [](auto a, auto x) { return of::gammainc(a, x); }),
+    FLOWSHIM_BORROWED(FLOWSHIM_FORMULA) slow("gammainc", [](auto a, auto x) { return of::gammainc(a, x); }),
     slow("gammaincc", [](auto a, auto x) { return of::gammaincc(a, x); }),
     slow("i0'", [](auto g, auto x) { return g * of::i1(x); }),
     slow("i0e'", [](auto g, auto x, auto y) { return g * (of::i1e(x) - sign(x) * y); }),

@@ -88,33 +88,43 @@ const Formulas formulas{
     costly("sigmoid", [](auto x) { return sigmoid(x); }),
     formula("sigmoid'", [](auto g, auto y) { return g * (1 - y) * y; }),
     formula("angle", [](auto x) { return x != x ? x : only_where(x < 0, like(x, M_PI)); }),
-    costly("sinc", [](auto x) { return in_double([](DVec v) { return v == 0 ? like(v, 1) : sin(M_PI * v) / (M_PI * v); }, x); }),
-    costly("sinc'", [](auto g, auto x) {
-      return g * in_double([](DVec v) { return only_where(v != 0, (cos(M_PI * v) - sin(M_PI * v) / (M_PI * v)) / v); }, x);
-    }),
+    costly(
+        "sinc",
+        [](auto x) { return in_double([](DVec v) { return v == 0 ? like(v, 1) : sin(M_PI * v) / (M_PI * v); }, x); }),
+    costly("sinc'",
+           [](auto g, auto x) {
+             return g *
+                    in_double(
+                        [](DVec v) { return only_where(v != 0, (cos(M_PI * v) - sin(M_PI * v) / (M_PI * v)) / v); }, x);
+           }),
     // A NaN for `eps` stands for none.
-    costly("logit", [](auto x, auto eps) {
-      x = x < eps ? eps : (x > 1 - eps ? 1 - eps : x);
-      return log(x / (1 - x));
-    }),
-    formula("logit'", [](auto g, auto x, auto eps) {
-      auto low = only_where(eps == eps, eps);
-      return g * ((x < low) | (x > 1 - low) ? only_where(eps != eps, eps) : 1 / (x * (1 - x)));
-    }),
+    costly("logit",
+           [](auto x, auto eps) {
+             x = x < eps ? eps : (x > 1 - eps ? 1 - eps : x);
+             return log(x / (1 - x));
+           }),
+    formula("logit'",
+            [](auto g, auto x, auto eps) {
+              auto low = only_where(eps == eps, eps);
+              return g * ((x < low) | (x > 1 - low) ? only_where(eps != eps, eps) : 1 / (x * (1 - x)));
+            }),
 
     costly("atan2", [](auto y, auto x) { return atan2(y, x); }),
     formula("atan2'", [](auto g, auto y, auto x) { return g * only_where(x * x + y * y != 0, x / (x * x + y * y)); }),
     formula("atan2'2", [](auto g, auto y, auto x) { return g * only_where(x * x + y * y != 0, -y / (x * x + y * y)); }),
-    costly("log_ndtr'", [](auto g, auto x, auto y) { return g * like(x, M_2_SQRTPI * M_SQRT1_2 / 2) * exp(-(y + x * x / 2)); }),
-    costly("nextafter", [](auto a, auto b) { return lanewise([](auto from, auto to) { return std::nextafter(from, to); }, a, b); }),
+    costly("log_ndtr'",
+           [](auto g, auto x, auto y) { return g * like(x, M_2_SQRTPI * M_SQRT1_2 / 2) * exp(-(y + x * x / 2)); }),
+    costly("nextafter",
+           [](auto a, auto b) { return lanewise([](auto from, auto to) { return std::nextafter(from, to); }, a, b); }),
     costly("trigamma", [](auto x) { return trigamma(x); }),
     costly("hypot", [](auto a, auto b) { return hypot(a, b); }),
     formula("hypot'", [](auto g, auto side, auto y) { return g * (side / y); }),
     costly("logaddexp", [](auto a, auto b) { return log_of_sum(a, b); }),
     costly("logaddexp'", [](auto g, auto a, auto b) { return g / (1 + exp(b - a)); }),
-    costly("logaddexp2", [](auto a, auto b) {
-      return (a == b) & (abs(a) == kInfinity) ? a : maximum(a, b) + log1p(exp2(-abs(a - b))) * like(a, M_LOG2E);
-    }),
+    costly("logaddexp2",
+           [](auto a, auto b) {
+             return (a == b) & (abs(a) == kInfinity) ? a : maximum(a, b) + log1p(exp2(-abs(a - b))) * like(a, M_LOG2E);
+           }),
     costly("logaddexp2'", [](auto g, auto a, auto b) { return g / (1 + exp2(b - a)); }),
     costly("xlogy", [](auto x, auto y) { return only_where((x != 0) | (y != y), x * log(y)); }),
     costly("xlogy'", [](auto g, auto x, auto y) { return g * only_where(~((x == 0) & (y <= 0)), log(y)); }),
@@ -130,20 +140,26 @@ const Formulas formulas{
     costly("erfcx", [](auto x) { return erfcx(x); }),
     formula("erfcx'", [](auto g, auto x, auto y) { return g * (2 * x * y - like(x, M_2_SQRTPI)); }),
     costly("erfinv", [](auto x) { return erfinv(x); }),
-    costly("erfinv'", [](auto g, auto x) {
-      auto y = erfinv(x);
-      return like(x, 1 / M_2_SQRTPI) * exp(y * y) * g;
-    }),
+    costly("erfinv'",
+           [](auto g, auto x) {
+             auto y = erfinv(x);
+             return like(x, 1 / M_2_SQRTPI) * exp(y * y) * g;
+           }),
     costly("ndtr", [](auto x) { return 0.5f * (1 + erf(x * like(x, M_SQRT1_2))); }),
     costly("ndtr'", [](auto g, auto x) { return g * like(x, 0.39894228040143268) * exp(-0.5f * x * x); }),
     costly("log_ndtr", [](auto x) { return log_normal_cdf(x); }),
     costly("entr", [](auto x) { return x < 0 ? like(x, -kInfinity) : only_where(x != 0, -x * log(x)); }),
     costly("entr'", [](auto g, auto x) { return g * (-1 - log(x)); }),
-    formula("lgamma", [](auto x) { return lgamma(x); }, kVeryCostly),
-    formula("lgamma'", [](auto g, auto x) { return g * digamma(x); }, kVeryCostly),
-    formula("digamma", [](auto x) { return digamma(x); }, kVeryCostly),
-    formula("digamma'", [](auto g, auto x) { return g * trigamma(x); }, kVeryCostly),
-    costly("spherical_bessel_j0", [](auto x) { return x == 0 ? like(x, 1) : only_where(abs(x) != kInfinity, sin(x) / x); }),
+    formula(
+        "lgamma", [](auto x) { return lgamma(x); }, kVeryCostly),
+    formula(
+        "lgamma'", [](auto g, auto x) { return g * digamma(x); }, kVeryCostly),
+    formula(
+        "digamma", [](auto x) { return digamma(x); }, kVeryCostly),
+    formula(
+        "digamma'", [](auto g, auto x) { return g * trigamma(x); }, kVeryCostly),
+    costly("spherical_bessel_j0",
+           [](auto x) { return x == 0 ? like(x, 1) : only_where(abs(x) != kInfinity, sin(x) / x); }),
 
     chebyshev<1, 0, false>("chebyshev_polynomial_t"),
     chebyshev<2, 0, false>("chebyshev_polynomial_u"),
@@ -153,22 +169,26 @@ const Formulas formulas{
     chebyshev<2, 0, true>("shifted_chebyshev_polynomial_u"),
     chebyshev<2, -1, true>("shifted_chebyshev_polynomial_v"),
     chebyshev<2, 1, true>("shifted_chebyshev_polynomial_w"),
-    costly("hermite_polynomial_h", [](auto x, auto n) {
-      auto step = [](DVec x, double k, DVec p, DVec q) { return 2 * x * p - 2 * k * q; };
-      return in_double(recurrence(false, [](DVec x) { return 2 * x; }, step), x, n);
-    }),
-    costly("hermite_polynomial_he", [](auto x, auto n) {
-      auto step = [](DVec x, double k, DVec p, DVec q) { return x * p - k * q; };
-      return in_double(recurrence(false, [](DVec x) { return x; }, step), x, n);
-    }),
-    costly("laguerre_polynomial_l", [](auto x, auto n) {
-      auto step = [](DVec x, double k, DVec p, DVec q) { return ((2 * k + 1 - x) * p - k * q) / (k + 1); };
-      return in_double(recurrence(false, [](DVec x) { return 1 - x; }, step), x, n);
-    }),
-    costly("legendre_polynomial_p", [](auto x, auto n) {
-      auto step = [](DVec x, double k, DVec p, DVec q) { return ((2 * k + 1) * x * p - k * q) / (k + 1); };
-      return in_double(recurrence(false, [](DVec x) { return x; }, step), x, n);
-    }),
+    costly("hermite_polynomial_h",
+           [](auto x, auto n) {
+             auto step = [](DVec x, double k, DVec p, DVec q) { return 2 * x * p - 2 * k * q; };
+             return in_double(recurrence(false, [](DVec x) { return 2 * x; }, step), x, n);
+           }),
+    costly("hermite_polynomial_he",
+           [](auto x, auto n) {
+             auto step = [](DVec x, double k, DVec p, DVec q) { return x * p - k * q; };
+             return in_double(recurrence(false, [](DVec x) { return x; }, step), x, n);
+           }),
+    costly("laguerre_polynomial_l",
+           [](auto x, auto n) {
+             auto step = [](DVec x, double k, DVec p, DVec q) { return ((2 * k + 1 - x) * p - k * q) / (k + 1); };
+             return in_double(recurrence(false, [](DVec x) { return 1 - x; }, step), x, n);
+           }),
+    costly("legendre_polynomial_p",
+           [](auto x, auto n) {
+             auto step = [](DVec x, double k, DVec p, DVec q) { return ((2 * k + 1) * x * p - k * q) / (k + 1); };
+             return in_double(recurrence(false, [](DVec x) { return x; }, step), x, n);
+           }),
 };
 
 }  // namespace

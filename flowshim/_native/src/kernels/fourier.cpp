@@ -41,12 +41,15 @@ struct Point {
 
   FLOWSHIM_INLINE Point operator+(Point b) const { return {re + b.re, im + b.im}; }
   FLOWSHIM_INLINE Point operator-(Point b) const { return {re - b.re, im - b.im}; }
-  FLOWSHIM_INLINE Point operator*(std::complex<T> w) const { return {re * w.real() - im * w.imag(), re * w.imag() + im * w.real()}; }
+  FLOWSHIM_INLINE Point operator*(std::complex<T> w) const {
+    return {re * w.real() - im * w.imag(), re * w.imag() + im * w.real()};
+  }
 };
 
 // Inputs j and radix - j have conjugate factors, and so have two of the outputs. A kRadix of 0 stands for any.
 template <class T, int kRadix>
-void odd_butterfly(Point<T>* to, int64_t step, const Point<T>* from, int64_t apart, const std::complex<T>* roots, int64_t turn, int any) {
+void odd_butterfly(Point<T>* to, int64_t step, const Point<T>* from, int64_t apart, const std::complex<T>* roots,
+                   int64_t turn, int any) {
   const int radix = kRadix ? kRadix : any, pairs = radix / 2;
   Point<T> sums[(kRadix ? kRadix : kLargestFactor) / 2], gaps[std::size(sums)], total = from[0];
 #pragma GCC unroll 2
@@ -82,7 +85,8 @@ Point<T>* forward(Point<T>* x, Point<T>* y, int64_t length, const std::complex<T
       for (const Point<T>* end = from + step; from < end; ++from, ++to) {
         if (radix == 4) {
           Point<T> even = from[0] + from[2 * apart], gap = from[0] - from[2 * apart];
-          Point<T> odd = from[apart] + from[3 * apart], other = from[apart] - from[3 * apart], quarter{other.im, -other.re};
+          Point<T> odd = from[apart] + from[3 * apart], other = from[apart] - from[3 * apart],
+                   quarter{other.im, -other.re};
           to[0] = even + odd, to[step] = turned(gap + quarter, 1);
           to[2 * step] = turned(even - odd, 2), to[3 * step] = turned(gap - quarter, 3);
         } else if (radix == 2) {
@@ -139,7 +143,8 @@ struct Side {
             continue;
           }
           V low = load(from, std::min(2 * lanes, kWidth)), high = load(from + kWidth, std::max(2 * lanes - kWidth, 0));
-          store(re, __builtin_shuffle(low, high, 2 * places()), lanes), store(im, __builtin_shuffle(low, high, 2 * places() + 1), lanes);
+          store(re, __builtin_shuffle(low, high, 2 * places()), lanes),
+              store(im, __builtin_shuffle(low, high, 2 * places() + 1), lanes);
         }
       });
     }
@@ -188,7 +193,8 @@ template <class T>
 void transform_lines(T* out, const T* in, const Transform& t) {
   constexpr int kWidth = kLanesOf<T>;
   Side<T> source{t.in_length, t.inner, 1 + t.is_in_complex}, target{t.out_length, t.inner, 1 + t.is_out_complex};
-  int64_t n = t.length, count = t.outer * t.inner, wanted = t.is_out_complex ? n : n / 2 + 1, given = std::min(wanted, t.in_length);
+  int64_t n = t.length, count = t.outer * t.inner, wanted = t.is_out_complex ? n : n / 2 + 1,
+          given = std::min(wanted, t.in_length);
   parallel_for(divide_up(count, kWidth), 16 * kLanes * n, [&](int64_t begin, int64_t end) {
     const std::complex<T>* roots = roots_of_unity<T>(n);
     Scratch<Point<T>> x(n), y(n);
@@ -200,8 +206,10 @@ void transform_lines(T* out, const T* in, const Transform& t) {
       if (!t.is_out_complex) x[0].im = x[n % 2 ? 0 : n / 2].im = VecOf<T>{};
       Point<T>* spectrum = forward<T>(x, y, n, roots);
       if (t.is_inverse) std::reverse(spectrum + 1, spectrum + n);
-      for (int64_t j = 0; j < t.out_length && t.scale != 1; ++j) spectrum[j].re *= T(t.scale), spectrum[j].im *= T(t.scale);
-      if (!t.is_in_complex) spectrum[0].im = spectrum[n % 2 ? 0 : n / 2].im = VecOf<T>{};  // a phase would show their rounding
+      for (int64_t j = 0; j < t.out_length && t.scale != 1; ++j)
+        spectrum[j].re *= T(t.scale), spectrum[j].im *= T(t.scale);
+      if (!t.is_in_complex)
+        spectrum[0].im = spectrum[n % 2 ? 0 : n / 2].im = VecOf<T>{};  // a phase would show their rounding
       target.write(out, spectrum, first, lines);
     }
   });
@@ -216,7 +224,9 @@ bool can_transform(int64_t length, int64_t lines) {
 }
 
 void transform(void* out, const void* in, DType dtype, const Transform& transform) {
-  with_real_type(dtype, [&](auto zero) { transform_lines(static_cast<decltype(zero)*>(out), static_cast<const decltype(zero)*>(in), transform); });
+  with_real_type(dtype, [&](auto zero) {
+    transform_lines(static_cast<decltype(zero)*>(out), static_cast<const decltype(zero)*>(in), transform);
+  });
 }
 
 }  // namespace flowshim::kernels

@@ -49,7 +49,11 @@ __attribute__((noinline)) void tile(T* sums, const T* a, const T* b, int64_t b_s
 
 // The greatest height with a kernel.
 constexpr int tile_height(int64_t rows) {
-  return rows >= kRows && rows != kRows + kRows / 3 ? kRows : rows >= 8 && kRows > 8 ? 8 : rows >= 4 ? 4 : rows >= 2 ? 2 : 1;
+  return rows >= kRows && rows != kRows + kRows / 3 ? kRows
+         : rows >= 8 && kRows > 8                   ? 8
+         : rows >= 4                                ? 4
+         : rows >= 2                                ? 2
+                                                    : 1;
 }
 
 template <class T, int kVectors>
@@ -163,13 +167,15 @@ std::optional<Storage> storage_of(const Matrix& x, int64_t rows, int64_t columns
 // Its generated code is the fastest on the vector units, for float32 that lies in memory.
 bool multiply_by_onednn(const Product& product, Range rows, Range columns) {
   auto left = storage_of(product.a, rows.count, product.k), right = storage_of(product.b, product.k, columns.count);
-  if (!left || !right || product.brain_out || (product.beta != 0 && (product.column_bias || product.row_bias))) return false;
+  if (!left || !right || product.brain_out || (product.beta != 0 && (product.column_bias || product.row_bias)))
+    return false;
   float* out = static_cast<float*>(product.out) + rows.first * product.out_step + columns.first;
   float beta = product.beta;
   if (product.column_bias || product.row_bias) {
     const float* bias = static_cast<const float*>(product.column_bias ? product.column_bias : product.row_bias);
-    copy(Array(out, DType::kFloat32, {rows.count, columns.count}, {product.out_step, 1}),
-         product.column_bias ? Array(bias + columns.first, {columns.count}) : Array(bias + rows.first, {rows.count, 1}));
+    copy(
+        Array(out, DType::kFloat32, {rows.count, columns.count}, {product.out_step, 1}),
+        product.column_bias ? Array(bias + columns.first, {columns.count}) : Array(bias + rows.first, {rows.count, 1}));
     beta = 1;
   }
   onednn::Threads one(0);
@@ -181,13 +187,15 @@ bool multiply_by_onednn(const Product& product, Range rows, Range columns) {
 }
 
 bool is_worth_tiles(const Product& product, Range rows, Range columns) {
-  if (product.dtype != DType::kFloat32 || rows.count * columns.count * product.k < 1 << 18 || !has_tiles()) return false;
+  if (product.dtype != DType::kFloat32 || rows.count * columns.count * product.k < 1 << 18 || !has_tiles())
+    return false;
   // The time over that of the vector units: the products, the splitting of each factor, and the storing of the sums.
   bool is_brain = product.is_brain;
   double filled = 1. * rows.count * columns.count * product.k /
                   (round_up(rows.count, 32) * round_up(columns.count, 32) * round_up(product.k, 32));
   return (is_brain ? 0.1 : 0.45) / filled + (is_brain ? 6. : 14.) * (1. / rows.count + 1. / columns.count) +
-             (is_brain ? 8. : 20.) / product.k < 1;
+             (is_brain ? 8. : 20.) / product.k <
+         1;
 }
 
 template <class T>
@@ -272,6 +280,10 @@ template void multiply_by_vectors<float>(const Product&, Range, Range, Range);
 
 void gemm(const Product& product) {
   const int64_t m = product.m, n = product.n, k = product.k;
+  if (m == 1 && product.out_step < n) {  // the step means nothing then, but oneDNN checks it
+    Product plain = product;
+    return plain.out_step = n, gemm(plain);
+  }
   bool is_in_memory = !product.a.write && !product.b.write;
   if (n == 1 && m > 1 && product.out_step == 1 && is_in_memory) {
     return gemm({1, m, k, product.b.transposed(), product.a.transposed(), product.out, product.dtype, m, product.alpha,

@@ -14,13 +14,14 @@ struct Matrix {
   const void* data;
   DType dtype;
   int64_t row_step, column_step;
-  // write(out, step, rows, columns), in the product's dtype. A row of `out` is a column if row_step is 1 and the other 0.
+  // write(out, step, rows, columns), in the product's dtype. A row of `out` is a column if row_step is 1 and the other
+  // 0.
   const Callback<void*, int64_t, Range, Range>* write = nullptr;
 
   Matrix transposed() const { return {data, dtype, column_step, row_step}; }
   Matrix from(int64_t row, int64_t column) const {
-    return {static_cast<const char*>(data) + (row * row_step + column * column_step) * item_size(dtype), dtype, row_step,
-            column_step};
+    return {static_cast<const char*>(data) + (row * row_step + column * column_step) * item_size(dtype), dtype,
+            row_step, column_step};
   }
 };
 
@@ -34,7 +35,8 @@ struct Product {
   double alpha = 1, beta = 0;
   const void *column_bias = nullptr, *row_bias = nullptr;  // at most one of them
   bool is_brain = false;  // both factors have the values of bfloat16, whatever dtype they lie in
-  // If it is given, the result goes here instead, as bfloat16 in rows of `out_step`. `out` is then only room to work in.
+  // If it is given, the result goes here instead, as bfloat16 in rows of `out_step`. `out` is then only room to work
+  // in.
   void* brain_out = nullptr;
 };
 

@@ -41,7 +41,8 @@ class Finish {
         row_bias_(is_first ? static_cast<const T*>(product.row_bias) : nullptr) {}
 
   FLOWSHIM_INLINE void prefetch(int64_t row, int64_t column) const {
-    __builtin_prefetch(brain_out_ ? static_cast<void*>(brain_out_ + row * step_ + column) : out_ + row * step_ + column, 1);
+    __builtin_prefetch(brain_out_ ? static_cast<void*>(brain_out_ + row * step_ + column) : out_ + row * step_ + column,
+                       1);
   }
 
   // `sums` has `kWidth` items in a row, and is padded to whole vectors.

@@ -30,8 +30,12 @@ struct Sizes {
     least = size - 1 < least ? size - 1 : least, most = size > most ? size : most;
   }
   // As powers of two.
-  int low() const { return int(fold(least, [](Words a, Words b) { return a < b ? a : b; })[0] >> 23) - 127; }
-  int high() const { return int(fold(most, [](Words a, Words b) { return a > b ? a : b; })[0] >> 23) - 127; }
+  int low() const {
+    return int(fold(least, [](Words a, Words b) { return a < b ? a : b; })[0] >> 23) - 127;
+  }
+  int high() const {
+    return int(fold(most, [](Words a, Words b) { return a > b ? a : b; })[0] >> 23) - 127;
+  }
 };
 
 // Each word of a tile's row holds two values, here 16 places apart in the sum.
@@ -96,7 +100,7 @@ Sizes pack(Words* out, Block<T> in, int64_t lines, int64_t depth) {
 }
 
 // Tiles 0 to 3 hold the sums, 4 and 5 a part of the left factor, and 6 and 7 one of the right.
-#define LOAD(tile, from) asm volatile("tileloadd (%0,%1,1), %%tmm" #tile ::"r"(from), "r"(64L) : "memory")
+#define LOAD(tile, from) asm volatile("tileloadd (%0,%1,1), %%tmm" #tile::"r"(from), "r"(64L) : "memory")
 #define STORE(tile, to) asm volatile("tilestored %%tmm" #tile ", (%0,%1,1)" ::"r"(to), "r"(4 * kSide) : "memory")
 #define ADD_PRODUCT(sum, left, right) asm volatile("tdpbf16ps %tmm" #right ", %tmm" #left ", %tmm" #sum)
 
@@ -171,7 +175,8 @@ void multiply_in_parts(const Product& product, Range rows, Range columns) {
     if constexpr (kParts == 1) {  // what lies in bfloat16 is read as it is
       Matrix own = is_left ? product.a : product.b.transposed();
       if (own.data && own.dtype == DType::kBFloat16 && (own.row_step == 1 || own.column_step == 1)) {
-        Block<Brain> block{static_cast<const Brain*>(own.from(lines.first, depths.first).data), own.row_step, own.column_step};
+        Block<Brain> block{static_cast<const Brain*>(own.from(lines.first, depths.first).data), own.row_step,
+                           own.column_step};
         return (is_left ? pack<1, true, Brain> : pack<1, false, Brain>)(out, block, lines.count, depths.count);
       }
     }

@@ -24,7 +24,8 @@ struct Spot {
   }
 };
 
-// Sums go to a second level, in double precision, after this many vectors, so their error does not grow with the length.
+// Sums go to a second level, in double precision, after this many vectors, so their error does not grow with the
+// length.
 constexpr int64_t kSumBlock = 32;
 
 template <class T>

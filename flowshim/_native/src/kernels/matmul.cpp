@@ -35,7 +35,8 @@ void multiply_tiny(const Product& p) {
   }
 }
 
-void multiply_batch(const Array& out, void* brain_out, const Array& a, const Array& b, double alpha, double beta, const Array* bias) {
+void multiply_batch(const Array& out, void* brain_out, const Array& a, const Array& b, double alpha, double beta,
+                    const Array* bias) {
   int64_t m = a.shape[a.ndim() - 2], k = a.shape.back(), n = b.shape.back();
   if (bias && (bias->dtype != out.dtype || !bias->is_contiguous())) {
     ScratchArray usable(out.dtype, bias->shape);
@@ -43,11 +44,23 @@ void multiply_batch(const Array& out, void* brain_out, const Array& a, const Arr
     return multiply_batch(out, brain_out, a, b, alpha, beta, &usable);
   }
 
-  const Product first{m, n, k, last_two(a), last_two(b), out.data, out.dtype, n, alpha, beta, bias ? bias->data : nullptr,
-                      nullptr, a.dtype == DType::kBFloat16 && b.dtype == DType::kBFloat16, brain_out};
+  const Product first{m,
+                      n,
+                      k,
+                      last_two(a),
+                      last_two(b),
+                      out.data,
+                      out.dtype,
+                      n,
+                      alpha,
+                      beta,
+                      bias ? bias->data : nullptr,
+                      nullptr,
+                      a.dtype == DType::kBFloat16 && b.dtype == DType::kBFloat16,
+                      brain_out};
   auto* run = m * n * k > kTiny || brain_out || a.dtype != out.dtype || b.dtype != out.dtype ? gemm
-              : out.dtype == DType::kFloat32                                    ? multiply_tiny<float>
-                                                                                : multiply_tiny<double>;
+              : out.dtype == DType::kFloat32                                                 ? multiply_tiny<float>
+                                                                                             : multiply_tiny<double>;
   if (out.numel() == m * n) return run(first);
   Dims batch = out.shape.slice(0, out.ndim() - 2);
   Dims a_steps = a.strides_for(batch + Dims{m, k}), b_steps = b.strides_for(batch + Dims{k, n});

@@ -92,7 +92,9 @@ void Normalization<T>::layer_backward(Gradients d, int64_t rows, int64_t length,
       auto grad = [&](Spot at) INLINED { return weight ? at(d.y) * column(at)(weight) : at(d.y); };
       if (d.weight) {
         T* share = shares + r / kBlock * length;
-        row.each([&](Spot at) INLINED { column(at).set(share, (r % kBlock ? column(at)(share) : VecOf<T>{}) + at(d.y) * normal(at)); });
+        row.each([&](Spot at) INLINED {
+          column(at).set(share, (r % kBlock ? column(at)(share) : VecOf<T>{}) + at(d.y) * normal(at));
+        });
       }
       if (!d.x) continue;
       VecOf<T> shift = centres ? row.sum(grad) / T(length) : VecOf<T>{};
@@ -112,7 +114,8 @@ void Normalization<T>::group(T* y, const Lines& shape, int64_t groups, double ep
     for (int64_t i = 0, c = row.number % groups * channels; i < channels; ++i, ++c) {
       VecOf<T> gain = weight ? scale * weight[c] : scale;
       T shift = bias ? bias[c] : 0;
-      RowOf<T>{row.start + i * pixels, pixels, 0}.each([&](Spot at) INLINED { at.set(y, (at(x) - centre) * gain + shift); });
+      RowOf<T>{row.start + i * pixels, pixels, 0}.each([&](Spot at)
+                                                           INLINED { at.set(y, (at(x) - centre) * gain + shift); });
     }
   });
 }
@@ -133,9 +136,8 @@ void Normalization<T>::group_backward(Gradients d, const Lines& shape, int64_t g
       shift += gain(i) * totals[own.number], tilt += gain(i) * dots[own.number];
     }
     for (int64_t i = 0; i < channels && d.x; ++i) {
-      plane(i).each([=, *this, own = gain(i), shift = T(shift / length), tilt = T(tilt * scale / length)](Spot at) INLINED {
-        at.set(d.x, (at(d.y) * own - shift - (at(x) - centre) * tilt) * scale);
-      });
+      plane(i).each([=, *this, own = gain(i), shift = T(shift / length), tilt = T(tilt * scale / length)](Spot at)
+                        INLINED { at.set(d.x, (at(d.y) * own - shift - (at(x) - centre) * tilt) * scale); });
     }
   });
   sum_rows(d.weight, dots.get(), shape.outer, shape.length), sum_rows(d.bias, totals.get(), shape.outer, shape.length);

@@ -33,7 +33,8 @@ void adam(float* parameter, float* mean, float* square, float* largest_square, c
   float decay = options.decoupled ? 0 : options.weight_decay;
   float shrink = options.decoupled ? 1 - options.lr * options.weight_decay : 1, sign = options.maximize ? -1 : 1;
   for_spots(count, 4, [=](Spot at) INLINED {
-    fetch_ahead(parameter + at.offset), fetch_ahead(grad + at.offset), fetch_ahead(mean + at.offset), fetch_ahead(square + at.offset);
+    fetch_ahead(parameter + at.offset), fetch_ahead(grad + at.offset), fetch_ahead(mean + at.offset),
+        fetch_ahead(square + at.offset);
     Vec p = at(parameter), g = sign * at(grad), m = at(mean);
     if (decay != 0) g += decay * p;
     m += take1 * (g - m);

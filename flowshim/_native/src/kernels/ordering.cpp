@@ -156,7 +156,8 @@ void search(int64_t* positions, const Array& edges, const Array& values, bool ri
         int64_t low = 0;
         for (int64_t count = length; count > 0;) {  // the same probes as PyTorch's, should a NaN be among the edges
           int64_t half = count >> 1, is_beyond = !(row[low + half] > value) & (right | (row[low + half] != value));
-          low += -is_beyond & (half + 1), count = half - (is_beyond & ~count);  // without a branch, which would be a coin toss
+          low += -is_beyond & (half + 1),
+              count = half - (is_beyond & ~count);  // without a branch, which would be a coin toss
         }
         positions[i] = low;
       }

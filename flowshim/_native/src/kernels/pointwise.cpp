@@ -42,7 +42,9 @@ template <class T>
 void join_rows(void* out, const void* in, int64_t row_step, bool is_one_value, int64_t rows, int64_t columns) {
   T* to = static_cast<T*>(out);
   for (const T* from = static_cast<const T*>(in); rows-- > 0; from += row_step, to += columns) {
-    for_vectors<T>(columns, [=](int64_t j, int lanes) INLINED { store(to + j, is_one_value ? like(VecOf<T>{}, *from) : load(from + j, lanes)); });
+    for_vectors<T>(columns, [=](int64_t j, int lanes) INLINED {
+      store(to + j, is_one_value ? like(VecOf<T>{}, *from) : load(from + j, lanes));
+    });
   }
 }
 
@@ -71,8 +73,10 @@ void Operands::run_tile(const Walk& walk, const int64_t* offsets, int64_t rows, 
   char* starts[Walk::kMostOperands];
   int64_t row_bytes[Walk::kMostOperands], column_bytes[Walk::kMostOperands], piece = kPieceBytes / item_size(wide);
   bool can_join_rows = true;  // at no cost but that of repeating a row once
-  for (int k = 0; k < walked; ++k) can_join_rows &= walk.column_step(k) == 1 && (walk.row_step(k) == columns || walk.row_step(k) == 0);
-  int64_t height = columns < kShortRow || can_join_rows ? std::clamp<int64_t>(piece / columns, 1, rows) : 1, width = columns;
+  for (int k = 0; k < walked; ++k)
+    can_join_rows &= walk.column_step(k) == 1 && (walk.row_step(k) == columns || walk.row_step(k) == 0);
+  int64_t height = columns < kShortRow || can_join_rows ? std::clamp<int64_t>(piece / columns, 1, rows) : 1,
+          width = columns;
   for (int k = 0; k < walked; ++k) {
     int64_t bytes = item_size(arrays[k]->dtype), step = walk.column_step(k);
     starts[k] = arrays[k]->as<char>() + offsets[k] * bytes;
@@ -89,11 +93,14 @@ void Operands::run_tile(const Walk& walk, const int64_t* offsets, int64_t rows, 
       auto start_of = [&](int k) { return starts[k] + r * row_bytes[k] + c * column_bytes[k]; };
       for (int k = 1; k < walked; ++k) {
         in[places[k]] = routes[k] == kAsItLies ? start_of(k) : buffers[k];
-        if (routes[k] == kRepeated) *reinterpret_cast<Bytes*>(buffers[k]) = repeated(wide, start_of(k), arrays[k]->dtype);
+        if (routes[k] == kRepeated)
+          *reinterpret_cast<Bytes*>(buffers[k]) = repeated(wide, start_of(k), arrays[k]->dtype);
         bool is_still_there = r > 0 && row_bytes[k] == 0 && width == columns;
         if (routes[k] != kBuffered || is_still_there) continue;
-        if (tall > 1 && wide == arrays[k]->dtype && wide != DType::kBool && (column_bytes[k] == 0 || walk.column_step(k) == 1)) {
-          (item_size(wide) == 4 ? join_rows<float> : join_rows<int64_t>)(buffers[k], start_of(k), walk.row_step(k), !column_bytes[k], tall, broad);
+        if (tall > 1 && wide == arrays[k]->dtype && wide != DType::kBool &&
+            (column_bytes[k] == 0 || walk.column_step(k) == 1)) {
+          (item_size(wide) == 4 ? join_rows<float> : join_rows<int64_t>)(buffers[k], start_of(k), walk.row_step(k),
+                                                                         !column_bytes[k], tall, broad);
           continue;
         }
         Converter fetch = converter(wide, arrays[k]->dtype);
@@ -104,7 +111,8 @@ void Operands::run_tile(const Walk& walk, const int64_t* offsets, int64_t rows, 
           continue;
         }
         for (int64_t i = 0; i < tall; ++i) {
-          fetch(buffers[k] + i * broad * item_size(wide), 1, start_of(k) + i * row_bytes[k], walk.column_step(k), broad);
+          fetch(buffers[k] + i * broad * item_size(wide), 1, start_of(k) + i * row_bytes[k], walk.column_step(k),
+                broad);
         }
       }
       loop(routes[0] == kAsItLies ? start_of(0) : buffers[0], in, own_masks, tall * broad, is_far);
@@ -160,7 +168,8 @@ void apply(const Formula& formula, DType dtype, const Array& out, const Input* i
     Array aligned = across.with_rank(out.ndim());
     ScratchArray& dense = turned[k].emplace(across.dtype, aligned.shape);
     Dims order = out.memory_order();
-    for (int64_t d = order.size() - 1, step = 1; d >= 0; --d) dense.strides[order[d]] = step, step *= dense.shape[order[d]];
+    for (int64_t d = order.size() - 1, step = 1; d >= 0; --d)
+      dense.strides[order[d]] = step, step *= dense.shape[order[d]];
     copy(dense, aligned);
     operands.arrays[k] = &dense;
     walk = Walk(operands.arrays, operands.walked);

@@ -24,11 +24,16 @@ struct Formula {
 
   Loop loop(DType dtype) const {
     switch (computed_as(dtype)) {
-      case DType::kFloat32: return for_float32;
-      case DType::kFloat64: return for_float64;
-      case DType::kInt64: return for_int64;
-      case DType::kBool: return for_bool;
-      default: return nullptr;
+      case DType::kFloat32:
+        return for_float32;
+      case DType::kFloat64:
+        return for_float64;
+      case DType::kInt64:
+        return for_int64;
+      case DType::kBool:
+        return for_bool;
+      default:
+        return nullptr;
     }
   }
 };
@@ -41,10 +46,10 @@ struct Formulas {
 const Formula* find_formula(const char* name);
 
 // Looked up once for each place that names it.
-#define FORMULA(name)                                                                                        \
-  (*[] {                                                                                                     \
+#define FORMULA(name)                                                                                 \
+  (*[] {                                                                                              \
     static const ::flowshim::kernels::Formula* const found = ::flowshim::kernels::find_formula(name); \
-    return found;                                                                                            \
+    return found;                                                                                     \
   }())
 
 // An array, which is borrowed, or a number.

@@ -27,7 +27,8 @@ void pool_one_by_one(T* y, int32_t* positions, const T* x, const Pooling& pool) 
     for (int64_t plane = begin, at = begin * pool.out(); plane < end; ++plane) {
       const T* values = x + plane * pool.in();
       for (int64_t line = 0; line < d.out * h.out; ++line) {
-        int64_t front = d.first(line / h.out), back = d.end(line / h.out), top = h.first(line % h.out), bottom = h.end(line % h.out);
+        int64_t front = d.first(line / h.out), back = d.end(line / h.out), top = h.first(line % h.out),
+                bottom = h.end(line % h.out);
         for (auto [left, right] : columns) {
           int64_t where = (front * h.in + top) * w.in + left;
           T best = -kInfinity;
@@ -51,7 +52,8 @@ void pool_one_by_one(T* y, int32_t* positions, const T* x, const Pooling& pool) 
 
 void max_pool(float* y, int32_t* positions, const float* x, const Pooling& pool) {
   const PoolAxis h = pool.height, w = pool.width;
-  if (pool.depth.in > 1 || pool.depth.out > 1 || !w.kernel || !h.kernel || w.out < 3 || w.stride > 1024) return pool_one_by_one(y, positions, x, pool);
+  if (pool.depth.in > 1 || pool.depth.out > 1 || !w.kernel || !h.kernel || w.out < 3 || w.stride > 1024)
+    return pool_one_by_one(y, positions, x, pool);
   // Rows are copied between margins of -inf, which never win, so that the inner loop has no edge cases.
   int64_t reach = divide_up(w.out, kLanes) * kLanes * w.stride + (w.kernel - 1) * w.dilation;
   int64_t padded_width = std::max(reach, w.padding + w.in);
@@ -92,7 +94,9 @@ void max_pool(float* y, int32_t* positions, const float* x, const Pooling& pool)
   });
 }
 
-void max_pool(double* y, int32_t* positions, const double* x, const Pooling& pool) { pool_one_by_one(y, positions, x, pool); }
+void max_pool(double* y, int32_t* positions, const double* x, const Pooling& pool) {
+  pool_one_by_one(y, positions, x, pool);
+}
 
 void max_pool_backward(const Array& dx, const void* dy, const int32_t* positions, const Pooling& pool) {
   int64_t in = pool.in(), out = pool.out();

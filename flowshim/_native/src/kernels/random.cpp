@@ -65,12 +65,14 @@ void to_normal(T* values, int64_t blocks) {
   for (int64_t done = 0; done < blocks; done += kMost, values += 16 * kMost) {
     int64_t count = std::min(kMost, blocks - done);
     T first[8 * kMost], second[8 * kMost];
-    for (int64_t b = 0; b < count; ++b) std::copy_n(values + 16 * b, 8, first + 8 * b), std::copy_n(values + 16 * b + 8, 8, second + 8 * b);
+    for (int64_t b = 0; b < count; ++b)
+      std::copy_n(values + 16 * b, 8, first + 8 * b), std::copy_n(values + 16 * b + 8, 8, second + 8 * b);
     RowOf<T>{0, 8 * count, 0}.each([&](Spot at) INLINED {
       VecOf<T> radius = sqrt(T(-2) * log(1 - at(first))), angle = at(second) * T(6.283185307179586);
       at.set(first, radius * cos(angle)), at.set(second, radius * sin(angle));
     });
-    for (int64_t b = 0; b < count; ++b) std::copy_n(first + 8 * b, 8, values + 16 * b), std::copy_n(second + 8 * b, 8, values + 16 * b + 8);
+    for (int64_t b = 0; b < count; ++b)
+      std::copy_n(first + 8 * b, 8, values + 16 * b), std::copy_n(second + 8 * b, 8, values + 16 * b + 8);
   }
 }
 

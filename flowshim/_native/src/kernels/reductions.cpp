@@ -34,10 +34,14 @@ void reduce_items(Reduction op, T* out, const T* in, const Lines& lines) {
   constexpr T kMost = Limits::has_infinity ? Limits::infinity() : Limits::max();
   constexpr T kLeast = Limits::has_infinity ? -kMost : Limits::min();
   switch (op) {
-    case Reduction::kSum: return for_lines<T>(lines, 1, [=](auto line) { line.put(out, line.sum(read)); });
-    case Reduction::kMax: return by(kLeast, [](auto a, auto b) INLINED { return maximum(b, a); });
-    case Reduction::kMin: return by(kMost, [](auto a, auto b) INLINED { return minimum(b, a); });
-    case Reduction::kProduct: return by(1, [](auto a, auto b) INLINED { return a * b; });
+    case Reduction::kSum:
+      return for_lines<T>(lines, 1, [=](auto line) { line.put(out, line.sum(read)); });
+    case Reduction::kMax:
+      return by(kLeast, [](auto a, auto b) INLINED { return maximum(b, a); });
+    case Reduction::kMin:
+      return by(kMost, [](auto a, auto b) INLINED { return minimum(b, a); });
+    case Reduction::kProduct:
+      return by(1, [](auto a, auto b) INLINED { return a * b; });
   }
 }
 

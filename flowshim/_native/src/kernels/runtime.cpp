@@ -107,7 +107,8 @@ class BlockCache {
   size_t idle_bytes_ = 0, live_bytes_ = 0, peak_bytes_ = 0;
 };
 
-// malloc tidies its lists of small chunks whenever it is asked for a kilobyte, which a loop of small ops does at each step.
+// malloc tidies its lists of small chunks whenever it is asked for a kilobyte, which a loop of small ops does at each
+// step.
 class SmallBlocks {
  public:
   static constexpr size_t kSmallest = 512;

@@ -10,7 +10,8 @@ namespace {
 template <class T>
 using Carry = std::conditional_t<std::is_integral_v<T>, T, double>;
 
-// Calls step(carry, place, position in the line, number of the line) along each line. Neighbouring lines advance together.
+// Calls step(carry, place, position in the line, number of the line) along each line. Neighbouring lines advance
+// together.
 template <class State, class Step>
 void sweep(const Lines& lines, bool backwards, State start, int64_t cost, Step step) {
   constexpr int64_t kWidth = 256;
@@ -21,7 +22,8 @@ void sweep(const Lines& lines, bool backwards, State start, int64_t cost, Step s
       int64_t first = outer * length * inner + column, line = outer * inner + column;
       if (inner == 1) {
         State carry = start;
-        for (int64_t n = 0, i = backwards ? length - 1 : 0; n < length; ++n, i += backwards ? -1 : 1) step(carry, first + i, i, line);
+        for (int64_t n = 0, i = backwards ? length - 1 : 0; n < length; ++n, i += backwards ? -1 : 1)
+          step(carry, first + i, i, line);
         continue;
       }
       State carries[kWidth];
@@ -52,7 +54,8 @@ void scan(Scan op, void* out, const Array& in, const Lines& lines, bool backward
     using T = decltype(zero);
     T *y = static_cast<T*>(out), *x = in.as<T>();
     auto by = [&](Carry<T> start, int64_t cost, auto combine) {
-      sweep(lines, backwards, start, cost, [=](Carry<T>& carry, int64_t at, int64_t, int64_t) { y[at] = carry = combine(carry, x[at]); });
+      sweep(lines, backwards, start, cost,
+            [=](Carry<T>& carry, int64_t at, int64_t, int64_t) { y[at] = carry = combine(carry, x[at]); });
     };
     if (op == Scan::kSum) by(0, 4, [](auto a, auto b) { return a + b; });
     if (op == Scan::kProduct) by(1, 4, [](auto a, auto b) { return a * b; });
@@ -86,7 +89,9 @@ void product_backward(void* dx, const void* dy, const Array& in, const Lines& li
     using T = decltype(zero);
     auto *x = in.as<const T>(), *grad = static_cast<const T*>(dy);
     Scratch<double> before(in.numel());
-    sweep(lines, false, 1., 4, [=, before = before.get()](double& carry, int64_t at, int64_t, int64_t) { before[at] = carry, carry *= x[at]; });
+    sweep(lines, false, 1., 4, [=, before = before.get()](double& carry, int64_t at, int64_t, int64_t) {
+      before[at] = carry, carry *= x[at];
+    });
     sweep(lines, true, 1., 4, [=, before = before.get()](double& carry, int64_t at, int64_t, int64_t line) {
       static_cast<T*>(dx)[at] = grad[line] * (before[at] * carry), carry *= x[at];
     });

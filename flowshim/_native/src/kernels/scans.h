@@ -16,6 +16,7 @@ void first_extremes(int64_t* positions, const Array& in, const Lines& lines, boo
 // None of these divides, so they are right at zeros too.
 void product_backward(void* dx, const void* dy, const Array& x, const Lines& lines);
 void running_product_backward(void* dx, const void* dy, const void* y, const Array& x, const Lines& lines);
-void running_logsumexp_backward(void* dx, const void* dy, const void* y, const Array& x, const Lines& lines);  // all finite
+void running_logsumexp_backward(void* dx, const void* dy, const void* y, const Array& x,
+                                const Lines& lines);  // all finite
 
 }  // namespace flowshim::kernels

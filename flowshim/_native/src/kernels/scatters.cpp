@@ -12,7 +12,8 @@ using namespace simd;
 constexpr int64_t kRowsAhead = 8;
 
 FLOWSHIM_INLINE void prefetch_row(const void* row, int64_t bytes) {
-  for (int64_t done = 0; done < std::min<int64_t>(bytes, 512) + 63; done += 64) __builtin_prefetch(static_cast<const char*>(row) + done);
+  for (int64_t done = 0; done < std::min<int64_t>(bytes, 512) + 63; done += 64)
+    __builtin_prefetch(static_cast<const char*>(row) + done);
 }
 
 // Calls f(element of `part`, element of the table) for each index, in their order. Only a reader gets threads.
@@ -30,14 +31,16 @@ void for_elements(const Array& part, const Array& table, int dim, const Array& i
       const int64_t* index = indices.as<int64_t>() + offsets[2] + r * walk.row_step(2);
       if (steps[0] == 1 && steps[1] == 1 && steps[2] == 0) {
         if (r + kRowsAhead < rows) {
-          prefetch_row(whole + kRowsAhead * walk.row_step(1) + index[kRowsAhead * walk.row_step(2)] * step, columns * sizeof(T));
+          prefetch_row(whole + kRowsAhead * walk.row_step(1) + index[kRowsAhead * walk.row_step(2)] * step,
+                       columns * sizeof(T));
         }
         T* row = whole + *index * step;
 #pragma omp simd
         for (int64_t c = 0; c < columns; ++c) f(own[c], row[c]);
         continue;
       }
-      for (int64_t c = 0, a = steps[0], b = steps[1], i = steps[2]; c < columns; ++c) f(own[c * a], whole[c * b + index[c * i] * step]);
+      for (int64_t c = 0, a = steps[0], b = steps[1], i = steps[2]; c < columns; ++c)
+        f(own[c * a], whole[c * b + index[c * i] * step]);
     }
   });
 }
@@ -54,7 +57,8 @@ FLOWSHIM_INLINE void for_members(const Bags& bags, int64_t bag, const T* table, 
   int64_t first = bag ? bags.ends[bag - 1] : 0, last = bags.ends[bag], all = bags.ends[bags.count - 1];
   T share = bags.averages ? T(1) / (last - first - std::count(bags.ids + first, bags.ids + last, bags.padding)) : 1;
   for (int64_t i = first; i < last; ++i) {
-    if (i + 2 * kRowsAhead < all) prefetch_row(table + bags.ids[i + 2 * kRowsAhead] * bags.width, bags.width * sizeof(T));
+    if (i + 2 * kRowsAhead < all)
+      prefetch_row(table + bags.ids[i + 2 * kRowsAhead] * bags.width, bags.width * sizeof(T));
     if (bags.ids[i] != bags.padding) f(bags.ids[i], bags.weights ? static_cast<const T*>(bags.weights)[i] : share);
   }
 }
@@ -79,10 +83,14 @@ void scatter_along(Combine combine, const Array& table, const Array& source, int
   }
   with_computed_type(table.dtype, [&](auto zero) {
     switch (combine) {
-      case Combine::kAdd: return run(zero, [](auto own, auto& whole) { whole += own; });
-      case Combine::kMultiply: return run(zero, [](auto own, auto& whole) { whole *= own; });
-      case Combine::kMax: return run(zero, [](auto own, auto& whole) { whole = (own > whole) | (own != own) ? own : whole; });
-      default: return run(zero, [](auto own, auto& whole) { whole = (own < whole) | (own != own) ? own : whole; });
+      case Combine::kAdd:
+        return run(zero, [](auto own, auto& whole) { whole += own; });
+      case Combine::kMultiply:
+        return run(zero, [](auto own, auto& whole) { whole *= own; });
+      case Combine::kMax:
+        return run(zero, [](auto own, auto& whole) { whole = (own > whole) | (own != own) ? own : whole; });
+      default:
+        return run(zero, [](auto own, auto& whole) { whole = (own < whole) | (own != own) ? own : whole; });
     }
   });
 }
@@ -90,8 +98,9 @@ void scatter_along(Combine combine, const Array& table, const Array& source, int
 void count_winners(const Array& counts, const Array& extremes, const Array& source, int dim, const Array& indices) {
   with_real_type(source.dtype, [&](auto zero) {
     using T = decltype(zero);
-    for_elements<T>(source, extremes, dim, indices, false,
-                    [apart = counts.as<T>() - extremes.as<T>()](T own, T& whole) { (&whole)[apart] += own == whole ? 1 : 0; });
+    for_elements<T>(
+        source, extremes, dim, indices, false,
+        [apart = counts.as<T>() - extremes.as<T>()](T own, T& whole) { (&whole)[apart] += own == whole ? 1 : 0; });
   });
 }
 
@@ -110,13 +119,16 @@ void sum_bags(const Array& out, const void* rows, const Bags& bags) {
   with_real_type(out.dtype, [&](auto zero) {
     using T = decltype(zero);
     auto* table = static_cast<const T*>(rows);
-    parallel_for(bags.count, 4 * bags.width * (bags.ends[bags.count - 1] / bags.count + 1), [&](int64_t begin, int64_t end) {
-      for (int64_t bag = begin; bag < end; ++bag) {
-        T* total = out.as<T>() + bag * bags.width;
-        std::fill_n(total, bags.width, 0);
-        for_members(bags, bag, table, [&](int64_t id, T factor) INLINED { add_row(total, table + id * bags.width, factor, bags.width); });
-      }
-    });
+    parallel_for(bags.count, 4 * bags.width * (bags.ends[bags.count - 1] / bags.count + 1),
+                 [&](int64_t begin, int64_t end) {
+                   for (int64_t bag = begin; bag < end; ++bag) {
+                     T* total = out.as<T>() + bag * bags.width;
+                     std::fill_n(total, bags.width, 0);
+                     for_members(bags, bag, table, [&](int64_t id, T factor) INLINED {
+                       add_row(total, table + id * bags.width, factor, bags.width);
+                     });
+                   }
+                 });
   });
 }
 
@@ -140,8 +152,10 @@ void add_products(void* out, const void* dense, const Links& links) {
     for (int64_t i = 0; i < count; ++i) {
       int64_t later = std::min(i + kRowsAhead, count - 1);
       prefetch_row(static_cast<const T*>(dense) + links.columns[later] * width, width * sizeof(T));
-      if (links.rows[later] != links.rows[later - (later > 0)]) prefetch_row(static_cast<T*>(out) + links.rows[later] * width, width * sizeof(T));
-      add_row(static_cast<T*>(out) + links.rows[i] * width, static_cast<const T*>(dense) + links.columns[i] * width, links.values.as<T>()[i], width);
+      if (links.rows[later] != links.rows[later - (later > 0)])
+        prefetch_row(static_cast<T*>(out) + links.rows[later] * width, width * sizeof(T));
+      add_row(static_cast<T*>(out) + links.rows[i] * width, static_cast<const T*>(dense) + links.columns[i] * width,
+              links.values.as<T>()[i], width);
     }
   });
 }
@@ -151,7 +165,8 @@ void dot_rows(const Links& links, const void* by_row, const void* by_column) {
     using T = decltype(zero);
     parallel_for(links.values.numel(), 2 * links.width, [&](int64_t begin, int64_t end) {
       for (int64_t i = begin; i < end; ++i) {
-        const T *a = static_cast<const T*>(by_row) + links.rows[i] * links.width, *b = static_cast<const T*>(by_column) + links.columns[i] * links.width;
+        const T *a = static_cast<const T*>(by_row) + links.rows[i] * links.width,
+                *b = static_cast<const T*>(by_column) + links.columns[i] * links.width;
         links.values.as<T>()[i] = RowOf<T>{0, links.width, 0}.sum([=](Spot at) INLINED { return at(a) * at(b); })[0];
       }
     });

@@ -41,6 +41,7 @@ struct Links {
   int64_t width;  // of the dense matrices
 };
 void add_products(void* out, const void* dense, const Links& links);  // out[row] += value * dense[column]
-void dot_rows(const Links& links, const void* by_row, const void* by_column);  // the values become those rows' dot products
+void dot_rows(const Links& links, const void* by_row,
+              const void* by_column);  // the values become those rows' dot products
 
 }  // namespace flowshim::kernels

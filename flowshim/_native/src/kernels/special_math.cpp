@@ -153,7 +153,12 @@ V erfinv(V y) {
 template <class V>
 V lgamma(V x) {
   if (kIsDouble<V> || any(x < 0) || any(x > 1e20f)) {
-    return lanewise([](double v) { int sign; return lgamma_r(v, &sign); }, x);
+    return lanewise(
+        [](double v) {
+          int sign;
+          return lgamma_r(v, &sign);
+        },
+        x);
   }
   auto by_stirling = [](DVec v) {
     DVec product = like(v, 1), z = v + 6, s = 1 / (z * z);
@@ -166,31 +171,35 @@ V lgamma(V x) {
 
 template <class V>
 V digamma(V x) {
-  return in_double([](DVec v) {
-    DVec z = v < 0 ? 1 - v : v, top{}, bottom = like(v, 1);
-    auto is_large = z > 1e20;
-    for (int i = 0; i < kShift; ++i, z += 1) top = top * z + bottom, bottom *= z;
-    DVec s = 1 / (z * z);
-    DVec y = log(z) - 0.5 / z - (is_large ? DVec{} : top / bottom) -
-             s * polynomial(s, 1. / 12, -691. / 32760, 1. / 132, -1. / 240, 1. / 252, -1. / 120, 1. / 12);
-    if (any(v < 0)) y = v < 0 ? (v == rint(v) ? like(v, kNaN) : y - M_PI / tan(M_PI * (v - rint(v)))) : y;
-    return v == 0 ? -1 / v : y;
-  }, x);
+  return in_double(
+      [](DVec v) {
+        DVec z = v < 0 ? 1 - v : v, top{}, bottom = like(v, 1);
+        auto is_large = z > 1e20;
+        for (int i = 0; i < kShift; ++i, z += 1) top = top * z + bottom, bottom *= z;
+        DVec s = 1 / (z * z);
+        DVec y = log(z) - 0.5 / z - (is_large ? DVec{} : top / bottom) -
+                 s * polynomial(s, 1. / 12, -691. / 32760, 1. / 132, -1. / 240, 1. / 252, -1. / 120, 1. / 12);
+        if (any(v < 0)) y = v < 0 ? (v == rint(v) ? like(v, kNaN) : y - M_PI / tan(M_PI * (v - rint(v)))) : y;
+        return v == 0 ? -1 / v : y;
+      },
+      x);
 }
 
 template <class V>
 V trigamma(V x) {
-  return in_double([](DVec v) {
-    DVec z = v < 0 ? 1 - v : v, top{}, bottom = like(v, 1);
-    auto is_large = z > 1e12;
-    for (int i = 0; i < kShift; ++i, z += 1) top = top * z * z + bottom, bottom *= z * z;
-    DVec s = 1 / (z * z);
-    DVec y = (is_large ? kShift * s : top / bottom) + 0.5 * s +
-             polynomial(s, 7. / 6, -691. / 2730, 5. / 66, -1. / 30, 1. / 42, -1. / 30, 1. / 6, 1) / z;
-    if (!any(v < 0)) return y;
-    DVec ratio = M_PI / sin(M_PI * (v - rint(v)));
-    return v < 0 ? ratio * ratio - y : y;
-  }, x);
+  return in_double(
+      [](DVec v) {
+        DVec z = v < 0 ? 1 - v : v, top{}, bottom = like(v, 1);
+        auto is_large = z > 1e12;
+        for (int i = 0; i < kShift; ++i, z += 1) top = top * z * z + bottom, bottom *= z * z;
+        DVec s = 1 / (z * z);
+        DVec y = (is_large ? kShift * s : top / bottom) + 0.5 * s +
+                 polynomial(s, 7. / 6, -691. / 2730, 5. / 66, -1. / 30, 1. / 42, -1. / 30, 1. / 6, 1) / z;
+        if (!any(v < 0)) return y;
+        DVec ratio = M_PI / sin(M_PI * (v - rint(v)));
+        return v < 0 ? ratio * ratio - y : y;
+      },
+      x);
 }
 
 template <class V>

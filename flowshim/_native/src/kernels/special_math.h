@@ -6,8 +6,9 @@
 namespace flowshim::simd {
 
 #define FLOWSHIM_SPECIAL_FUNCTIONS(X)                                                                            \
-  X(exp2) X(log2) X(log10) X(asin) X(acos) X(atan) X(sinh) X(cosh) X(asinh) X(acosh) X(atanh) X(erfc) X(erfcx) \
-  X(erfinv) X(lgamma) X(digamma) X(trigamma)
+  X(exp2)                                                                                                        \
+  X(log2) X(log10) X(asin) X(acos) X(atan) X(sinh) X(cosh) X(asinh) X(acosh) X(atanh) X(erfc) X(erfcx) X(erfinv) \
+      X(lgamma) X(digamma) X(trigamma)
 #define FLOWSHIM_SPECIAL_PAIRS(X) X(pow) X(atan2) X(fmod) X(hypot)
 
 #define FLOWSHIM_DECLARE(name) \

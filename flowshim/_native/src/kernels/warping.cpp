@@ -50,18 +50,21 @@ struct Points {
   FLOWSHIM_INLINE V weight(int corner, int without = -1) const {
     V product = like(V{}, 1);
 #pragma GCC unroll 3
-    for (int d = 0; d < kRank; ++d) product *= d == without ? like(product, 1) : corner >> d & 1 ? beyond[d] : 1 - beyond[d];
+    for (int d = 0; d < kRank; ++d)
+      product *= d == without ? like(product, 1) : corner >> d & 1 ? beyond[d] : 1 - beyond[d];
     return product;
   }
 
   FLOWSHIM_INLINE V read(const T* plane, int corner) const {
 #if defined(__AVX512F__)
     if constexpr (std::is_same_v<T, float>) {
-      return _mm512_mask_i32gather_ps(V{}, lanes_set(places[corner] >= 0), _mm512_cvttps_epi32(places[corner]), plane, 4);
+      return _mm512_mask_i32gather_ps(V{}, lanes_set(places[corner] >= 0), _mm512_cvttps_epi32(places[corner]), plane,
+                                      4);
     }
 #elif defined(__AVX2__)
     if constexpr (std::is_same_v<T, float>) {
-      return _mm256_mask_i32gather_ps(V{}, plane, _mm256_cvttps_epi32(places[corner]), from_bits(places[corner] >= 0), 4);
+      return _mm256_mask_i32gather_ps(V{}, plane, _mm256_cvttps_epi32(places[corner]), from_bits(places[corner] >= 0),
+                                      4);
     }
 #endif
     return lanewise([plane](T place) { return place < 0 ? 0 : plane[int32_t(place)]; }, places[corner]);
@@ -79,7 +82,8 @@ void for_points(const Warp& warp, F f) {
         for (int64_t first = 0; first < count; first += kLanesOf<T>) {
           int lanes = std::min<int64_t>(kLanesOf<T>, count - first);
           const T* grid = warp.grid.as<T>() + (sample * count + first) * rank;
-          rank == 2 ? f(Points<T, 2>(warp, grid, lanes), sample, first, lanes, count) : f(Points<T, 3>(warp, grid, lanes), sample, first, lanes, count);
+          rank == 2 ? f(Points<T, 2>(warp, grid, lanes), sample, first, lanes, count)
+                    : f(Points<T, 3>(warp, grid, lanes), sample, first, lanes, count);
         }
       }
     });
@@ -96,14 +100,16 @@ void warp(void* y, const Warp& warp) {
     for (int64_t plane = sample * channels; plane < (sample + 1) * channels; ++plane) {
       V total{};
 #pragma GCC unroll 8
-      for (int corner = 0; corner < points.kCorners; ++corner) total += points.weight(corner) * points.read(warp.images.as<T>() + plane * pixels, corner);
+      for (int corner = 0; corner < points.kCorners; ++corner)
+        total += points.weight(corner) * points.read(warp.images.as<T>() + plane * pixels, corner);
       store(static_cast<T*>(y) + plane * count + first, total, lanes);
     }
   });
 }
 
 void warp_backward(void* dimages, void* dgrid, const void* dy, const Warp& warp) {
-  int64_t channels = warp.images.shape[1], pixels = warp.images.shape.product(2, warp.images.ndim()), rank = warp.grid.shape.back();
+  int64_t channels = warp.images.shape[1], pixels = warp.images.shape.product(2, warp.images.ndim()),
+          rank = warp.grid.shape.back();
   if (dimages) zero(dimages, warp.images.numel() * item_size(warp.images.dtype));
   for_points(warp, [&](const auto& points, int64_t sample, int64_t first, int lanes, int64_t count) {
     using V = std::decay_t<decltype(points.beyond[0])>;
@@ -121,7 +127,8 @@ void warp_backward(void* dimages, void* dgrid, const void* dy, const Warp& warp)
     }
     for (int d = 0; d < rank && dgrid; ++d) {
       V total{};
-      for (int corner = 0; corner < points.kCorners; ++corner) total += (corner >> d & 1 ? pulls[corner] : -pulls[corner]) * points.weight(corner, d);
+      for (int corner = 0; corner < points.kCorners; ++corner)
+        total += (corner >> d & 1 ? pulls[corner] : -pulls[corner]) * points.weight(corner, d);
       total *= points.slopes[d];
       for (int i = 0; i < lanes; ++i) static_cast<T*>(dgrid)[(sample * count + first + i) * rank + d] = total[i];
     }
