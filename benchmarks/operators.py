@@ -2,9 +2,10 @@
 
     python -m benchmarks.operators [--dtype float64] [--only PATTERN] [--sizes small,large] [--worst N] [--json FILE]
 
-The small call is the largest of a few of the database's own samples. The large one is that sample, grown to about
-130,000 elements. A call is timed alone, and again with the gradients of its inputs where PyTorch has them. An entry's
-figure is the second, if it has one. `make score` checks the results; this only times them.
+The small call is the largest of a few of the database's own samples, if possible one with no empty tensor. The large
+one is that sample, grown to about 130,000 elements. A call is timed alone, and again with the gradients of its inputs
+where PyTorch has them. `make score` checks the results; this only times them. OMP_NUM_THREADS=1 keeps SciPy to one
+thread too.
 """
 
 import argparse

@@ -11,8 +11,8 @@ _ALIKE_ON_ANY_THREAD = ("layout", "module_layout", "mixed_twice", "module_mixed"
 _RARE = ("mixed_twice", "hooked", "zeros")  # corners of autograd, of which core/ keeps examples in `make test`
 # What `make test` has time for outside the default mode.
 _QUICK = {
-    "inline0": ("float32", "inplace", "module", "optimizer"),
-    "native0": ("float32", "int64", "float16", "strided", "inplace", "module", "optimizer"),
+    "inline0": ("float32", "module", "optimizer"),
+    "native0": ("float32", "strided", "module", "optimizer"),  # the simulated GPU runs these bodies in other dtypes
 }
 
 

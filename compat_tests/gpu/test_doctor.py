@@ -16,6 +16,7 @@ ONE_FAMILY = """
 """
 
 
+@pytest.mark.long
 def test_every_family_passes_and_the_report_says_that_it_was_simulated():
     done = run(COMMAND, "doctor", "--gpu")
     assert done.returncode == 0 and "No check failed." in done.stdout, done.stdout + done.stderr

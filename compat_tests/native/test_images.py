@@ -120,7 +120,6 @@ CALLS = [
     "interpolate(x, scale_factor=0.6, mode='bicubic', recompute_scale_factor=True)",
     "interpolate(x, (9, 60), mode='bilinear', antialias=True)",
     "interpolate(x, (30, 8), mode='bicubic', antialias=True)",
-    "interpolate(x, scale_factor=(1.02, 2), mode='bicubic', antialias=True)",
     "interpolate(x[0], 90, mode='linear')",
     "interpolate(x[None], (5, 9, 40), mode='trilinear')",
     "interpolate(x, (6, 7), mode='area')",
@@ -177,3 +176,10 @@ def test_nearest_with_a_factor_that_the_sizes_round_away(shape, factor, moved):
         return F(torch).interpolate(x, scale_factor=factor)
 
     compare(run, randn(*shape))
+
+
+def test_smoothing_skips_a_dimension_that_keeps_its_size():
+    def run(torch, x):
+        return F(torch).interpolate(x, scale_factor=(1.02, 2), mode="bicubic", antialias=True)
+
+    compare(run, randn(1, 2, 9, 7))
