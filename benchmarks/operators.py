@@ -33,7 +33,7 @@ SAMPLES = 6
 TURNS = 3
 TURN_SECONDS = 0.002
 LONGEST_SECONDS = 0.1  # a grown sample on which PyTorch takes longer has been grown the wrong way
-MOST_BYTES = 4 << 30  # and so has one that needs more
+MOST_BYTES = 8 << 30  # and so has one that needs more
 CLIFF = 3
 Step = Callable[[], object]
 
@@ -175,7 +175,7 @@ def measured(call: Call) -> list[Times]:
         with_gradients = None
     try:
         return [compared(a, b) for a, b in zip((alone, with_gradients), steps(flowshim, call)) if a and b]
-    except (NotImplementedError, RuntimeError, TypeError, ValueError):
+    except (NotImplementedError, RuntimeError, TypeError, ValueError, MemoryError):
         return [Times(seconds(alone), math.inf)]
 
 
