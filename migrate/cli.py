@@ -113,6 +113,14 @@ _NEW_FILE = click.Path(dir_okay=False, writable=True, path_type=Path)
 @click.option("--against", metavar="PORTED.py", help="Run this migrated or hand-ported copy on the OneFlow side.")
 @click.option("--torch-python", metavar="PYTHON", help="The interpreter for the PyTorch side.")
 @click.option("--steps", type=click.IntRange(1), metavar="N", help="Stop after N steps.")
+@click.option(
+    "--nproc-per-node",
+    "--nproc_per_node",
+    "ranks",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Run each side as N ranks.",
+)
 @click.option("--html", type=_NEW_FILE, help="Write one self-contained page.")
 @click.option("--json", "json_path", type=_NEW_FILE, help="Write the result as JSON.")
 @click.option(

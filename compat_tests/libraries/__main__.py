@@ -11,7 +11,7 @@ from pathlib import Path
 
 from . import table
 from .catalog import Job, Pins, all_jobs, is_older, shared_pins
-from .running import problem_with
+from .running import problem_with, verify_problem
 
 ROOT = Path(__file__).parents[2]
 
@@ -34,19 +34,20 @@ def _install(uv: str, jobs: list[Job]) -> None:
     subprocess.run([sys.executable, "-m", "flowshim._native"], check=True)
 
 
-def _problem(job: Job, packages: Path | None) -> str | None:
+def _problem(job: Job, packages: Path | None, verifies: bool) -> str | None:
     path = [*([str(packages)] if packages else []), *sys.path]
     for name, version in job.pins.items():
         found = next(iter(metadata.distributions(name=name, path=path)), None)
         if found is None or found.version.partition("+")[0] != version:
             return f"{name}=={version} is not installed"
-    return problem_with(job.path, packages)
+    return (verify_problem if verifies else problem_with)(job.path, packages)
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m compat_tests.libraries", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help="only the jobs whose names start so")
     parser.add_argument("--install-with", metavar="UV", help="first install the pinned releases here, with this uv")
+    parser.add_argument("--verify", action="store_true", help="run each under `flowmigrate verify` instead")
     parser.add_argument("--jobs", type=int, default=min(4, len(os.sched_getaffinity(0))), help="how many run at once")
     arguments, jobs = parser.parse_args(), all_jobs()
     chosen = [job for job in jobs if job.path.stem.startswith(tuple(arguments.names or [""]))]
@@ -57,14 +58,14 @@ def main() -> int:
 
     def run(job: Job) -> str | None:
         start = time.monotonic()
-        problem = _problem(job, _own_folder(job) if is_older(job, jobs) else None)
+        problem = _problem(job, _own_folder(job) if is_older(job, jobs) else None, arguments.verify)
         print(f"{job.path.stem:36} {time.monotonic() - start:4.0f} s  {problem or 'same'}", flush=True)
         return problem
 
     with ThreadPoolExecutor(arguments.jobs) as pool:
         problems = list(pool.map(run, chosen))
     print(f"{problems.count(None)} of {len(problems)} jobs give PyTorch's numbers")
-    if not arguments.names:
+    if not (arguments.names or arguments.verify):
         table.write(list(zip(chosen, problems)))
     return int(any(problems))
 

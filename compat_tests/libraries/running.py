@@ -49,6 +49,15 @@ def _numbers(script: Path, environment: dict[str, str], is_pytorch: bool) -> lis
         raise Failure(f"{side}'s result is not a list of finite numbers") from None
 
 
+def verify_problem(script: Path, packages: Path | None = None) -> str | None:
+    """What `flowmigrate verify` has against a job, which must be nothing."""
+    environment = {**os.environ, **_QUIET, **({"PYTHONPATH": str(packages)} if packages else {})}
+    with tempfile.TemporaryDirectory() as folder:
+        command = [sys.executable, "-m", "flowmigrate", "verify", str(script)]
+        done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, errors="replace")
+    return done.stdout.strip() if done.returncode else None
+
+
 def problem_with(script: Path, packages: Path | None = None) -> str | None:
     """`packages` is a folder whose libraries hide those of the environment."""
     environment = {**os.environ, **_QUIET}

@@ -132,7 +132,7 @@ class Report:
         counts = self.summary()
         verb = "changed" if self._written else "would change"
         left = f", {counts['failed']} left alone" if counts["failed"] else ""
-        yield f"{counts['changed']} of {_count(counts['files'], 'file')} {verb}{left}."
+        yield f"{counts['changed']} of {count(counts['files'], 'file')} {verb}{left}."
         if counts["uses"]:
             share = int(1000 * counts["supported_share"]) / 10  # rounded down: 100% means all
             extras = [
@@ -141,9 +141,9 @@ class Report:
                 if counts[key]
             ]
             detail = f" ({', '.join(extras)})" if extras else ""
-            uses = f"{counts['supported']} of {_count(counts['uses'], 'use')}"
+            uses = f"{counts['supported']} of {count(counts['uses'], 'use')}"
             yield f"{self._target} supports {uses} of torch: {share:g}%{detail}."
-        yield ", ".join(_count(counts[f"{severity}s"], severity) for severity in _HEADINGS) + "."
+        yield ", ".join(count(counts[f"{severity}s"], severity) for severity in _HEADINGS) + "."
         if self._output:
             yield f"The migrated copy is in {self._output}."
         elif self._written and self.changed:
@@ -156,5 +156,5 @@ def _where(name: str, place: Place | None) -> str:
     return f"{name}:{f'cell {place.cell}:' if place.cell else ''}{place.line}:{place.column}"
 
 
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"

@@ -1,10 +1,12 @@
 """Weighs each of the port's errors against PyTorch's own at the same place, and keeps the first that is a fault."""
 
-from collections import deque
+import math
+from collections import Counter, deque
 from dataclasses import dataclass
 
 from . import blame
 from .limits import Limits, Message, Verdict, differing_settings
+from .outcomes import NARROWING, RESULTS, Outcomes
 from .processes import TWINS
 from .result import Divergence, ModuleError, Result
 
@@ -34,10 +36,14 @@ class Judge:
         self.result = result
         self.finished = False
         self.failed_side: str | None = None
+        self.step = 0
         self._limits = Limits()
+        self._outcomes = Outcomes(result, self._limits)
         self._waiting: deque[Message] = deque()  # the port's, until the twins have come as far
         self._twin_errors: dict[int, float] = {}
         self._twins = dict.fromkeys(TWINS, 0)
+        self._twins_heard: Counter[int] = Counter()
+        self._twins_lost = 0
         self._gradients: list[tuple[Message, float]] = []
         self._cut: Message | None = None
         self._flow: Message | None = None
@@ -72,27 +78,37 @@ class Judge:
                 self._diverge(suspect.divergence)
         result.modules = list(self._worst.values())
         result.steps = self._last_step + 1 if result.compared else 0
+        self._outcomes.conclude()
         if self._kinks and not result.first_divergence:
             result.note(f"In {self._kinks} of {self._passes} backward passes a gradient differed once, as at a kink.")
         if not (result.compared or result.failure or result.first_divergence):
-            result.failure = "the script ran nothing to compare: no module was called and no backward pass was made"
+            result.failure = (
+                "the script ran nothing to compare: its own process called no module, made no backward pass, "
+                "and took no number from a tensor"
+            )
 
     def _hear_twin(self, role: str, message: Message) -> None:
         if role not in self._twins:
             return
         if message["kind"] == "noise":
+            self._twins_heard[message["number"]] += 1
             self._twin_errors[message["number"]] = max(self._twin_errors.get(message["number"], 0.0), message["error"])
         self._twins[role] = max(self._twins[role], message.get("number", 0))
         if message["kind"] in ("failed", "parted", "done"):
             del self._twins[role]
         if message["kind"] in ("failed", "parted"):
+            self._twins_lost += 1
             reason = message.get("reason", "its loop took another turn")
             self.result.note(f"PyTorch with {_SIDES[role]} stopped measuring the noise: {reason}")
 
     def _hear_port(self, message: Message) -> None:
         kind = message["kind"]
-        if kind == "value":
+        self.step = message.get("step", self.step)
+        if kind == "value" and message["role"] in (*RESULTS, *NARROWING):
+            self._weigh_outcome(message)
+        elif kind == "value":
             twin_error = self._twin_errors.pop(message["number"], 0.0)
+            del self._twins_heard[message["number"]]
             self.result.compared += 1
             if message["role"] not in ("changed", "start"):
                 self._last_step, self._after_step = message["step"], False
@@ -103,6 +119,7 @@ class Judge:
         elif kind == "barrier":
             self._weigh_gradients()
             self._twin_errors = {n: error for n, error in self._twin_errors.items() if n > message["number"]}
+            self._twins_heard = Counter({n: self._twins_heard[n] for n in self._twin_errors})
             if message["name"] == "gradients":
                 self._end_pass()
             self._after_step = message["name"] == "step"
@@ -118,8 +135,18 @@ class Judge:
             self._fail("port" if message["ours"] == "end" else "reference", "it ran nothing to compare")
         elif kind == "failed":
             self._fail("port", message["reason"])
+        elif kind == "unpaired":
+            self._outcomes.leave_out(f"that the {message['side']} alone has in this form", message["places"])
+        elif kind in ("cut short", "thinned") and (text := _left_out(message)) not in self.result.not_compared:
+            self.result.not_compared.append(text)
         elif kind == "done":
             self.finished = True
+
+    def _weigh_outcome(self, message: Message) -> None:
+        twin_error, heard = self._twin_errors.pop(message["number"], 0.0), self._twins_heard.pop(message["number"], 0)
+        found = self._outcomes.weigh(message, twin_error, heard >= len(TWINS) - self._twins_lost)
+        if found and self.result.first_divergence is None:
+            self.result.first_divergence, self.finished = found, True
 
     def _weigh(self, message: Message, twin_error: float) -> None:
         role = message["role"]
@@ -138,6 +165,11 @@ class Judge:
                 self._fail("reference", f"it does not repeat itself under the same seeds: {what}, differs between runs")
             else:
                 self.result.note(f"PyTorch's own runs differ in {what}, so it could not always be judged.")
+        elif role == "start" and math.isclose(message["ours"].get("table_size", -1), message["gap"][2], rel_tol=0.2):
+            if verdict.exceeded:
+                self.result.note(
+                    f"{message['tensor']} is a LargeEmbedding's, so it was given the original's first rows."
+                )
         elif verdict.exceeded:
             found = blame.of_value(message, verdict)
             if role == "changed" and self._after_step:  # it belongs to the update that has just ended
@@ -199,6 +231,12 @@ class Judge:
         self.finished = True
         if not (self.result.first_divergence or self.result.failure):
             self.failed_side, self.result.failure = role, f"{_SIDES[role]} failed: {reason}"
+
+
+def _left_out(message: Message) -> str:
+    if message["kind"] == "cut short":
+        return f"all that follows step {message['step']:,} (--steps), such as an evaluation at the end"
+    return f"past {message['every']:,} results of one line in a step, all but one in {message['one_in']}"
 
 
 def _finding(role: str, message: Message) -> str:

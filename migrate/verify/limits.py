@@ -76,6 +76,8 @@ class Limits:
         elif role in ("gradient", "final gradient", "flow"):
             # A gradient that cancels to nothing, like that of a bias before a batch norm, is all rounding.
             floor = max(_GRADIENT, 8 * self._half_epsilon) * max(scale, 1e-2 * gradient_scale)
+        elif role == "saved":  # an optimizer's state is never aligned, and gathers the rounding of all its steps
+            floor = max(_GRADIENT, 4 * self._half_epsilon) * scale
         else:
             floor = max(_FORWARD, 4 * self._half_epsilon) * self._working_scale(message, place, scale)
         if role in ("output", "update") and _DECISIVE.intersection(differing_settings(message)):

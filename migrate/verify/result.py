@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 VERSION = 1
-Phase = Literal["weights", "input", "forward", "backward", "optimizer"]
+Phase = Literal["weights", "input", "forward", "backward", "optimizer", "results"]
 
 
 @dataclass
@@ -23,6 +23,13 @@ class Divergence:
     relative_error: float | None = None  # root mean square of the difference, over the original's
     noise: float | None = None  # the same, for PyTorch against itself
     settings: dict[str, tuple[Any, Any]] = field(default_factory=dict)  # the original's and the port's
+    rank: int | None = None
+    seen_at: str | None = None  # where the difference showed, which may be later than `location`
+    op: str | None = None  # the first that differs on the same inputs
+    reproducer: str | None = None  # a script that makes that one call
+    original_at: str | None = None  # for a statement that the port has changed, dropped or added
+    original_code: str | None = None
+    port_code: str | None = None
 
 
 @dataclass
@@ -77,6 +84,9 @@ class Result:
     modules: list[ModuleError] = field(default_factory=list)
     curves: Curves = field(default_factory=Curves)
     free_run: bool = False  # whether the curves are of runs that were left to themselves
+    results: dict[str, int] = field(default_factory=dict)  # how many were compared, by the way that they left
+    not_compared: list[str] = field(default_factory=list)
+    ranks: int = 1
 
     @property
     def status(self) -> int:

@@ -3,25 +3,62 @@
 import re
 from pathlib import Path
 
-from ..codemod.report import printable, shown
+from ..codemod.report import count, printable, shown
+from .limits import NOISE_FACTOR
 from .processes import TWINS
-from .result import Divergence, Result
+from .result import Divergence, ModuleError, Result
+
+_RESULTS = {"result": "taken from tensors", "printed": "printed", "written": "written to files", "saved": "saved"}
+_LOOSE = 1e-2
 
 
 def headline(result: Result) -> str:
-    if found := result.first_divergence:
+    if (found := result.first_divergence) and found.phase == "results":
+        return f"They diverge in their results, after {count(found.step, 'step')}."
+    if found:
         return f"They diverge at step {found.step}, in the {found.phase} phase."
     if result.failure:
         return f"No comparison: {result.failure}"
-    return f"They agree: {result.steps:,} step{'s' * (result.steps != 1)}, {result.compared:,} tensors compared."
+    ranks = f" on {result.ranks} ranks" * (result.ranks > 1)
+    return f"They agree: {count(result.steps, 'step')}{ranks}, {count(result.compared, 'tensor')} compared."
+
+
+def _of_agreement(result: Result) -> list[tuple[str, str]]:
+    phases = {entry.phase for entry in result.modules}
+    parts = {"forward": "modules' inputs and outputs", "backward": "gradients", "optimizer": "updates"}
+    compared = [", ".join(words for phase, words in parts.items() if phase in phases)]
+    if kinds := [f"{result.results[kind]:,} {words}" for kind, words in _RESULTS.items() if result.results.get(kind)]:
+        compared.append(f"results: {', '.join(kinds)}")
+    rows = [("compared", "; ".join(filter(None, compared)) or "losses and weights")]
+    rows += [("left out", "results: the script printed, saved and took from its tensors none")] * (not result.results)
+    rows += [("left out", text) for text in (*result.not_compared, "other threads and processes, such as data workers")]
+    if strict := [entry for entry in result.modules if 0 < entry.limit <= _LOOSE]:
+        closest = max(strict, key=lambda entry: entry.error / entry.limit)
+        share = f"{closest.error / closest.limit:.0%} of what is allowed for rounding there"
+        rows.append(("closest", f"{_place(closest)} is off by {closest.error:.1e} of its size, {share}"))
+    if loose := [entry for entry in result.modules if entry.limit > _LOOSE]:
+        widest = max(loose, key=lambda entry: entry.limit)
+        others = f" So it is at {count(len(loose) - 1, 'more place')}, listed by --json." * (len(loose) > 1)
+        rows.append(("loose", f"{_place(widest)} {_why_loose(widest)}.{others}"))
+    return rows
+
+
+def _why_loose(entry: ModuleError) -> str:
+    hidden = f"a fault under {entry.limit:.0%} of it would not show" if entry.limit < 1 else "it cannot be judged"
+    if NOISE_FACTOR * entry.noise > entry.limit / 2:
+        cause = "as when terms cancel to almost nothing, or precision is low"
+        return f"differs by {entry.noise:.1%} between PyTorch's own runs, {cause}, so {hidden}"
+    return f"is in half precision, or tiny beside the numbers that it is made from, so {hidden}"
+
+
+def _place(entry: ModuleError) -> str:
+    what = {"forward": "output", "backward": "gradient", "optimizer": "update"}[entry.phase]
+    return f"the {what} of {entry.module or entry.model_class}"
 
 
 def details(result: Result) -> list[tuple[str, str]]:
-    rows = _of_divergence(result.first_divergence) if result.first_divergence else []
-    if result.status == 0 and (judged := [entry for entry in result.modules if entry.limit]):
-        closest = max(judged, key=lambda entry: entry.error / entry.limit)
-        place = f"{closest.module or closest.model_class}, {closest.phase}"
-        rows.append(("closest", f"{closest.error:.1e} relative, of {closest.limit:.1e} allowed ({place})"))
+    found = result.first_divergence
+    rows = _of_divergence(found) if found else [] if result.failure else _of_agreement(result)
     if result.free_run:
         gap, noise = (max(result.curves.gaps(*runs).values(), default=0.0) for runs in (["port"], TWINS))
         rows.append(("free run", f"the losses part by up to {gap:.1e}; PyTorch parts from itself by {noise:.1e}"))
@@ -52,7 +89,13 @@ def _of_divergence(found: Divergence) -> list[tuple[str, str]]:
         rows.append(("module", f"{found.module} ({found.module_class or 'a module'}) of {found.model_class}"))
     elif found.module is not None:
         rows.append(("module", f"{found.model_class} itself"))
-    rows += [(name, shown(Path(at))) for name, at in (("at", found.location), ("made at", found.created_at)) if at]
+    rows += [("rank", str(found.rank))] * (found.rank is not None) + [("op", str(found.op))] * bool(found.op)
+    seen_at = found.seen_at if found.seen_at != found.location else None
+    places = ("at", found.location), ("made at", found.created_at), ("shows at", seen_at), ("repeat", found.reproducer)
+    rows += [(name, shown(Path(at))) for name, at in places if at]
+    if found.original_code or found.port_code:
+        was = f"{found.original_code}  ({shown(Path(found.original_at))})" if found.original_at else "nothing"
+        rows += [("was", was), ("is", found.port_code or "nothing: the port has dropped it")]
     if found.relative_error is not None:
         errors = f"{found.absolute_error:.1e} absolute, {found.relative_error:.1e} relative"
         rows.append(("error", f"{errors}; PyTorch against itself: {found.noise:.1e}"))

@@ -16,11 +16,18 @@ import threading
 import traceback
 from typing import Any
 
+from .callers import Callers
+from .edits import Edits
+from .exits import Exits
 from .link import Link
+from .operations import Operations
 from .overlay import Overlay
 from .patching import AfterImport, wrap
 from .precision import compute_in_float64
+from .printing import follow_output, skew_clocks
 from .randomness import Draws, seed_python
+from .ranks import keep_to_own_group
+from .statements import Program
 from .values import is_pytorch, user_line
 from .watch import Watch
 from .wire import Waiting
@@ -52,6 +59,7 @@ class Side:
     def __init__(self, config: dict[str, Any]) -> None:
         self._config = config
         self._link = Link(config, Waiting(os.path.join(config["folder"], "waiting")))
+        self._callers = Callers(self._link, Program(config["original"], config["port"], config["role"] == "port"))
         self._watch: Watch | None = None
         self._process = os.getpid()
 
@@ -60,8 +68,14 @@ class Side:
         link.tell("started", pid=self._process)
         faulthandler.register(signal.SIGUSR1, all_threads=False)
         threading.Thread(target=_end_with_judge, args=(config["lifeline"],), daemon=True).start()
+        os.environ.update(config["variables"])
         self._isolate()
         seed_python()
+        follow_output(self._callers)
+        if link.role == "threads" and link.aligned:
+            skew_clocks()
+        if config["narrows"] and config["original"] != config["port"]:
+            Edits(self._callers).install()
         if link.role == "port":
             AfterImport({"flowshim": self._attach, "oneflow": self._attach_plain})
         else:
@@ -92,7 +106,7 @@ class Side:
         os._exit(1)
 
     def _isolate(self) -> None:
-        folder = self._config["folder"]
+        folder = self._config["files"]
         os.environ["TMPDIR"] = tempfile.tempdir = os.path.join(folder, "tmp")
         caches = [os.environ.get(name) for name in ("XDG_CACHE_HOME", "HF_HOME", "HF_HUB_CACHE", "TORCH_HOME")]
         here = os.path.join(os.getcwd(), "")
@@ -133,6 +147,13 @@ class Side:
         self._watch = Watch(link)
         self._watch.install()
         Draws(link, self._watch.is_active).install()
+        if self._config["variables"]:
+            keep_to_own_group(framework, self._config["variables"])
+        if link.aligned:
+            self._callers.is_watched = self._watch.is_active
+            if self._config["narrows"]:
+                Operations(self._callers, framework, self._watch.is_in_module).install()
+            Exits(self._callers, framework).install()
         link.describe = lambda: _environment(framework)
         link.tell("environment", facts=link.describe())
         if link.role == "float64":

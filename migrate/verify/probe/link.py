@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from .tables import TABLES, as_read
 from .values import Gap, dtype_name, measure, overwrite, rms, to_array
 from .wire import Broadcast, Event, Inbox, Waiting, frame, write_all
 
@@ -23,12 +24,16 @@ class Link:
         self.framework: Any = None
         self.describe: Callable[[], dict[str, Any]] = dict
         self.step = 0
+        self.is_exact = True  # whether all that has left the framework here had the original's very bits
+        self.unpaired: Counter[str] = Counter()  # results that only this run has, by their line
+        self.has_tables = False  # a LargeEmbedding draws its rows otherwise than a dense table
+        self.is_busy = False  # a finalizer that prints must not speak in the middle of a message
         self._limit, self._results, self._waiting = config["steps"], config["results"], waiting
         self._counts: Counter[tuple] = Counter()
         self._sent: dict[tuple, np.ndarray | None] = {}
         self._forgotten: list[tuple] = []
         if self.leads:
-            self._broadcast = Broadcast(config["events"], waiting)
+            self._broadcast = Broadcast(config["events"], waiting, buffered=bool(config["variables"]))
         else:
             self._inbox = Inbox(config["events"][0], waiting, keeps=self.role == "port")
 
@@ -43,10 +48,14 @@ class Link:
 
     def exchange(self, key: tuple, facts: dict[str, Any], array: np.ndarray | None = None) -> Event | None:
         """The reference sends; any other run gets what the reference sent under this key, if it sent any."""
-        if not self.leads:
-            return self._inbox.take(key)
-        self._broadcast.send(key, facts, array)
-        return None
+        self.is_busy = True
+        try:
+            if not self.leads:
+                return self._inbox.take(key)
+            self._broadcast.send(key, facts, array)
+            return None
+        finally:
+            self.is_busy = False
 
     def compare(
         self, key: tuple, tensor: Any, about: dict[str, Any], facts: dict[str, Any] | None = None, kept: bool = False
@@ -55,7 +64,7 @@ class Link:
 
         `about` describes it to the judge, who also gets both sides' `facts`. A `kept` tensor lives from step to step.
         """
-        event = None if self.leads else self._inbox.take(self.numbered(key))
+        event = None if self.leads else self.exchange(self.numbered(key), {})
         # A twin has had unchanged values since it took them over.
         if not self.leads and (event is None or (self.role != "port" and event.facts.get("same"))):
             return
@@ -67,12 +76,15 @@ class Link:
             return
         if event is None:
             facts.update(self._change(key, array) if kept else {})
-            self._broadcast.send(self.numbered(key), facts, None if facts.get("same") else array)
+            self.exchange(self.numbered(key), facts, None if facts.get("same") else array)
             return
         if array is None and event.array is None:
             return
         want = np.zeros_like(array) if event.array is None else event.array
+        want = as_read(TABLES[id(tensor)], want) if id(tensor) in TABLES else want
         got = np.zeros_like(want) if array is None else array
+        if id(tensor) in TABLES:
+            facts["table_size"] = rms(got)
         gap = self.report(event, want, got, about, facts)
         if gap.largest and self.aligned and tensor is not None and event.array is not None:
             overwrite(self.framework, tensor, want)
@@ -114,6 +126,10 @@ class Link:
             self._broadcast.send(("barrier", name), {"where": where, "forget": forgotten})
             return
         event = self._inbox.next_barrier()
+        for side, places in (("original", self._inbox.passed_over), ("port", self.unpaired)):
+            if places and self.role == "port":
+                self.tell("unpaired", side=side, places=dict(places))
+            places.clear()
         if event.key[1] != name:
             self.tell(
                 "parted", number=event.number, theirs=event.key[1], ours=name, where=where or event.facts["where"]
@@ -125,6 +141,7 @@ class Link:
         self.barrier("step", where)
         self.step += 1
         if self.step == self._limit:
+            self.tell("cut short")
             self.stop()
 
     def stop(self) -> NoReturn:

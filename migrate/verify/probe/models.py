@@ -6,6 +6,7 @@ import weakref
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
+from .tables import TABLES, is_table
 from .values import FRAMEWORKS, plain, user_line
 
 
@@ -76,6 +77,8 @@ class Models:
             known = self._names.get(id(module))
             if known is not None and known.model != model:  # a wrapper around a model that has its own name
                 continue
+            if is_table(module):
+                TABLES[id(module.weight)] = module
             for is_buffer, members in ((False, module._parameters), (True, module._buffers)):
                 for name, tensor in members.items():
                     if tensor is not None and id(tensor) not in seen:
@@ -119,6 +122,8 @@ def is_builtin(module: Any) -> bool:
 
 
 def settings_of(module: Any) -> dict[str, Any]:
+    if is_table(module):
+        return {}
     found = {name: plain(value) for name, value in vars(module).items() if not name.startswith("_")}
     return {"class": type(module).__name__, **{name: value for name, value in found.items() if value is not None}}
 

@@ -15,7 +15,7 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from .patching import AfterImport, wrap
+from .patching import AfterImport, passes_on, wrap
 
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC | os.O_APPEND
 # Libraries that open files from compiled code: the position or keyword of the path, and how they open it.
@@ -223,6 +223,7 @@ class Overlay:
             return _Listing(_Entry(os.fsdecode(path), entry) for entry in self._entries(name))
         return original(self._place(path, "r"))
 
+    @passes_on
     def _native(self, index: int, keyword: str, mode: str, original: Callable, /, *args: Any, **kwargs: Any) -> Any:
         path = args[index] if len(args) > index else kwargs.get(keyword)
         if not (isinstance(path, str) and (path == ":memory:" or path.startswith("file:"))):

@@ -6,7 +6,17 @@ import functools
 import importlib.util
 import sys
 from collections.abc import Callable
-from typing import Any
+from types import CodeType, MethodType
+from typing import Any, TypeVar
+
+_Function = TypeVar("_Function", bound=Callable[..., object])
+PASSING_ON: set[CodeType] = set()
+
+
+def passes_on(function: _Function) -> _Function:
+    """Marks a function of ours whose calls of the framework are the program's, and not its own."""
+    PASSING_ON.add(function.__code__)
+    return function
 
 
 def wrap(owner: Any, name: str, around: Callable[..., Any]) -> None:
@@ -16,10 +26,44 @@ def wrap(owner: Any, name: str, around: Callable[..., Any]) -> None:
         return
 
     @functools.wraps(original)
+    @passes_on
     def wrapper(*args: Any, **kwargs: Any) -> Any:
         return around(original, *args, **kwargs)
 
     setattr(owner, name, wrapper)
+
+
+class _Op:
+    """Equals what it wraps: libraries keep tables of the ops that their `__torch_function__` is asked for."""
+
+    def __init__(self, original: Callable[..., object], around: Callable[..., object], is_method: bool) -> None:
+        self.__wrapped__, self._around, self._is_method = original, around, is_method
+
+    @passes_on
+    def __call__(self, /, *args: object, **kwargs: object) -> object:
+        return self._around(self.__wrapped__, *args, **kwargs)
+
+    def __get__(self, instance: object, owner: type | None = None) -> Callable[..., object]:
+        return self if instance is None or not self._is_method else MethodType(self, instance)
+
+    def __getattr__(self, name: str) -> object:
+        return getattr(self.__wrapped__, name)
+
+    def __eq__(self, other: object) -> bool:
+        return other is self or bool(self.__wrapped__ == other)
+
+    def __hash__(self) -> int:
+        return hash(self.__wrapped__)
+
+    def __deepcopy__(self, memo: object) -> _Op:
+        return self
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return functools.partial, (self.__wrapped__,)
+
+
+def wrap_op(owner: object, name: str, around: Callable[..., object]) -> None:
+    setattr(owner, name, _Op(getattr(owner, name), around, isinstance(owner, type)))
 
 
 class AfterImport:

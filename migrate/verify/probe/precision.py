@@ -23,6 +23,7 @@ def compute_in_float64(torch: Any, updates_too: bool) -> None:
         is_update = updates_too and schema.name.endswith("_") and torch.Tag.pointwise in function.tags
         return not (
             (any(value.alias_info for value in (*schema.arguments, *schema.returns)) and not is_update)
+            or not schema.name.startswith("aten::")  # a collective writes to its input without saying so
             or torch.Tag.nondeterministic_seeded in function.tags
             or any(word in schema.name for word in _NOT_ARITHMETIC)
             or schema.name.partition("::")[2].rstrip("_") in _COMPARISONS

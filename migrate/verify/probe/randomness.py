@@ -95,8 +95,9 @@ class Draws:
         generator = kwargs.get("generator")
         before = self._position(generator)
         result = self._alone(original, *args, **kwargs)
-        array = to_array(result)
-        if array is not None:
+        if not isinstance(result, self._framework.Tensor):  # a LargeEmbedding's weight, which is taken over later
+            self._link.numbered(("draw", name, tuple(getattr(result, "shape", ()))))
+        elif (array := to_array(result)) is not None:
             arguments = [plain(value) for value in (*args, *kwargs.values()) if plain(value) is not None]
             replayed = self._replay(name, array, arguments, before, generator)
             if replayed is not None:
@@ -129,7 +130,8 @@ class Draws:
         theirs = event.facts
         # Plain OneFlow's state is of another kind; there the seed has to do.
         comparable = len(state) == len(theirs["after"])
-        if theirs["before"]["state" if comparable else "seed"] != before["state" if comparable else "seed"]:
+        origin = "state" if comparable and not self._link.has_tables else "seed"
+        if theirs["before"][origin] != before[origin]:
             return None
         if not _same_arguments(theirs["arguments"], arguments, strict=comparable):
             return None
@@ -137,7 +139,7 @@ class Draws:
             restored = self._framework.tensor(np.frombuffer(theirs["after"], np.uint8).copy())
             generator.set_state(restored) if generator else self._framework.set_rng_state(restored)
         gap = measure(event.array, sent)
-        if gap.error > 1e-4 * gap.scale and name not in self._reported:
+        if gap.error > 1e-4 * gap.scale and name not in self._reported and not self._link.has_tables:
             self._reported.add(name)
             self._link.tell("replayed", name=name)
         return event.array if gap.largest else None

@@ -12,11 +12,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .tables import TABLES, assign
+
 _NOT_THE_USERS = tuple(
     os.path.join(folder, "") for folder in (os.path.dirname(__file__), sysconfig.get_paths()["stdlib"])
 )
 _PIECE = 2**16
 FRAMEWORKS = ("torch", "flowshim", "oneflow")
+_ROUNDING = {"float16": 8 * 2.0**-10, "bfloat16": 8 * 2.0**-7}
 
 
 class Gap(NamedTuple):
@@ -42,6 +45,10 @@ def _is_complex(tensor: object) -> bool:
 
 def to_array(tensor: Any, copy: bool = True) -> np.ndarray | None:
     """None for a tensor that has no plain values, such as a nested, meta or lazy one. Complex ones come as pairs."""
+    if isinstance(tensor, np.ndarray):
+        return np.asarray(tensor, order="C") if tensor.dtype.kind in "fiub" else None
+    if (table := TABLES.get(id(tensor))) is not None:
+        tensor = table.to_dense()
     try:
         value = tensor.detach()
         if _is_sparse(value):
@@ -60,7 +67,7 @@ def to_array(tensor: Any, copy: bool = True) -> np.ndarray | None:
             array = np.from_dlpack(value)
         else:
             array = (value.float() if dtype.startswith(("bfloat16", "float8")) else value.clone()).numpy()
-    except (RuntimeError, TypeError, ValueError, BufferError):
+    except (RuntimeError, TypeError, ValueError, BufferError, AttributeError):
         return None
     return np.asarray(array, order="C") if array.dtype.kind in "fiub" else None
 
@@ -77,6 +84,8 @@ def like(framework: Any, tensor: Any, array: np.ndarray) -> Any:
 
 def overwrite(framework: Any, tensor: Any, array: np.ndarray) -> None:
     """Changes the values behind autograd's back. A tensor whose elements share memory is left as it is."""
+    if id(tensor) in TABLES and tuple(tensor.shape) == array.shape:
+        return assign(TABLES[id(tensor)], array)
     if _is_sparse(tensor) or (*tensor.shape, *[2] * _is_complex(tensor)) != array.shape:
         return
     if all(stride or size < 2 for stride, size in zip(tensor.stride(), tensor.shape)):
@@ -151,6 +160,14 @@ def measure(want: np.ndarray, got: np.ndarray, ignore_share: float = 0.0) -> Gap
     return Gap(rms(difference), largest, scale)
 
 
+def is_close(want: np.ndarray, got: np.ndarray, dtype: str, strictly: bool = False) -> bool:
+    """Whether every element is within what the roundings of a few ops add up to, or `strictly` those of one."""
+    if want.shape != got.shape or want.dtype.kind != "f":
+        return want.shape == got.shape and bool(np.array_equal(want, got))
+    gap, share = measure(want, got), _ROUNDING.get(dtype, 1e-4)
+    return gap.error <= 0.1 * share * gap.scale if strictly else gap.largest <= share * gap.scale
+
+
 def plain(value: Any) -> Any:
     """A setting as data that any interpreter can read, or None if it is not a simple one."""
     if isinstance(value, np.generic):
@@ -168,12 +185,12 @@ def user_line() -> str | None:
     """The innermost `file:line` on the stack that is neither a library's nor ours."""
     frame: Any = sys._getframe(1)
     while frame is not None:
-        if _is_users(frame.f_code.co_filename, str(frame.f_globals.get("__name__", "")).partition(".")[0]):
+        if is_users(frame.f_code.co_filename, str(frame.f_globals.get("__name__", "")).partition(".")[0]):
             return f"{frame.f_code.co_filename}:{frame.f_lineno}"
         frame = frame.f_back
     return None
 
 
 @lru_cache(maxsize=4096)
-def _is_users(path: str, package: str) -> bool:
+def is_users(path: str, package: str) -> bool:
     return not (package in FRAMEWORKS or path.startswith(("<", *_NOT_THE_USERS)) or "-packages/" in path)

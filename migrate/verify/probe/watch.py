@@ -6,11 +6,13 @@ import os
 import threading
 import weakref
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
 from .link import Link
 from .models import Models, Name, Weight, is_builtin, settings_of
 from .patching import wrap
+from .tables import TABLES, dense_gradient, is_table
 from .values import like, plain, tensors_in, to_array, user_line
 
 _KINK_SHARE = 1e-3  # of a gradient's elements may sit on the other side of a ReLU's kink
@@ -50,6 +52,9 @@ class Watch:
         """Not in a data loader's worker, nor while a checkpointed block is computed again."""
         return not self._in_backward and threading.get_ident() == self._thread and os.getpid() == self._process
 
+    def is_in_module(self) -> bool:
+        return bool(self._stack)
+
     def finish(self) -> None:
         """An update made by hand after the last backward pass has not been seen yet."""
         for model in list(self.models.roots):
@@ -58,6 +63,7 @@ class Watch:
     def _create(self, original: Callable, module: Any, /, *args: Any, **kwargs: Any) -> None:
         original(module, *args, **kwargs)
         self.models.born(module)
+        self.link.has_tables |= is_table(module)
         for training in (True, False):  # a module that has died may have had this id
             self._read_settings.pop((id(module), training), None)
 
@@ -261,7 +267,11 @@ class Watch:
                     "requires_grad": weight.tensor.requires_grad,
                 }
             }
-            self.link.compare(("gradient", *self._key(weight)), weight.tensor.grad, about, facts, kept=True)
+            tensor = weight.tensor
+            with (
+                dense_gradient(self.framework, tensor) if id(tensor) in TABLES else nullcontext(tensor.grad) as gradient
+            ):
+                self.link.compare(("gradient", *self._key(weight)), gradient, about, facts, kept=True)
 
     def _match_names(self, model: str, weights: list[Weight], where: str | None) -> None:
         """A port may rename its layers; then parameters of the same shapes, in the same order, are paired."""

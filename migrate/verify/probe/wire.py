@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import mmap
 import os
 import pickle
 import struct
-from collections import OrderedDict
+import threading
+from collections import Counter, OrderedDict
+from queue import SimpleQueue
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,11 +51,37 @@ class Waiting:
         self._flag[0] = 0
 
 
+class _Buffer:
+    """Feeds one pipe from a thread."""
+
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor, self._bytes = descriptor, 0
+        self._queue: SimpleQueue[bytes] = SimpleQueue()
+        self._room = threading.Condition()
+        threading.Thread(target=self._feed, daemon=True).start()
+
+    def put(self, data: bytes) -> None:
+        with self._room:
+            self._room.wait_for(lambda: self._bytes < _LOOKAHEAD_BYTES)
+            self._bytes += len(data)
+        self._queue.put(data)
+
+    def _feed(self) -> None:
+        while data := self._queue.get():
+            with contextlib.suppress(BrokenPipeError):
+                write_all(self._descriptor, data)
+            with self._room:
+                self._bytes -= len(data)
+                self._room.notify()
+
+
 class Broadcast:
     """The reference's events, to each run that is still listening."""
 
-    def __init__(self, descriptors: list[int], waiting: Waiting) -> None:
+    def __init__(self, descriptors: list[int], waiting: Waiting, buffered: bool) -> None:
+        """A rank must be `buffered`: a run that reads ahead on one rank needs all ranks to go on."""
         self._descriptors, self._waiting, self._number = descriptors, waiting, 0
+        self._buffers = {descriptor: _Buffer(descriptor) for descriptor in descriptors if buffered}
 
     def send(self, key: tuple, facts: dict[str, Any], array: np.ndarray | None = None) -> None:
         self._number += 1
@@ -60,7 +89,10 @@ class Broadcast:
         head = frame((self._number, key, facts, None if array is None else (array.dtype.str, array.shape)))
         body = b"" if array is None else array.reshape(-1).view(np.uint8).data
         with self._waiting:
-            for descriptor in list(self._descriptors):
+            whole = head + bytes(body) if self._buffers else b""
+            for buffer in self._buffers.values():
+                buffer.put(whole)
+            for descriptor in () if self._buffers else list(self._descriptors):
                 try:
                     write_all(descriptor, head)
                     write_all(descriptor, body)
@@ -77,6 +109,7 @@ class Inbox:
         self._bytes = self._taken = 0
         self._barrier: Event | None = None
         self._kept: dict[tuple, np.ndarray | None] = {}
+        self.passed_over: Counter[str] = Counter()  # results that this run never asked for, by their line
 
     def take(self, key: tuple) -> Event | None:
         while key not in self._ahead and self._barrier is None and self._has_room():
@@ -89,11 +122,18 @@ class Inbox:
 
     def next_barrier(self) -> Event:
         while self._barrier is None:
-            self._ahead.clear()
+            self._drop(len(self._ahead))
             self._read()
-        barrier, self._barrier, self._bytes = self._barrier, None, 0
-        self._ahead.clear()
+        self._drop(len(self._ahead))
+        barrier, self._barrier = self._barrier, None
         return barrier
+
+    def _drop(self, count: int) -> None:
+        for _ in range(count):
+            event = self._ahead.popitem(last=False)[1]
+            self._bytes -= _size(event)
+            if "result_at" in event.facts:
+                self.passed_over[event.facts["result_at"]] += 1
 
     def close(self) -> None:
         self._file.close()
@@ -102,7 +142,7 @@ class Inbox:
         while self._bytes > _LOOKAHEAD_BYTES and self._ahead:
             if next(iter(self._ahead.values())).number > self._taken:
                 return False
-            self._bytes -= _size(self._ahead.popitem(last=False)[1])
+            self._drop(1)
         return True
 
     def _read(self) -> None:
