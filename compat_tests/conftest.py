@@ -10,6 +10,7 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "every_mode: run in each of flowshim's modes, as compat_tests/modes.py explains")
     config.addinivalue_line("markers", "on_gpu: run in the worker that has simulated GPUs")
     config.addinivalue_line("markers", "cpu_only: left out by --device cuda")
+    config.addinivalue_line("markers", "real_table: a test of the codemod that reads the real table of support")
     config.addinivalue_line("markers", "long: left out by `make test`, for time; `make test-long` runs it")
     config.pluginmanager.register(modes)
     config.pluginmanager.register(devices)

@@ -6,6 +6,7 @@ import pytest
 ALLOWED = [
     ("compat_tests/embedding/test_table.py", "there is a GPU", "it tests the refusal on a machine without one"),
     ("compat_tests/models/", "../shared/data/umls is not here", "the data is no part of the repository"),
+    ("compat_tests/migrate/verify/test_programs.py", "it needs ../shared", "the programs are other people's"),
     ("compat_tests/native/test_loading.py", "this CPU lacks", "an instruction set runs only where the CPU has it"),
     ("compat_tests/", "`unshare -rn` is not allowed here", "many containers forbid user namespaces"),
     ("compat_tests/embedding/test_snapshots.py", "cannot mount a small file system", "that needs a user namespace"),

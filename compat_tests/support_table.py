@@ -84,7 +84,8 @@ def is_refused(path, name, value):
     if refusals.is_refusal(value):
         return True
     entry = catalog.entry(*catalog.home(path, name))
-    return entry is not None and entry.kind in ("enum", "class", "namedtuple") and lookup.stands_in(path, name)
+    is_error = isinstance(value, type) and issubclass(value, BaseException)
+    return entry is not None and entry.kind == "class" and not is_error and lookup.stands_in(path, name)
 
 
 def statuses(modules):
@@ -97,7 +98,8 @@ def statuses(modules):
     table = {}
     for path, ours in {**modules, "torch.Tensor": flowshim.Tensor}.items():
         theirs, listed = in_torch(path), MODULES.get(path.removeprefix("torch").removeprefix("."), {})
-        names = {*listed, *(name for name in dir(theirs or ours) if not name.startswith("__"))}
+        held = vars(getattr(theirs, "m", theirs or ours))  # a module under `backends` is wrapped
+        names = {*listed, *(name for name in (*dir(theirs or ours), *held) if not name.startswith("__"))}
         for name in names:
             full, value = f"{path}.{name}", getattr(ours, name, names)
             if full in modules:
@@ -114,7 +116,7 @@ def statuses(modules):
                 table[full] = "refused"
             elif is_hint or (name in listed and listed[name] is value):
                 table[full] = "hint"
-            elif is_api(name, value) or (theirs and not isinstance(value, types.ModuleType)):
+            elif is_api(name, value) or (theirs and (callable(value) or not isinstance(value, types.ModuleType))):
                 is_refused_dtype = str(value).removeprefix("torch.") in flowshim._core.dtypes.REFUSED
                 table[full] = "refused" if is_refused_dtype else ops.get(full, "python")
     return dict(sorted(table.items()))
@@ -135,6 +137,11 @@ print(json.dumps([name for name in json.load(sys.stdin) if not has(name)]))
 """
 
 
+def differences():
+    lines = (line.partition(": ") for line in ONEFLOW_DIFFERS.read_text().splitlines() if not line.startswith("#"))
+    return {f"torch.{name}": how for names, _, how in lines for name in names.split()}
+
+
 def on_plain_oneflow(names):
     asked = subprocess.run(
         [sys.executable, "-c", _ASK_ONEFLOW],
@@ -144,13 +151,13 @@ def on_plain_oneflow(names):
         timeout=120,
         check=True,
     )
-    lines = ONEFLOW_DIFFERS.read_text().splitlines()
-    differs = {name: "differs" for line in lines if not line.startswith("#") for name in line.split()}
+    differs = dict.fromkeys(differences(), "differs")
     return dict(sorted({**differs, **dict.fromkeys(json.loads(asked.stdout.splitlines()[-1]), "missing")}.items()))
 
 
 def table():
     import flowshim
+    from flowshim._standins import reasons
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
@@ -162,6 +169,8 @@ def table():
         "modules": list(modules),
         "names": names,
         "oneflow": on_plain_oneflow([*modules, *names]),
+        "oneflow_differences": differences(),
+        "idle": reasons.REGISTRATION.pattern,
     }
 
 

@@ -26,7 +26,7 @@ from ._ops.conversions import layout, memory_format
 from ._ops.dlpack import to_dlpack
 from ._ops.pickling import _rebuild_tensor
 from ._ops.storage_types import CPU_STORAGES as _CPU_STORAGES, TypedStorage, UntypedStorage
-from . import _cuda, _kinds, _standins
+from . import _cuda, _kinds, _latecomers, _standins
 from ._settings import (
     _assert, _check, are_deterministic_algorithms_enabled, get_default_device, get_default_dtype,
     get_float32_matmul_precision, get_num_interop_threads, get_num_threads,
@@ -78,6 +78,7 @@ def __getattr__(name: str) -> _typing.Any:
 
 
 _standins.install()
+_latecomers.install()
 _native.set_num_threads(get_num_threads())
 if _ranks.after_import():
     _importlib.import_module(".distributed._watch", __name__).start(_ranks.master_address)

@@ -44,7 +44,7 @@ def main() -> None:
     flowmigrate -o DIR PATH    write a migrated copy
     flowmigrate --undo PATH    take back the last run
 
-    `flowmigrate migrate --help` lists the other options: --target, --select, --ignore, --exclude, --format, --strict.
+    `flowmigrate migrate --help` lists the other options, such as --all-files, --try-imports and --target.
     """
 
 
@@ -59,9 +59,19 @@ def main() -> None:
 @click.option("--ignore", multiple=True, metavar="RULES", help="Leave these rules out.")
 @click.option("--exclude", multiple=True, metavar="PATTERN", help="Skip what matches, as in .gitignore.")
 @click.option("--format", "style", type=click.Choice(["text", "json"]), default="text", help="The report's format.")
+@click.option("--all-files", is_flag=True, help="Also rewrite requirements, conda environments and torchrun lines.")
+@click.option("--try-imports", is_flag=True, help="Import each library under the redirect, in a child process.")
+@click.option("-v", "--verbose", is_flag=True, help="List every change and place, and not only their count.")
 @click.option("--strict", is_flag=True, help="Exit with 1 if there is any finding.")
 def migrate(
-    paths: tuple[Path, ...], diff: bool, check: bool, output: Path | None, undo: bool, style: str, **options: Any
+    paths: tuple[Path, ...],
+    diff: bool,
+    check: bool,
+    output: Path | None,
+    undo: bool,
+    style: str,
+    verbose: bool,
+    **options: Any,
 ) -> None:
     """Rewrite a project's source, and report what is left to do. This is the default command.
 
@@ -76,7 +86,9 @@ def migrate(
         sys.exit(commands.undo(paths or [Path()], style))
     if not paths:
         raise click.UsageError("name the project's folder, or a file; `flowmigrate .` takes the working folder")
-    sys.exit(commands.migrate(paths, Options(**options), diff=diff, check=check, output=output, style=style))
+    sys.exit(
+        commands.migrate(paths, Options(**options), diff=diff, check=check, output=output, style=style, verbose=verbose)
+    )
 
 
 @main.command(context_settings=_PASS_ON)
@@ -104,6 +116,15 @@ def doctor(timeout: float, gpu: bool) -> None:
     from .gpu_doctor.report import examine_gpu
 
     sys.exit((examine_gpu if gpu else examine)(timeout))
+
+
+@main.command("stand-in")
+@click.option("--wheel", type=click.Path(file_okay=False, path_type=Path), metavar="DIR", help="Only write it to DIR.")
+def stand_in(wheel: Path | None) -> None:
+    """Install a tiny package named torch, so that libraries install here without PyTorch."""
+    from .stand_in import install, write_wheel
+
+    click.echo(f"Wrote {write_wheel(wheel)}" if wheel else install())
 
 
 _NEW_FILE = click.Path(dir_okay=False, writable=True, path_type=Path)

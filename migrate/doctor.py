@@ -9,6 +9,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from importlib import metadata
 from typing import Any, Literal, NamedTuple
@@ -31,6 +32,7 @@ _LIBRARY_FIXES = {
 _RANK_VARIABLES = ("WORLD_SIZE", "RANK", "LOCAL_RANK", "MASTER_ADDR", "MASTER_PORT")
 _ARCHITECTURES = ((6, 0), (6, 1), (7, 0), (7, 5), (8, 0), (8, 6))  # the wheel has no PTX for others
 _CUDA_NEEDED = 11000
+_COMPILING = b"flowshim: compiling"
 
 _DRIVER = """
 import ctypes, json
@@ -210,11 +212,11 @@ def ask_child(code: str, timeout: float, *args: str) -> Any:
     return json.loads(output.splitlines()[-1])
 
 
-def run_alone(command: Sequence[str], timeout: float) -> tuple[str, str | None]:
+def run_alone(command: Sequence[str], timeout: float, variables: Mapping[str, str] = {}) -> tuple[str, str | None]:
     """Runs it away from the user's modules and ranks. Returns what it printed, and why it failed if it did."""
-    environment = {name: value for name, value in os.environ.items() if name not in _RANK_VARIABLES}
+    environment = {name: value for name, value in {**os.environ, **variables}.items() if name not in _RANK_VARIABLES}
     environment["PYTHONPATH"] = os.pathsep.join(
-        map(os.path.abspath, filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep)))
+        map(os.path.abspath, filter(None, environment.get("PYTHONPATH", "").split(os.pathsep)))
     )
     # Files, not pipes: a process that is stuck in the driver outlives SIGKILL, and would hold a pipe open.
     with (
@@ -232,7 +234,7 @@ def run_alone(command: Sequence[str], timeout: float) -> tuple[str, str | None]:
             start_new_session=True,
         )
         try:
-            status = child.wait(timeout)
+            status = _wait(child, timeout, errors.fileno())
         except subprocess.TimeoutExpired:
             status = None
         finally:
@@ -243,6 +245,20 @@ def run_alone(command: Sequence[str], timeout: float) -> tuple[str, str | None]:
         if status is None:
             return output.read(), f"no answer in {timeout:g} s"
         return output.read(), _last_words(status, errors.read()) if status else None
+
+
+def _wait(child: "subprocess.Popen[bytes]", timeout: float, errors: int) -> int:
+    """Says so if the child turns out to compile the plugin, which would look like a hang."""
+    deadline = time.monotonic() + timeout
+    while time.monotonic() + 1 < deadline:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            return child.wait(1)
+        if _COMPILING in os.pread(errors, 2**16, 0):
+            print(
+                "Waiting for the CPU plugin to compile. This is done once, and takes a minute or two.", file=sys.stderr
+            )
+            break
+    return child.wait(max(deadline - time.monotonic(), 0))
 
 
 def _last_words(status: int, errors: str) -> str:

@@ -44,3 +44,8 @@ def test_python_and_packages(monkeypatch):
     assert doctor.check_python((3, 10), "darwin", "arm64").verdict == "FAIL"
     monkeypatch.setattr(doctor.metadata, "version", lambda _: "2.1.0")
     assert doctor.check_package("numpy").fix == "pip install 'numpy<2'"
+
+
+def test_it_says_when_it_waits_for_the_compiler(capsys):
+    code = "import sys, time; print('flowshim: compiling the CPU kernels', file=sys.stderr); time.sleep(1.5); print(1)"
+    assert doctor.ask_child(code, 60) == 1 and "Waiting for the CPU plugin" in capsys.readouterr().err

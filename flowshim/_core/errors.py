@@ -38,6 +38,16 @@ def _is_pytorch_loaded() -> bool:
     return sys.modules.get("torch") is not sys.modules["flowshim"]
 
 
+def reject_real_function(function: object) -> None:
+    """PyTorch hands its function to our `__torch_function__`, and calling that would only come back here."""
+    owner = getattr(function, "__objclass__", function)
+    if str(getattr(owner, "__module__", "")).partition(".")[0] == "torch" and _is_pytorch_loaded():
+        raise TypeError(
+            f"a tensor of flowshim reached real PyTorch's {getattr(function, '__name__', 'function')}, and the two "
+            "cannot be mixed. Put `import flowshim.redirect` before whatever imports torch."
+        )
+
+
 def reject_real_torch(value: Any) -> None:
     """Called wherever something that is no tensor arrives in a tensor's place."""
     if hasattr(type(value), "_refuse_as_tensor"):  # a table that is too large to be one explains itself

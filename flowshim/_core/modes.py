@@ -10,7 +10,7 @@ from .._backend import flow
 from . import dtypes
 from .arguments import tensors_in
 from .emulation import Emulation, is_emulated
-from .errors import reject_real_torch, require
+from .errors import reject_real_function, reject_real_torch, require
 from .promotion import map_tensors
 from .raw import views_are_copies
 from .state import context
@@ -57,6 +57,7 @@ def disabled_override(func: Any, types: Any, args: Any = (), kwargs: Any = None)
     for argument in (*args, *(kwargs or {}).values()):  # PyTorch calls this too, when it is handed our tensors
         for value in argument if isinstance(argument, (list, tuple)) else [argument]:
             reject_real_torch(value)
+    reject_real_function(func)
     with OverridesOff():
         return func(*args, **(kwargs or {}))
 

@@ -13,14 +13,14 @@ FOLLOWS = "2.14.1"
 
 
 def _ours(name: str) -> str:
-    return "flowshim" + name.removeprefix("torch")
+    return "flowshim._functorch.legacy" if name == "functorch" else "flowshim" + name.removeprefix("torch")
 
 
 class TorchFinder:
     redirects_torch = True
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> importlib.machinery.ModuleSpec | None:
-        if name.partition(".")[0] != "torch":
+        if name.partition(".")[0] != "torch" and name != "functorch":
             return None
         parent = _ours(name).rpartition(".")[0]
         if parent and _ours(name) not in sys.modules and not hasattr(importlib.import_module(parent), "__path__"):

@@ -10,7 +10,7 @@ SHARDED = "use DistributedDataParallel, or OneFlow's global tensors"
 # The parts that compile, trace or shard a program. What is registered with them matters to nothing else.
 _GRAPHS = r"fx|export|jit|compiler|_export|_dynamo|_inductor|_decomp|_higher_order_ops|_subclasses|_meta_registrations"
 _SHARDS = r"distributed\.(fsdp|tensor|_tensor|_shard|_composable|device_mesh|pipelining)"
-_REGISTRATION = re.compile(rf"torch\.({_GRAPHS}|{_SHARDS}|onnx|_refs|_prims)\.(.*\.)?_?register_\w+$")
+REGISTRATION = re.compile(rf"torch\.({_GRAPHS}|{_SHARDS}|onnx|_refs|_prims)\.(.*\.)?_?register_\w+$")
 _REASONS = {
     r"torch\.utils\.cpp_extension\.": COMPILED,
     r"torch\.(ao\.|.*quantiz|qu?int\d)": QUANTIZED,
@@ -28,4 +28,4 @@ def reason_for(name: str) -> str:
 
 
 def is_idle_registration(name: str) -> bool:
-    return _REGISTRATION.match(name) is not None
+    return REGISTRATION.match(name) is not None

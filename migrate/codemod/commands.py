@@ -11,7 +11,9 @@ from .report import VERSION, Report, printable, shown
 from .settings import Options
 
 
-def migrate(paths: Sequence[Path], options: Options, diff: bool, check: bool, output: Path | None, style: str) -> int:
+def migrate(
+    paths: Sequence[Path], options: Options, diff: bool, check: bool, output: Path | None, style: str, verbose: bool
+) -> int:
     groups = engine.group(paths)
     if diff and style == "json":
         raise UsageError("--diff and --format json both want standard output; use --check with --format json")
@@ -33,7 +35,7 @@ def migrate(paths: Sequence[Path], options: Options, diff: bool, check: bool, ou
     if diff:
         sys.stdout.buffer.write(report.diff())
         sys.stdout.flush()
-    print(report.json() if style == "json" else report.text(), file=sys.stderr if diff else sys.stdout)
+    print(report.json() if style == "json" else report.text(verbose), file=sys.stderr if diff else sys.stdout)
     return report.exit_status(check)
 
 

@@ -32,6 +32,10 @@ class Use(NamedTuple):
         return self.reference.fstring or self.reference.node
 
     @property
+    def is_store(self) -> bool:
+        return not isinstance(getattr(self.reference.node, "ctx", None), ast.Load)
+
+    @property
     def editable_call(self) -> ast.Call | None:
         return self.reference.call if self.certain and self.reference.fstring is None else None
 

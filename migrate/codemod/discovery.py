@@ -28,7 +28,7 @@ class Tree:
     root: Path
     whole: bool  # false when single files were named
     sources: list[Path] = field(default_factory=list)
-    companions: list[Path] = field(default_factory=list)  # requirements, launchers and C++: read, never changed
+    companions: list[Path] = field(default_factory=list)  # requirements, launchers and C++
     environments: list[Path] = field(default_factory=list)
     skipped: dict[Path, str] = field(default_factory=dict)  # with the reason
     unlisted: dict[Path, str] = field(default_factory=dict)  # folders that could not be read

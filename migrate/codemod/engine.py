@@ -1,23 +1,26 @@
 """Plans the migration of a project, on every core if it is large, and carries it out."""
 
+import contextlib
 import gc
 import multiprocessing
 import os
 import shutil
 import sys
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from . import journal
-from .context import File, is_skip_comment
+from . import journal, plain_ops
+from .companions import apply_text_rules, examine_companion
+from .context import File
 from .discovery import Tree, discover
-from .model import Finding, Outcome, Place, Unreadable, UsageError
+from .library_judging import Judging
+from .model import Finding, LibrarySummary, Outcome, Place, Unreadable, UsageError
 from .project import Project, load_source, read_bytes
-from .rules import RULE_NAMES, SOURCE_RULES, TEXT_RULES
+from .rules import RULE_NAMES, SOURCE_RULES
 from .rules.support import count_uses
 from .settings import Options, Settings, load_settings
 from .storage import Writer, copy_project, is_read_only
@@ -33,6 +36,7 @@ class Migration:
     tree: Tree
     settings: Settings
     outcomes: list[Outcome]
+    libraries: list[LibrarySummary]
 
 
 def group(paths: Sequence[Path]) -> list[tuple[Path, list[Path]]]:
@@ -50,13 +54,18 @@ def plan(root: Path, files: Sequence[Path], options: Options, in_place: bool = T
     """Works out every change and finding. Writes nothing."""
     settings = load_settings(root, options, RULE_NAMES)
     tree = discover(root, files, settings)
-    outcomes = list(_examine_all(tree, settings))
+    project = Project(tree, settings, Support.load())
+    outcomes = list(_examine_all(project))
+    with _deep_stack() as run:
+        libraries = run.submit(Judging(project).judge, outcomes).result()
     for folder, cause in tree.unlisted.items():
         outcomes.append(Outcome(folder, error=f"the folder cannot be read ({cause})"))
     for outcome in outcomes:
         if in_place and outcome.after is not None and is_read_only(outcome.path):
             outcome.fail("it is read-only; make it writable, or write a copy with -o")
-    return Migration(tree, settings, sorted(outcomes, key=lambda outcome: outcome.path))
+        outcome.findings.sort(key=lambda found: (found.place.cell or 0, found.place))
+    outcomes += plain_ops.modules_for(project, outcomes)
+    return Migration(tree, settings, sorted(outcomes, key=lambda outcome: outcome.path), libraries)
 
 
 def write_in_place(migration: Migration) -> None:
@@ -75,7 +84,7 @@ def write_copy(migration: Migration, destination: Path) -> None:
         copy_project(tree.root, destination.resolve())
     for outcome in migration.outcomes:
         copy = destination / outcome.path.relative_to(tree.root)
-        if not tree.whole:
+        if not tree.whole and not outcome.is_new:
             shutil.copy2(outcome.path, copy)
         if outcome.after is not None:
             writer.write(copy, outcome.after)
@@ -91,8 +100,8 @@ def examine(project: Project, path: Path) -> Outcome:
         return outcome
     try:
         _apply_rules(project, outcome, raw)
-    except (Unreadable, RecursionError, MemoryError) as error:
-        reason = str(error) if isinstance(error, Unreadable) else "its expressions are nested too deeply to analyse"
+    except Exception as error:  # one odd file must not cost the others their migration
+        reason = _reason_for(error)
         place = getattr(error, "place", None)
         if b"torch" in raw.replace(b"\0", b""):
             outcome.fail(reason, place)
@@ -100,8 +109,14 @@ def examine(project: Project, path: Path) -> Outcome:
             advice = "it does not mention torch, so there is nothing to migrate in it"
             outcome.findings.append(Finding("python-version", place or Place(1, 1), "warning", reason, advice))
     outcome.changes.sort(key=lambda change: (change.place.cell or 0, change.place))
-    outcome.findings = sorted(dict.fromkeys(outcome.findings), key=lambda found: (found.place.cell or 0, found.place))
+    outcome.findings = list(dict.fromkeys(outcome.findings))
     return outcome
+
+
+def _reason_for(error: Exception) -> str:
+    if isinstance(error, (RecursionError, MemoryError)):
+        return "its expressions are nested too deeply to analyse"
+    return str(error) if isinstance(error, Unreadable) else f"flowmigrate has a fault that this file meets ({error!r})"
 
 
 def _apply_rules(project: Project, outcome: Outcome, raw: bytes) -> None:
@@ -115,7 +130,7 @@ def _apply_rules(project: Project, outcome: Outcome, raw: bytes) -> None:
         # Of a notebook, only the lines that are not Python can be shell commands.
         shell = "".join(a if a != b or a in "\r\n" else " " for a, b in zip(source.text, source.parsed))
         text = source.text if outcome.path.name == "setup.py" else _whole_lines(source.text, shell)
-        _apply_text_rules(project.settings, outcome, text, source.place)
+        file.edits += apply_text_rules(project.settings, outcome, text, source.place)
     if file.edits:
         outcome.before, outcome.after = raw, source.splice(sorted(file.edits, key=lambda edit: edit[:2]))
         if any(change.rule != "imports" for change in outcome.changes):
@@ -130,32 +145,10 @@ def _whole_lines(text: str, marked: str) -> str:
     return "\n".join(line if marks.strip() else " " * len(line) for line, marks in pairs)
 
 
-def _examine_companion(settings: Settings, path: Path) -> Outcome:
-    outcome = Outcome(path)
-    try:
-        raw = read_bytes(path)
-    except Unreadable:  # never changed, so not a failure
-        return outcome
-    # PowerShell's `pip freeze >` writes UTF-16.
-    text = raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", "replace")
-    text = text.replace("\r\n", "\n").replace("\r", "\n")
-    _apply_text_rules(
-        settings, outcome, text, lambda at: Place(text.count("\n", 0, at) + 1, at - text.rfind("\n", 0, at))
-    )
-    return outcome
-
-
-def _apply_text_rules(settings: Settings, outcome: Outcome, text: str, place: Callable[[int], Place]) -> None:
-    for rule, scan in TEXT_RULES.items():
-        if rule in settings.rules:
-            for offset, severity, message, advice in scan(outcome.path, text, settings.target):
-                if not is_skip_comment(text[offset:].partition("\n")[0], rule):
-                    outcome.findings.append(Finding(rule, place(offset), severity, message, advice))
-
-
-def _examine_all(tree: Tree, settings: Settings) -> Iterator[Outcome]:
-    yield from (_examine_companion(settings, path) for path in tree.companions)
-    sources, support = tree.sources, Support.load()
+def _examine_all(project: Project) -> Iterator[Outcome]:
+    tree, settings, support = project.tree, project.settings, project.support
+    yield from (examine_companion(settings, path) for path in tree.companions)
+    sources = [path for path in tree.sources if not plain_ops.is_ours(path)]
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     workers = min(cores, len(sources) // (_MANY_FILES // 2))
     batches = [sources[start : start + 16] for start in range(0, len(sources), 16)]
@@ -186,13 +179,19 @@ def _end_with_parent(parent: int) -> None:
 
 
 def _examine_batch(paths: Sequence[Path]) -> list[Outcome]:
-    # A sum of many terms is a deep tree, which needs a deep stack. Collecting while trees grow only wastes time.
+    with _deep_stack() as run:
+        return run.submit(lambda: [examine(_worker_project, path) for path in paths]).result()
+
+
+@contextlib.contextmanager
+def _deep_stack() -> Iterator[ThreadPoolExecutor]:
+    """A sum of many terms is a deep tree, which needs a deep stack. Collecting while trees grow only wastes time."""
     limit, stack, collecting = sys.getrecursionlimit(), threading.stack_size(256 * 2**20), gc.isenabled()
     sys.setrecursionlimit(100_000)
     gc.disable()
     try:
         with ThreadPoolExecutor(1) as thread:
-            return thread.submit(lambda: [examine(_worker_project, path) for path in paths]).result()
+            yield thread
     finally:
         sys.setrecursionlimit(limit)
         threading.stack_size(stack)

@@ -19,6 +19,7 @@ from .storage import Writer, digest, replacing, scratch_for
 
 FOLDER = ".flowmigrate"
 VERSION = 1
+_WITH_NEW_FILES = 2  # "before" is null for a file that the run made
 
 
 class JournalError(Exception):
@@ -33,7 +34,8 @@ class Undone:
 
 def commit(root: Path, outcomes: Sequence[Outcome]) -> None:
     """Writes each changed file; one that cannot be written gets an error in its outcome."""
-    changed = [outcome for outcome in outcomes if outcome.after is not None]
+    # A new module comes before the files that import it.
+    changed = sorted((outcome for outcome in outcomes if outcome.after is not None), key=lambda it: not it.is_new)
     if not changed:
         return
     with contextlib.ExitStack() as stack:
@@ -48,7 +50,7 @@ def commit(root: Path, outcomes: Sequence[Outcome]) -> None:
         for outcome in changed:
             assert outcome.after is not None
             try:
-                if outcome.path.read_bytes() == outcome.before:
+                if not os.path.lexists(outcome.path) if outcome.is_new else outcome.path.read_bytes() == outcome.before:
                     writer.write(outcome.path, outcome.after)
                 else:
                     outcome.fail("it was edited while flowmigrate ran; run again")
@@ -86,7 +88,11 @@ def _record(root: Path, folder: Path, changed: Sequence[Outcome]) -> Path:
     number = max((int(path.name.partition(".")[0]) for path in _records(folder)), default=0) + 1
     record = folder / f"{number:06}.partial.zip"
     files = [
-        {"path": o.path.relative_to(root).as_posix(), "before": digest(o.before), "after": digest(o.after or b"")}
+        {
+            "path": o.path.relative_to(root).as_posix(),
+            "before": None if o.is_new else digest(o.before),
+            "after": digest(o.after or b""),
+        }
         for o in changed
     ]
     with replacing(folder / ".gitignore") as file:
@@ -95,8 +101,9 @@ def _record(root: Path, folder: Path, changed: Sequence[Outcome]) -> Path:
         with replacing(folder / "reserve") as file:  # room for --undo to work in, should the disk fill up
             file.write(os.urandom(max(len(outcome.before) for outcome in changed) + 4096))
         with replacing(record) as file, zipfile.ZipFile(file, "w") as archive:
-            archive.writestr("manifest.json", json.dumps({"version": VERSION, "files": files}))
-            for name, data in {entry["before"]: o.before for entry, o in zip(files, changed)}.items():
+            version = _WITH_NEW_FILES if any(outcome.is_new for outcome in changed) else VERSION
+            archive.writestr("manifest.json", json.dumps({"version": version, "files": files}))
+            for name, data in {digest(o.before): o.before for o in changed if not o.is_new}.items():
                 archive.writestr(name, data)
     except OSError:
         (folder / "reserve").unlink(missing_ok=True)
@@ -110,11 +117,11 @@ def _restore(root: Path, record: Path, only: Sequence[Path], undone: Undone) -> 
     try:
         with zipfile.ZipFile(record) as archive:
             manifest = json.loads(archive.read("manifest.json"))
-            if manifest["version"] != VERSION:
+            if manifest["version"] not in (VERSION, _WITH_NEW_FILES):
                 raise JournalError(
                     f"{record} has version {manifest['version']}; undo it with the release that wrote it"
                 )
-            for entry in manifest["files"]:
+            for entry in sorted(manifest["files"], key=lambda entry: entry["before"] is None):
                 path = root / entry["path"]
                 if only and path not in only:
                     finished = False
@@ -134,13 +141,15 @@ def _restore_file(
     try:
         scratch_for(path).unlink(missing_ok=True)
         current = digest(path.read_bytes())
+        if current == entry["after"] and entry["before"] is None and undone.refused:
+            return "a file that stays migrated may need it"
         if current == entry["after"]:
-            writer.write(path, archive.read(entry["before"]))
+            path.unlink() if entry["before"] is None else writer.write(path, archive.read(entry["before"]))
             undone.restored.append(path)
         elif current != entry["before"]:
             return "it was edited since the migration"
     except FileNotFoundError:
-        return "it was moved or deleted since the migration"
+        return None if entry["before"] is None else "it was moved or deleted since the migration"
     except OSError as error:
         return f"it cannot be restored ({_cause(error)})"
     return None

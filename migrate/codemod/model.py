@@ -52,6 +52,34 @@ class Finding:
     advice: str
 
 
+class Remark(NamedTuple):
+    """What a rule finds in a file that is not Python. With --all-files, its `edits` are made in place of it."""
+
+    offset: int
+    severity: Severity
+    message: str
+    advice: str
+    edits: tuple[Edit, ...] = ()
+    change: str = ""
+
+
+class LibraryImport(NamedTuple):
+    module: str
+    name: str  # what is taken from it, or ""
+    place: Place
+    guarded: bool
+
+
+class LibrarySummary(NamedTuple):
+    name: str
+    version: str
+    judged: bool  # false if it is not installed
+    tried: bool  # by --try-imports
+    modules: int  # that were read: those that the project's imports lead to
+    calls: int  # of torch, in those
+    unsupported: dict[str, int]
+
+
 @dataclass
 class Outcome:
     """What a migration does to one file, and what it found there."""
@@ -62,9 +90,12 @@ class Outcome:
     changes: list[Change] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     uses: Counter[str] = field(default_factory=Counter)  # of torch names, by status in the table of support
+    libraries: list[LibraryImport] = field(default_factory=list)
+    helpers: set[str] = field(default_factory=set)  # what it needs of the module of plain OneFlow
+    is_new: bool = False
     error: str | None = None
     error_place: Place | None = None
 
     def fail(self, reason: str, place: Place | None = None) -> None:
-        self.before, self.after, self.changes = b"", None, []
+        self.before, self.after, self.changes, self.helpers = b"", None, [], set()
         self.error, self.error_place = reason, place

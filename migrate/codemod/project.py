@@ -92,7 +92,10 @@ class Project:
         if not rest or rest[0] in self._definitions(module) or len(rest) > 20:
             return None
         resolver = self._resolver(module)
-        return resolver.attribute(rest[0], tuple(rest[1:])) if resolver else None
+        try:
+            return resolver.attribute(rest[0], tuple(rest[1:])) if resolver else None
+        except Unreadable:  # that is the other file's fault, and is reported there
+            return None
 
     def star_gives(self, module: str, name: str, importer: Path) -> bool:
         if self.is_framework(module, importer):

@@ -10,11 +10,14 @@ from pathlib import Path
 from typing import Any
 
 from .engine import Migration
-from .model import Finding, Place
+from .model import LibrarySummary, Place
+from .rules import TEXT_RULES
 from .support import UNSUPPORTED
 
 VERSION = 1
 _HEADINGS = {"blocker": "Blockers", "warning": "Warnings", "note": "Notes"}
+_PLACES_SHOWN = 5
+_JUDGING = ("unsupported", "arguments", "extensions", "libraries", "python-version")
 
 
 def shown(path: Path) -> str:
@@ -38,6 +41,9 @@ class Report:
         self._uses: Counter[str] = Counter()
         for outcome in self._outcomes:
             self._uses.update(outcome.uses)
+        self._libraries = list({each.name: each for migration in migrations for each in migration.libraries}.values())
+        self._unjudged = [each.name for each in self._libraries if not each.judged]
+        self._rules_left_out = [rule for rule in _JUDGING if any(rule not in m.settings.rules for m in migrations)]
         self._target = migrations[0].settings.target
 
     def exit_status(self, check: bool) -> int:
@@ -57,7 +63,13 @@ class Report:
             "on_host": self._uses["host"],
             "without_effect": self._uses["hint"],
             **{f"{severity}s": sum(f.severity == severity for _, f in self._findings) for severity in _HEADINGS},
+            "unjudged": len(self._unjudged),
         }
+
+    def verdict(self) -> str:
+        if self.summary()["blockers"]:
+            return "blocked"
+        return "unjudged" if self._unjudged or self.failed or self._rules_left_out else "clear"
 
     def json(self) -> str:
         def at(path: Path, place: Place | None) -> dict[str, Any]:
@@ -67,7 +79,9 @@ class Report:
             "version": VERSION,
             "target": self._target,
             "written": self._written,
+            "verdict": self.verdict(),
             "summary": self.summary(),
+            "libraries": [each._asdict() for each in self._libraries],
             "changes": [
                 {**at(o.path, c.place), "rule": c.rule, "message": c.message} for o in self.changed for c in o.changes
             ],
@@ -80,8 +94,8 @@ class Report:
         }
         return json.dumps(document, indent=2)
 
-    def text(self) -> str:
-        return "\n".join(map(printable, self._lines()))
+    def text(self, verbose: bool) -> str:
+        return "\n".join(map(printable, self._lines(verbose)))
 
     def diff(self) -> bytes:
         """A patch of the files' own bytes."""
@@ -90,64 +104,105 @@ class Report:
             name = os.fsencode(shown(outcome.path)) + b"\t" * (" " in shown(outcome.path))
             old, new = (re.findall(rb"[^\n]*\n|[^\n]+", data or b"") for data in (outcome.before, outcome.after))
             for line in difflib.diff_bytes(
-                difflib.unified_diff, old, new, b"a/" + name.lstrip(b"/"), b"b/" + name.lstrip(b"/")
+                difflib.unified_diff,
+                old,
+                new,
+                b"/dev/null" if outcome.is_new else b"a/" + name.lstrip(b"/"),
+                b"b/" + name.lstrip(b"/"),
             ):
                 pieces.append(line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n")
         return b"".join(pieces)
 
-    def _lines(self) -> Iterator[str]:
-        if self.changed:
-            yield "Changed" if self._written else "Would change"
-            for outcome in self.changed:
-                name = shown(outcome.path)
-                yield from (f"  {_where(name, c.place)}: {c.message} [{c.rule}]" for c in outcome.changes)
-            yield ""
-        if self._skipped:
-            yield "Skipped"
-            yield from (f"  {shown(path)}: {reason}" for path, reason in self._skipped[:20])
-            if len(self._skipped) > 20:
-                yield f"  and {len(self._skipped) - 20} more, listed by --format json"
-            yield ""
-        for severity in reversed(_HEADINGS):
-            yield from self._finding_lines(severity)
-        if self.failed:
-            yield "Left alone"
-            yield from (f"  {_where(shown(o.path), o.error_place)}: {o.error}" for o in self.failed)
-            yield ""
-        yield from self._summary_lines()
-
-    def _finding_lines(self, severity: str) -> Iterator[str]:
-        by_advice: dict[tuple[str, str], list[tuple[Path, Finding]]] = defaultdict(list)
-        for path, finding in self._findings:
-            if finding.severity == severity:
-                by_advice[finding.rule, finding.advice].append((path, finding))
-        if by_advice:
-            yield _HEADINGS[severity]
-            for (rule, advice), found in by_advice.items():
-                yield from (f"  {_where(shown(path), f.place)}: {f.message} [{rule}]" for path, f in found)
-                yield f"      -> {advice}"
-            yield ""
-
-    def _summary_lines(self) -> Iterator[str]:
+    def _lines(self, verbose: bool) -> Iterator[str]:
+        yield from self._verdict_lines()
+        sections = {
+            "Blockers": self._finding_lines("blocker", verbose),
+            "Left alone": (f"  {_where(shown(o.path), o.error_place)}: {o.error}" for o in self.failed),
+            "Warnings": self._finding_lines("warning", verbose),
+            "Libraries": map(
+                _library_line, (each for each in self._libraries if each.calls or not each.judged or verbose)
+            ),
+            "Notes": self._finding_lines("note", verbose),
+            "Skipped": self._skipped_lines(),
+            "Changed" if self._written else "Would change": self._change_lines(verbose),
+        }
+        for heading, section in sections.items():
+            if lines := list(section):
+                yield from ("", heading, *lines)
         counts = self.summary()
-        verb = "changed" if self._written else "would change"
         left = f", {counts['failed']} left alone" if counts["failed"] else ""
-        yield f"{counts['changed']} of {count(counts['files'], 'file')} {verb}{left}."
-        if counts["uses"]:
-            share = int(1000 * counts["supported_share"]) / 10  # rounded down: 100% means all
-            extras = [
-                f"{counts[key]} {words}"
-                for key, words in (("on_host", "on the host"), ("without_effect", "hints with no effect"))
-                if counts[key]
-            ]
-            detail = f" ({', '.join(extras)})" if extras else ""
-            uses = f"{counts['supported']} of {count(counts['uses'], 'use')}"
-            yield f"{self._target} supports {uses} of torch: {share:g}%{detail}."
-        yield ", ".join(count(counts[f"{severity}s"], severity) for severity in _HEADINGS) + "."
+        total = count(
+            len({*(o.path for o in self.changed), *(p for m in self._migrations for p in m.tree.sources)}), "file"
+        )
+        yield from ("", f"{counts['changed']} of {total} {'changed' if self._written else 'would change'}{left}.")
         if self._output:
             yield f"The migrated copy is in {self._output}."
         elif self._written and self.changed:
             yield "`flowmigrate --undo`, with the same path, takes this back."
+
+    def _verdict_lines(self) -> Iterator[str]:
+        counts, verdict = self.summary(), self.verdict()
+        gaps = [
+            f"libraries that are not installed here ({', '.join(self._unjudged)})" * bool(self._unjudged),
+            f"{count(len(self.failed), 'file')} left alone" * bool(self.failed),
+            f"the rules {', '.join(self._rules_left_out)}" * bool(self._rules_left_out),
+        ]
+        yield "Blocked: it will fail where it reaches a blocker." if verdict == "blocked" else "No blocker was found."
+        if any(gaps):
+            yield f"Unjudged: {'; '.join(filter(None, gaps))}."
+        if counts["uses"]:
+            share = int(1000 * counts["supported_share"]) / 10  # rounded down: 100% means all
+            extras = (("on_host", "on the host"), ("without_effect", "hints with no effect"))
+            detail = ", ".join(f"{counts[key]} {words}" for key, words in extras if counts[key])
+            uses = f"{self._target} supports {counts['supported']:,} of {count(counts['uses'], 'use')} of torch"
+            scope = f": {share:g}%" if verdict == "clear" else " in the files that were read"
+            yield f"{uses}{scope}{f' ({detail})' * bool(detail)}."
+        yield ", ".join(count(counts[f"{severity}s"], severity) for severity in _HEADINGS) + "."
+
+    def _finding_lines(self, severity: str, verbose: bool) -> Iterator[str]:
+        by_cause: dict[tuple[str, str], dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+        for path, finding in self._findings:
+            if finding.severity == severity:
+                by_cause[finding.rule, finding.advice][finding.message].append(_where(shown(path), finding.place))
+        for (rule, advice), causes in by_cause.items():
+            for message, places in causes.items():
+                first, *others = places if verbose else places[:_PLACES_SHOWN]
+                yield f"  {first}: {message} [{rule}]"
+                if others:
+                    more = len(places) - len(others) - 1
+                    yield f"    also at {', '.join(others)}" + f", and {more} more (--verbose)" * bool(more)
+            yield f"      -> {advice}"
+
+    def _skipped_lines(self) -> Iterator[str]:
+        yield from (f"  {shown(path)}: {reason}" for path, reason in self._skipped[:20])
+        if len(self._skipped) > 20:
+            yield f"  and {len(self._skipped) - 20} more, listed by --format json"
+
+    def _change_lines(self, verbose: bool) -> Iterator[str]:
+        """A requirement that changes, or a new file, is never routine."""
+        routine: Counter[str] = Counter()
+        for outcome in self.changed:
+            for change in outcome.changes:
+                if verbose or outcome.is_new or change.rule in TEXT_RULES:
+                    yield f"  {_where(shown(outcome.path), change.place)}: {change.message} [{change.rule}]"
+                else:
+                    routine[change.rule] += 1
+        if routine:
+            kinds = ", ".join(f"{number:,} {rule}" for rule, number in routine.most_common())
+            yield f"  {count(routine.total(), 'routine change')}: {kinds}. --verbose lists them."
+
+
+def _library_line(library: LibrarySummary) -> str:
+    name = f"{library.name} {library.version}".strip()
+    if not library.judged:
+        return f"  {name}: unjudged, since it is not installed here"
+    tried = "; its imports were tried" * library.tried
+    if not library.calls:
+        return f"  {name}: no call of torch was found{tried}"
+    lacking = sum(library.unsupported.values())
+    names = ", ".join(list(library.unsupported)[:3]) + ", ..." * (len(library.unsupported) > 3)
+    rest = f"{lacking:,} would fail if reached ({names})" if lacking else "all are supported"
+    return f"  {name}: of {count(library.calls, 'call')} of torch in {count(library.modules, 'module')}, {rest}{tried}"
 
 
 def _where(name: str, place: Place | None) -> str:

@@ -5,10 +5,14 @@ import builtins
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from .model import Unreadable
 from .scopes import Binding, Names, Scope, join, split_chain
 
 if TYPE_CHECKING:
     from .project import Project
+
+# Without these, the work for one odd file would grow with the square of its length, or faster.
+_LONGEST_CHAIN, _MOST_FOLLOWED = 200, 300_000
 
 
 class Meaning(NamedTuple):
@@ -22,6 +26,7 @@ class Resolver:
     def __init__(self, project: "Project", path: Path, names: Names) -> None:
         self._project, self._path, self._names = project, path, names
         self._active: set[int] = set()
+        self._followed = 0
         self._imports: dict[str, Meaning | None] = {}
 
     def expression(self, node: ast.expr, scope: Scope, order: int | None = None) -> Meaning | None:
@@ -99,6 +104,9 @@ class Resolver:
             or binding.order in self._active
         ):
             return None
+        self._followed += 1
+        if len(self._active) > _LONGEST_CHAIN or self._followed > _MOST_FOLLOWED:
+            raise Unreadable("its names stand for each other in too long a chain to follow; migrate it by hand")
         self._active.add(binding.order)
         try:
             if isinstance(value, ast.Call):

@@ -51,6 +51,8 @@ class MethodCall(NamedTuple):
     node: ast.Attribute
     scope: Scope
     fstring: ast.expr | None
+    call: ast.Call
+    position: Position
 
 
 class Names:
@@ -65,14 +67,16 @@ class Names:
         self._blocks: tuple[list[ast.stmt], ...] = ()
         self._guarded = False
         self._outside = {"__import__", "exec", "eval"}
-        self._aliases: list[tuple[str, str]] = []
+        self._aliases: dict[str, set[str]] = {}  # by the name that they stand for
         self._block(tree.body, conditional=False)
 
     def candidates(self) -> list[tuple[Reference, Position]]:
         """The references that may lead out of this module. Most are to local variables, and need no resolving."""
-        names = set(self._outside)
-        while more := {alias for alias, base in self._aliases if base in names} - names:
+        names, pending = set(self._outside), list(self._outside)
+        while pending:
+            more = self._aliases.get(pending.pop(), set()) - names
             names |= more
+            pending += more
         return self.references(None if self.module.stars else names)
 
     def references(self, names: set[str] | None) -> list[tuple[Reference, Position]]:
@@ -117,12 +121,12 @@ class Names:
             is_import = type(value) is ast.Call and len(value.args) == 1 and type(value.args[0]) is ast.Constant
             base = split_chain(value.func if is_import and isinstance(value, ast.Call) else value)[0]
             if type(base) is ast.Name:
-                self._aliases.append((name, base.id))
+                self._aliases.setdefault(base.id, set()).add(name)
 
     def _chain(self, node: ast.expr, call: ast.Call | None = None) -> None:
         base, attributes = (node, ()) if type(node) is ast.Name else split_chain(node)
         if call is not None and type(node) is ast.Attribute:
-            self.methods.append(MethodCall(node, self._scope, self._fstring))
+            self.methods.append(MethodCall(node, self._scope, self._fstring, call, self._position))
         if type(base) is not ast.Name:
             self._visit(base)
         elif type(base.ctx) is not ast.Load:

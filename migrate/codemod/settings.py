@@ -14,7 +14,7 @@ else:
     import tomli as tomllib
 
 TARGETS = ("flowshim", "oneflow")
-_KEYS = {"target": str, "select": list, "ignore": list, "exclude": list, "strict": bool}
+_KEYS = {"target": str, "select": list, "ignore": list, "exclude": list, "strict": bool, "all-files": bool}
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,8 @@ class Settings:
     rules: frozenset[str]
     strict: bool
     excludes: tuple[tuple[Path, tuple[str, ...]], ...]  # gitignore patterns, with the folder they are relative to
+    all_files: bool = False
+    try_imports: bool = False
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,8 @@ class Options:
     ignore: Sequence[str] = ()
     exclude: Sequence[str] = ()
     strict: bool = False
+    all_files: bool = False
+    try_imports: bool = False
 
 
 def load_settings(root: Path, options: Options, known_rules: Sequence[str]) -> Settings:
@@ -47,7 +51,10 @@ def load_settings(root: Path, options: Options, known_rules: Sequence[str]) -> S
         ignored |= _rule_names(table.get("ignore", ()), known_rules)
     patterns = tuple(_as_pattern(text, root) for text in options.exclude)
     excludes = ((folder, tuple(table.get("exclude", ()))), (root, patterns))
-    return Settings(target, selected - ignored, options.strict or table.get("strict", False), excludes)
+    if options.try_imports and (target != "flowshim" or "libraries" not in selected - ignored):
+        raise UsageError("--try-imports needs the target flowshim, and the rule `libraries`")
+    strict, all_files = options.strict or table.get("strict", False), options.all_files or table.get("all-files", False)
+    return Settings(target, selected - ignored, strict, excludes, all_files, options.try_imports)
 
 
 def _as_pattern(text: str, root: Path) -> str:

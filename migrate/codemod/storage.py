@@ -53,6 +53,10 @@ class Writer:
         self._written: dict[tuple[int, int, str], Path] = {}
 
     def write(self, path: Path, data: bytes) -> None:
+        if not path.exists():
+            with replacing(path) as file:
+                file.write(data)
+            return path.chmod(path.parent.stat().st_mode & 0o666)
         old = path.stat()
         key = (old.st_dev, old.st_ino, digest(path.read_bytes() + data))
         if twin := self._written.get(key):

@@ -214,6 +214,8 @@ class Judge:
     def _verdict(self, message: Message, twin_error: float, gradient_scale: float) -> Verdict:
         verdict = self._limits.judge(message, twin_error, gradient_scale)
         phase = _PHASES.get(message["role"])
+        if phase and phase not in self.result.phases:
+            self.result.phases.append(phase)
         if phase and message.get("module") is not None and message["gap"][2] and len(self._worst) < 20000:
             names = (message["model_class"], message["module"], message["module_class"], phase)
             entry = ModuleError(*names, *(blame.relative(value, message) for value in verdict))

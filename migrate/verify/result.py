@@ -85,6 +85,7 @@ class Result:
     curves: Curves = field(default_factory=Curves)
     free_run: bool = False  # whether the curves are of runs that were left to themselves
     results: dict[str, int] = field(default_factory=dict)  # how many were compared, by the way that they left
+    phases: list[str] = field(default_factory=list)  # of forward, backward and optimizer, those that were compared
     not_compared: list[str] = field(default_factory=list)
     ranks: int = 1
 

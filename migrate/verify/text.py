@@ -24,9 +24,8 @@ def headline(result: Result) -> str:
 
 
 def _of_agreement(result: Result) -> list[tuple[str, str]]:
-    phases = {entry.phase for entry in result.modules}
     parts = {"forward": "modules' inputs and outputs", "backward": "gradients", "optimizer": "updates"}
-    compared = [", ".join(words for phase, words in parts.items() if phase in phases)]
+    compared = [", ".join(words for phase, words in parts.items() if phase in result.phases)]
     if kinds := [f"{result.results[kind]:,} {words}" for kind, words in _RESULTS.items() if result.results.get(kind)]:
         compared.append(f"results: {', '.join(kinds)}")
     rows = [("compared", "; ".join(filter(None, compared)) or "losses and weights")]
@@ -38,7 +37,7 @@ def _of_agreement(result: Result) -> list[tuple[str, str]]:
         rows.append(("closest", f"{_place(closest)} is off by {closest.error:.1e} of its size, {share}"))
     if loose := [entry for entry in result.modules if entry.limit > _LOOSE]:
         widest = max(loose, key=lambda entry: entry.limit)
-        others = f" So it is at {count(len(loose) - 1, 'more place')}, listed by --json." * (len(loose) > 1)
+        others = f" --json lists {count(len(loose) - 1, 'more such place')}." * (len(loose) > 1)
         rows.append(("loose", f"{_place(widest)} {_why_loose(widest)}.{others}"))
     return rows
 
@@ -48,7 +47,9 @@ def _why_loose(entry: ModuleError) -> str:
     if NOISE_FACTOR * entry.noise > entry.limit / 2:
         cause = "as when terms cancel to almost nothing, or precision is low"
         return f"differs by {entry.noise:.1%} between PyTorch's own runs, {cause}, so {hidden}"
-    return f"is in half precision, or tiny beside the numbers that it is made from, so {hidden}"
+    if entry.limit > 0.1:
+        return f"is tiny beside the numbers that it is made from, as for a bias before a batch norm, so {hidden}"
+    return f"is in half precision, or small beside the numbers that it is made from, so {hidden}"
 
 
 def _place(entry: ModuleError) -> str:

@@ -99,7 +99,9 @@ def test_a_faithful_port_may_print_times_and_spell_things_otherwise(monkeypatch)
     )
     done = flowmigrate("verify", "--against", against, "--json", "r.json", "train.py")
     result = json.loads(Path("r.json").read_text())
-    assert (done.exit_code, result["results"]) == (0, {"result": 44, "printed": 7, "written": 1, "saved": 1}), done.output
+    assert (done.exit_code, result["results"]) == (0, {"result": 44, "printed": 7, "written": 1, "saved": 1}), (
+        done.output
+    )
     assert "the port alone has in this form (port.py:17)" in done.stdout and "such as times (port.py:31)" in done.stdout
     assert done.stderr.startswith("verify: starting")
 

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ..context import File
-from ..model import Severity
+from ..model import Remark
+from ..reach import is_behind_a_check, when
 
 _ADVICE = (
     "it cannot run on OneFlow; use the pure Python fallback if there is one, or write the operation with tensor ops"
@@ -15,12 +16,12 @@ _HEADER = re.compile(r"(?m)^[ \t]*#[ \t]*include[ \t]*[<\"](torch|ATen|TH|THC)/"
 
 def apply(file: File) -> None:
     for item in file.foreign_imports:
-        if name := file.project.libraries.compiled_part(item.name):
-            optional = item.position.guarded
-            message = f"{name} is a compiled PyTorch extension" + " (inside `try`)" * optional
+        if (name := file.project.libraries.compiled_part(item.name)) and when(item.position) != "never":
+            optional = item.position.guarded or is_behind_a_check(item.position, item.alias)
+            message = f"{name} is a compiled PyTorch extension" + " (inside `try`, or behind a check)" * optional
             file.report(item.position.statement, "warning" if optional else "blocker", message, _ADVICE)
 
 
-def scan(path: Path, text: str, target: str) -> Iterator[tuple[int, Severity, str, str]]:
+def scan(path: Path, text: str, target: str) -> Iterator[Remark]:
     if path.suffix in (".cpp", ".cc", ".cu") and (match := _HEADER.search(text)):
-        yield match.start(), "warning", f"{path.name} is the source of a compiled PyTorch extension", _ADVICE
+        yield Remark(match.start(), "warning", f"{path.name} is the source of a compiled PyTorch extension", _ADVICE)

@@ -4,25 +4,26 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from ..model import Severity
+from ..model import Edit, Remark
 from .lines import code_lines
 
-_LAUNCHER = re.compile(r"(?<![\w-])torchrun\b|(?<=-m)\s+torch\.distributed\.(launch|run)\b")
-_OTHER = re.compile(r"(?<=-m)\s+torch\.[\w.]+|\bimport torch\b|\bfrom torch[ .]")
+_LAUNCHER = re.compile(r"(?<![\w./$={-])torchrun(?=\s|$)|(?<=-m)\s+torch\.distributed\.(launch|run)\b")
+_OTHER = re.compile(r"(?<=-m)\s+torch\.[\w.]+|\bimport torch\b|\bfrom torch[ .]|(?<![\w-])torchrun\b")
 
 
-def scan(path: Path, text: str, target: str) -> Iterator[tuple[int, Severity, str, str]]:
+def scan(path: Path, text: str, target: str) -> Iterator[Remark]:
     if path.suffix in (".py", ".cpp", ".cc", ".cu"):
         return
-    launcher = "flowmigrate run --nproc-per-node N" if target == "flowshim" else "python -m oneflow.distributed.launch"
     for offset, line in code_lines(text):
-        if match := _LAUNCHER.search(line):
-            at = offset + match.end() - len(match[0].lstrip())
-            yield at, "warning", f"{match[0].strip()} needs PyTorch installed", f"start the ranks with `{launcher}`"
-        elif match := _OTHER.search(line):
-            yield (
-                offset + match.start(),
-                "warning",
-                "this command uses PyTorch itself",
-                f"name {target} in place of torch",
-            )
+        for match in (launchers := list(_LAUNCHER.finditer(line))):
+            old = match[0].lstrip()
+            at, message = offset + match.end() - len(old), f"{old} needs PyTorch installed"
+            if target == "oneflow":  # its launcher takes other options
+                yield Remark(at, "warning", message, "start the ranks with `python -m oneflow.distributed.launch`")
+                continue
+            new = "python -m flowshim.distributed.run" if old == "torchrun" else "flowshim" + old.removeprefix("torch")
+            advice = "start the ranks with `flowmigrate run --nproc-per-node N`, or let --all-files rewrite it"
+            yield Remark(at, "warning", message, advice, (Edit(at, at + len(old), new),), f"{old} -> {new}")
+        if not launchers and (other := _OTHER.search(line)):
+            advice = f"name {target} in place of torch"
+            yield Remark(offset + other.start(), "warning", "this command uses PyTorch itself", advice)

@@ -7,7 +7,7 @@ from pathlib import Path
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from ..context import File
-from ..model import Severity
+from ..model import Edit, Remark
 from .lines import code_lines
 
 _WHY = "OneFlow 0.9.0 needs Python 3.10: "
@@ -48,7 +48,7 @@ def apply(file: File) -> None:
             file.report(use.node, "blocker", f"{use.name} is not in Python 3.10", _WHY + _NEWER_NAMES[use.name])
 
 
-def scan(path: Path, text: str, target: str) -> Iterator[tuple[int, Severity, str, str]]:
+def scan(path: Path, text: str, target: str) -> Iterator[Remark]:
     pattern = re.compile(r"(?P<version>\d[\d.]*)") if path.name in (".python-version", "runtime.txt") else _DECLARED
     for offset, line in code_lines(text):
         match = pattern.search(line)
@@ -56,7 +56,11 @@ def scan(path: Path, text: str, target: str) -> Iterator[tuple[int, Severity, st
             continue
         if not _allows_310(declared := match["version"].strip(" ,")):
             message = f"the project asks for Python {declared.lstrip('=')}"
-            yield offset + match.start("version"), "warning", message, _WHY + "allow it here"
+            start, is_conda = offset + match.start("version"), path.suffix in (".yml", ".yaml") and line.startswith("-")
+            build = re.match(r"(=\w+)?", line[match.end() :])
+            edits = [Edit(start, offset + len(line[: match.end()].rstrip()) + len(build[0] if build else ""), "=3.10")]
+            advice = _WHY + "allow it here"
+            yield Remark(start, "warning", message, advice, tuple(edits * is_conda), f"python{declared} -> python=3.10")
 
 
 def _allows_310(declared: str) -> bool:

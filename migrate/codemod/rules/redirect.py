@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from ..context import File, Import
 from ..libraries import SERVE_TORCH, imports_torch
 from ..model import Edit
+from ..reach import when
 from ..scopes import Position
 from .dynamic_imports import named_module, torch_literal
 
@@ -17,6 +18,14 @@ _UNPICKLERS = frozenset(
     for module in ("pickle", "_pickle", "cPickle", "dill", "cloudpickle", "joblib", "six.moves.cPickle")
     for name in ("load", "loads", "Unpickler")
 ) | {"pandas.read_pickle", "shelve.open"}
+_TAKE_ARRAYS = (*SERVE_TORCH, "tensorboardX", "safetensors", "einops")
+# What these run or build is not in the project's Python files.
+_RUN_OTHER_CODE = re.compile(
+    r"builtins\.exec$|runpy\.|doctest\.|timeit\.(timeit|repeat|Timer)|imp\.load_|code\.Interactive"
+    r"|importlib\.(util\.spec_from_file_location|machinery\.SourceFileLoader)"
+    r"|yaml\.(full_|unsafe_)?load(_all)?$|ruamel\.yaml\.|hyperpyyaml\.|gin\.parse_|jsonargparse\.|jsonpickle\.decode"
+)
+_DOCTEST_IMPORT = re.compile(r"(?m)^[ \t]*>>> +(import|from) +(torch|functorch)\w*\b")
 _VERSION_QUERIES = ("importlib.metadata.version", "importlib.metadata.distribution")
 
 
@@ -24,9 +33,12 @@ def apply(file: File) -> None:
     present = [item.position for item in file.imports if item.name == "flowshim.redirect"]
     for position, reason, is_library in sorted(_needs(file), key=lambda need: file.source.span(need[0].statement)):
         node = position.statement
-        if _only_for_type_checkers(position) or any(_covers(earlier, position) for earlier in present):
+        if when(position) == "never" or any(_covers(earlier, position) for earlier in present):
             continue
-        if file.target == "oneflow":
+        if file.target == "oneflow" and is_library and not _cannot_do_without_torch(file, reason.partition(" ")[0]):
+            advice = "it knows no OneFlow tensors: give it NumPy arrays or numbers"
+            file.report(node, "warning", reason + " if it is given tensors", advice)
+        elif file.target == "oneflow":
             advice = "plain OneFlow cannot serve `import torch`; port that code too, or use the default target"
             file.report(node, "blocker" if is_library else "note", reason, advice)
         elif not file.skips(node):
@@ -41,6 +53,9 @@ def _needs(file: File) -> Iterator[tuple[Position, str, bool]]:
             yield item.position, reason, True
     if position := _looks_at_identity(file):
         yield position, "it reads the name of a module, which may have to be PyTorch's", False
+    if ">>>" in file.source.text and _DOCTEST_IMPORT.search(file.source.text):
+        if first := next((item for item in file.imports if file.is_framework(item.module)), None):
+            yield first.position, "a doctest imports torch", False
     for use in file.uses:
         call = use.reference.call
         if call is None:
@@ -65,6 +80,10 @@ def _needs(file: File) -> Iterator[tuple[Position, str, bool]]:
             r"(import|from)\W+torch\b", ast.unparse(call)
         ):
             yield use.position, "the code in this string imports torch", False
+        elif _RUN_OTHER_CODE.match(use.name) and file.project.uses_torch:
+            is_literal = use.name == "builtins.exec" and call.args and isinstance(call.args[0], ast.Constant)
+            if not is_literal and "Safe" not in ast.unparse(call):
+                yield use.position, f"what {use.name.removeprefix('builtins.')} loads may import torch", False
 
 
 def _looks_at_identity(file: File) -> Position | None:
@@ -108,7 +127,15 @@ def _is_library(file: File, module: str) -> bool:
     top = module.partition(".")[0]
     if top == "torch":
         return False
-    return file.project.uses_torch if top in SERVE_TORCH else file.project.libraries.needs_torch(module)
+    libraries = file.project.libraries
+    if top not in SERVE_TORCH and libraries.needs_torch(module):
+        return True
+    return file.project.uses_torch and (top in SERVE_TORCH or libraries.mentions_torch(top))
+
+
+def _cannot_do_without_torch(file: File, module: str) -> bool:
+    libraries = file.project.libraries
+    return module not in _TAKE_ARRAYS and (libraries.needs_torch(module) or not libraries.mentions_torch(module))
 
 
 def _has_fixed_package(name: ast.expr) -> bool:
@@ -134,17 +161,6 @@ def _covers(earlier: Position, later: Position) -> bool:
         later.statement.col_offset,
     )
     return is_before and any(block is earlier.blocks[-1] for block in later.blocks)
-
-
-def _only_for_type_checkers(position: Position) -> bool:
-    return any(
-        isinstance(statement, ast.If)
-        and statement.body is inner
-        and ast.unparse(statement.test).endswith("TYPE_CHECKING")
-        and not isinstance(statement.test, (ast.UnaryOp, ast.BoolOp))
-        for outer, inner in zip(position.blocks, position.blocks[1:])
-        for statement in outer
-    )
 
 
 def _at_top(file: File, position: Position) -> Position:

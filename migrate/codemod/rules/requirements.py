@@ -8,11 +8,12 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import InvalidVersion, Version
 
 from ..libraries import COMPILED, normal
-from ..model import Severity
+from ..model import Remark
 from .lines import code_lines
+from .requirement_edits import Editor, Requirement, as_pip_versions, is_of_conda
 
 _REQUIREMENT = re.compile(
-    r"""(?<![\w./:=-])(?P<name>[A-Za-z][\w.-]*)(?:\[[\w,\s-]*\])?(?![\w./:-])"""
+    r"""(?:(?<![\w./:=-])|(?<=::))(?P<name>[A-Za-z][\w.-]*)(?:\[[\w,\s-]*\])?(?![\w./:-])"""
     r"""(?:\s*=\s*(?:\{\s*version\s*=\s*)?["'])?(?P<versions>(?:[\s,]*(?:[<>=!~^]=?)\s*[\w.*+]+)*)"""
 )
 _INSTALL = re.compile(r"\b(pip3?|conda|mamba|micromamba|uv|poetry)\s+(install|add)\b")
@@ -26,28 +27,66 @@ _CEILINGS = {
     "scikit_learn": ("1.8", "Python 3.10 needs scikit-learn<1.8"),
     "ipython": ("9", "Python 3.10 needs ipython<9"),
 }
+# Each release of these demands one release of PyTorch. These go with the one that flowshim follows.
+_MATCHING = {"torchvision": "0.29.1", "torchaudio": "2.11.1"}
+_OF_PYTORCHS_BUILD = re.compile(r"nvidia_\w+_cu1[23]|(pytorch_|torch)?triton|pytorch_(cuda|mutex)|cpuonly")
+_BRINGS_TORCH = re.compile(r"torch|lightning|^(timm|accelerate|kornia|fastai|captum|ignite|skorch|monai|pyg)$")
 
 
-def scan(path: Path, text: str, target: str) -> Iterator[tuple[int, Severity, str, str]]:
+def scan(path: Path, text: str, target: str) -> Iterator[Remark]:
+    wanted = "flowshim" if target == "flowshim" else "oneflow==0.9.0"
+    found = list(_requirements(path, text))
+    has_torch = any(each.name in ("torch", "pytorch") for each in found)
+    editor = Editor(path, text)
+    for each in found:
+        name, at, written = (
+            each.name,
+            each.start,
+            text[each.start : each.start + len(each.name)] + each.versions.strip(),
+        )
+        remark, new = Remark(at, "note", f"requires {written}", ""), None
+        if name in ("torch", "pytorch"):
+            advice = (
+                f"--all-files puts {wanted} in its place; `flowmigrate stand-in` serves libraries that require torch"
+            )
+            remark, new = remark._replace(advice=advice), wanted
+        elif name in _MATCHING and target == "flowshim":
+            new = (
+                None
+                if each.versions.strip() == f"=={_MATCHING[name]}" and not each.is_conda
+                else f"{name}=={_MATCHING[name]}"
+            )
+        elif _OF_PYTORCHS_BUILD.fullmatch(name) and has_torch and (each.is_conda or "==" in each.versions):
+            new = ""
+        elif name in COMPILED or name in ("mmcv_full", "horovod"):
+            advice = "it cannot run on OneFlow; drop it if the code can do without"
+            remark = Remark(at, "warning", f"requires {name}, a compiled PyTorch extension", advice)
+        elif name in _CEILINGS and _starts_at(each.versions, _CEILINGS[name][0]):
+            remark = Remark(at, "blocker", remark.message, f"{_CEILINGS[name][1]}; relax it, as --all-files does")
+            new = f"{name.replace('_', '-')}<{_CEILINGS[name][0]}"
+        elif each.is_conda and _BRINGS_TORCH.search(name):  # conda's build would bring conda's PyTorch
+            new = name.replace("pyg", "torch_geometric").replace("_", "-") + as_pip_versions(each.versions)
+        edits = () if new is None else editor.replace(each, new)
+        if remark.advice or edits:
+            yield remark._replace(edits=edits, change=f"{written} -> {new}" if new else f"dropped {written}")
+
+
+def _requirements(path: Path, text: str) -> Iterator[Requirement]:
     for start, line in _requirement_lines(path, text):
         for match in _REQUIREMENT.finditer(line):
-            name, at = normal(match["name"]), start + match.start()
-            if path.suffix in (".py", ".toml") and line[: match.start()][-1:] not in ("", '"', "'"):
+            before = line[: match.start()]
+            if path.suffix in (".py", ".toml") and before[-1:] not in ("", '"', "'"):
                 continue
-            if name in ("torch", "pytorch"):
-                wanted = "flowshim" if target == "flowshim" else "oneflow==0.9.0"
-                advice = f"add {wanted}; torch can go unless a library's install or `flowmigrate verify` needs it"
-                yield at, "note", f"requires {match['name']}{match['versions'].strip()}", advice
-            elif name in COMPILED or name in ("mmcv_full", "horovod"):
-                advice = "it cannot run on OneFlow; drop it if the code can do without"
-                yield at, "warning", f"requires {match['name']}, a compiled PyTorch extension", advice
-            elif name in _CEILINGS and _starts_at(match["versions"], _CEILINGS[name][0]):
-                yield (
-                    at,
-                    "blocker",
-                    f"requires {match['name']}{match['versions'].strip()}",
-                    f"{_CEILINGS[name][1]}; relax it",
-                )
+            channel = re.search(r"[\w-]+::$", before)
+            begin = start + match.start()
+            yield Requirement(
+                normal(match["name"]),
+                match["versions"],
+                begin,
+                start + match.end(),
+                is_of_conda(path, text, begin),
+                len(channel[0]) if channel else 0,
+            )
 
 
 def _requirement_lines(path: Path, text: str) -> Iterator[tuple[int, str]]:

@@ -6,7 +6,9 @@ from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from ..context import File, Node
-from ..scopes import Scope
+from ..model import Severity
+from ..reach import is_behind_a_check, is_only_named, when
+from ..scopes import Position, Scope
 from ..support import UNSUPPORTED
 from .advice import advice_for
 
@@ -22,6 +24,8 @@ class _Entry(NamedTuple):
     name: str
     status: str
     guarded: bool
+    position: Position
+    is_called: bool = True
     sure: bool = True  # false for a method of something that may not be a tensor
 
 
@@ -33,22 +37,27 @@ def count_uses(file: File) -> None:
 
 
 def report_unsupported(file: File) -> None:
-    for node, name, status, guarded, sure in _entries(file):
+    for node, name, status, guarded, position, is_called, sure in _entries(file):
         if status not in UNSUPPORTED:
             continue
-        if status == "refused":
+        checked = is_behind_a_check(position, node)
+        severity: Severity = "blocker" if sure and not guarded and not checked else "warning"
+        if status != "refused":
+            message = f"{file.target} lacks {name}"
+        elif is_called:
             message = f"{name} can be imported, but raises when it is called"
         else:
-            message = f"{file.target} lacks {name}"
-        message += " (if this is a tensor)" * (not sure) + " (inside `try`)" * guarded
-        file.report(node, "blocker" if sure and not guarded else "warning", message, advice_for(name, status, file))
+            message, severity = f"{name} can be named, but raises if it comes to be used", "warning"
+        message += " (if this is a tensor)" * (not sure) + " (inside `try`)" * guarded + " (behind a check)" * checked
+        file.report(node, severity, message, advice_for(name, status, file))
 
 
 def report_differences(file: File) -> None:
-    advice = "check this use with `flowmigrate verify --against`, or use the default target, which mends it"
+    advice = "check these uses with `flowmigrate verify --against`, or use the default target, which mends them"
     for entry in _entries(file):
         if entry.status == "differs":
-            file.report(entry.node, "warning", f"OneFlow's {entry.name} does not always behave as PyTorch's", advice)
+            how = file.project.support.differences.get(entry.name, "does not always behave as PyTorch's")
+            file.report(entry.node, "warning", f"OneFlow's {entry.name} {how}", advice)
 
 
 def report_host(file: File) -> None:
@@ -71,8 +80,8 @@ def _find_entries(file: File) -> Iterator[_Entry]:
             name, status = support.look_up(".".join(["torch", *item.name.split(".")[1:]]), target)
             if status in UNSUPPORTED and not _is_native(item.module, status):
                 # Importing a refused name works; it is its use that fails.
-                if status != "refused":
-                    yield _Entry(item.alias, name, status, item.position.guarded)
+                if status != "refused" and when(item.position) != "never":
+                    yield _Entry(item.alias, name, status, item.position.guarded, item.position)
     native = {
         item.alias.asname or item.alias.name.partition(".")[0]
         for item in file.imports
@@ -81,9 +90,13 @@ def _find_entries(file: File) -> Iterator[_Entry]:
     for use in file.torch_uses:
         if use.reference.node not in file.settled:
             name, status = support.look_up(use.name, target)
-            is_store = not isinstance(getattr(use.reference.node, "ctx", None), ast.Load)
-            if status != "unknown" or not (is_store or use.reference.name in native - {"torch"}):
-                yield _Entry(use.node, name, status, use.position.guarded or not use.certain)
+            is_called = use.reference.call is not None or use.node in getattr(
+                use.position.statement, "decorator_list", ()
+            )
+            if status == "refused" and not is_called and is_only_named(use.position, use.node):
+                status = "python"
+            if status != "unknown" or not (use.is_store or use.reference.name in native - {"torch"}):
+                yield _Entry(use.node, name, status, use.position.guarded or not use.certain, use.position, is_called)
     if file.torch_uses:
         yield from _method_entries(file)
 
@@ -97,16 +110,16 @@ def _is_native(module: str, status: str) -> bool:
 
 def _method_entries(file: File) -> Iterator[_Entry]:
     support = file.project.support
-    for node, scope, fstring in file.names.methods:
-        if not support.has(name := f"torch.Tensor.{node.attr}"):
+    for node, scope, fstring, _, position in file.names.methods:
+        if not support.has(name := f"torch.Tensor.{node.attr}") or node in file.settled:
             continue
         status = support.look_up(name, file.target)[1]
         if _is_tensor(file, node.value, scope, depth=8):
-            yield _Entry(fstring or node, name, status, False)
+            yield _Entry(fstring or node, name, status, position.guarded, position)
         elif status in (*UNSUPPORTED, "host") and node.attr not in file.names.defined:
             distinctive = "_" in node.attr.strip("_") or node.attr.endswith("_") and not node.attr.startswith("_")
             if distinctive and node.attr not in _SHARED_WORDS and not file.resolver.expression(node, scope):
-                yield _Entry(fstring or node, name, status, False, sure=False)
+                yield _Entry(fstring or node, name, status, position.guarded, position, sure=False)
 
 
 def _is_tensor(file: File, node: ast.expr, scope: Scope, depth: int) -> bool:

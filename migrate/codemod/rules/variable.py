@@ -40,10 +40,14 @@ def _rewrite(file: File, use: Use) -> bool:
         return False
     kept = [data] if flag is None or _is_constant(flag, True) else [data, flag]
     fresh = _is_fresh(file, data, use.reference.scope)
+    if file.target == "oneflow" and "oneflow-ops" not in file.project.settings.rules and not fresh:
+        return False  # OneFlow's own detach() loses a view's offset
     edits = _edits(file, call, kept, detach=not fresh, requires_grad=flag is not None)
     result = "x" + ".detach()" * (not fresh) + ".requires_grad_()" * (flag is not None)
     if not edits or not file.change(call, f"Variable(x) -> {result}", *edits):
         return False
+    if file.target == "oneflow" and not fresh:
+        file.outcome.helpers.add("Tensor.detach")
     file.settled.add(call.func)
     if volatile and not _is_constant(volatile, False):
         advice = "to save the memory that it once saved, put the code under `with torch.no_grad():`"

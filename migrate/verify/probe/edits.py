@@ -92,7 +92,7 @@ class Edits:
 
     def _read(self, filename: str) -> _File | None:
         pairing = self._callers.program.pairing(filename)
-        return pairing and _File(pairing, self._callers.program.is_port)
+        return _File(pairing, self._callers.program.is_port) if pairing else None
 
     def _enter(self, frame: FrameType, event: str, value: object) -> _Frame | None:
         code = frame.f_code

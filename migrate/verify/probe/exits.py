@@ -82,7 +82,7 @@ class Exits:
         return original(*args, **kwargs)
 
     def _save_several(self, original: Callable[..., object], /, *args: object, **kwargs: object) -> object:
-        self._compare_saved(asker(), {**dict(enumerate(args[1:])), **kwargs})
+        self._compare_saved(asker(), {**{f"arr_{index}": it for index, it in enumerate(args[1:])}, **kwargs})
         return original(*args, **kwargs)
 
     def _compare_saved(self, frame: FrameType | None, saved: object) -> None:

@@ -25,7 +25,7 @@ from .overlay import Overlay
 from .patching import AfterImport, wrap
 from .precision import compute_in_float64
 from .printing import follow_output, skew_clocks
-from .randomness import Draws, seed_python
+from .randomness import Draws, order_sets_of_weights, seed_python
 from .ranks import keep_to_own_group
 from .statements import Program
 from .values import is_pytorch, user_line
@@ -144,6 +144,7 @@ class Side:
         if link.role == "threads":
             framework.set_num_threads(2 if framework.get_num_threads() == 1 else 1)
             wrap(framework, "set_num_threads", lambda *_: None)
+        order_sets_of_weights(framework)
         self._watch = Watch(link)
         self._watch.install()
         Draws(link, self._watch.is_active).install()

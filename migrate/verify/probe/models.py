@@ -77,6 +77,8 @@ class Models:
             known = self._names.get(id(module))
             if known is not None and known.model != model:  # a wrapper around a model that has its own name
                 continue
+            if any(type(tensor).__name__.startswith("Uninitialized") for tensor in module._parameters.values()):
+                continue  # a lazy layer's other weights hold whatever was in their memory
             if is_table(module):
                 TABLES[id(module.weight)] = module
             for is_buffer, members in ((False, module._parameters), (True, module._buffers)):

@@ -23,6 +23,8 @@ _NATIVE = {
     "torch": [("save", 1, "f", "w"), ("load", 0, "f", "r")],
     "safetensors": [("serialize_file", 1, "filename", "w"), ("safe_open", 0, "filename", "r")],
     "cv2": [("imwrite", 0, "filename", "w"), ("imread", 0, "filename", "r"), ("VideoWriter", 0, "filename", "w")],
+    "tokenizers": [("Tokenizer.save", 1, "path", "w"), ("Tokenizer.from_file", 0, "path", "r")],
+    "onnxruntime": [("InferenceSession.__init__", 1, "path_or_bytes", "r")],
     "sqlite3": [("connect", 0, "database", "a")],
 }
 
@@ -235,7 +237,8 @@ class Overlay:
 
     def _wrap_library(self, module: Any) -> None:
         for name, index, keyword, mode in _NATIVE.get(module.__name__, ()):
-            wrap(module, name, functools.partial(self._native, index, keyword, mode))
+            kind, _, name = name.rpartition(".")
+            wrap(getattr(module, kind) if kind else module, name, functools.partial(self._native, index, keyword, mode))
 
     def _wrap_h5py(self, module: Any) -> None:
         def create(original: Callable, file: Any, name: Any, mode: str = "r", *args: Any, **kwargs: Any) -> None:

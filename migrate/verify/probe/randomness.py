@@ -5,9 +5,11 @@ from __future__ import annotations
 import functools
 import random
 import sys
+import weakref
 import zlib
 from collections import Counter
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -172,3 +174,22 @@ def _same_arguments(theirs: list, ours: list, strict: bool) -> bool:
     if strict and [v for v in theirs if type(v) is not float] != [v for v in ours if type(v) is not float]:
         return False
     return len(floats[0]) == len(floats[1]) and bool(np.allclose(floats[0], floats[1], rtol=1e-6, atol=0))
+
+
+def order_sets_of_weights(framework: ModuleType) -> None:
+    """A set of tensors goes by their addresses. Pyro, for one, updates its parameters in the order of such a set."""
+    hashes: dict[int, int] = {}
+    seen: Counter[tuple[int, ...]] = Counter()
+
+    def stable_hash(original: Callable[[object], int], tensor: object) -> int:
+        if id(tensor) not in hashes:
+            hashes[id(tensor)] = original(tensor)
+            weakref.finalize(tensor, hashes.pop, id(tensor), None).atexit = False
+            if isinstance(tensor, framework.Tensor) and type(tensor) in (framework.Tensor, framework.nn.Parameter):
+                if tensor.requires_grad and tensor.is_leaf:
+                    seen[shape := tuple(tensor.shape)] += 1
+                    hashes[id(tensor)] = hash((*shape, seen[shape]))
+        return hashes[id(tensor)]
+
+    if framework.__package__ != "oneflow":  # its tensors take no weak references
+        wrap(framework.Tensor, "__hash__", stable_hash)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import copy
 import difflib
 import os
 import re
@@ -124,8 +125,9 @@ def _head(node: ast.stmt) -> tuple[str, int]:
     if not body:
         return ast.unparse(node).partition("\n")[0], node.end_lineno or node.lineno
     blocks = ("body", "orelse", "handlers", "finalbody", "decorator_list")
-    bare = type(node)(**{name: [] if name in blocks else value for name, value in ast.iter_fields(node)})
-    return ast.unparse(ast.copy_location(bare, node)).strip(), max(node.lineno, body[0].lineno - 1)
+    bare = copy.copy(node)
+    vars(bare).update({name: [] for name in blocks if hasattr(node, name)})
+    return ast.unparse(bare).strip(), max(node.lineno, body[0].lineno - 1)
 
 
 class _WithoutTensors(ast.NodeTransformer):

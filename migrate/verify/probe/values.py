@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import os
 import sys
 import sysconfig
 from collections.abc import Iterator
 from functools import lru_cache
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -88,12 +90,29 @@ def overwrite(framework: Any, tensor: Any, array: np.ndarray) -> None:
         return assign(TABLES[id(tensor)], array)
     if _is_sparse(tensor) or (*tensor.shape, *[2] * _is_complex(tensor)) != array.shape:
         return
+    if _wrote_unseen(framework, tensor, array):
+        return
     if all(stride or size < 2 for stride, size in zip(tensor.stride(), tensor.shape)):
         with framework.no_grad():
             try:
                 tensor.data.copy_(like(framework, tensor, array))
             except RuntimeError:  # made in inference mode, and read-only since
                 pass
+
+
+def _wrote_unseen(framework: ModuleType, tensor: Any, array: np.ndarray) -> bool:
+    """flowshim refuses the gradient of some ops, such as an LSTM, once their result was written through `.data`."""
+    if (
+        framework.__package__ != "flowshim"
+        or tensor.is_leaf
+        or tensor.is_cuda
+        or dtype_name(tensor) != array.dtype.name
+    ):
+        return False
+    with contextlib.suppress(RuntimeError, TypeError, ValueError):
+        np.copyto(tensor.detach().numpy(), array)
+    written = to_array(tensor, copy=False)
+    return written is not None and bool(np.array_equal(written, array, equal_nan=True))
 
 
 def tensors_in(framework: Any, value: Any, path: str = "", depth: int = 3) -> Iterator[tuple[str, Any]]:

@@ -296,7 +296,8 @@ class Watch:
 
     def _all_weights(self) -> list[Weight]:
         weights = [weight for model in list(self.models.roots) for weight in self.models.weights(model)]
-        known = {id(weight.tensor) for weight in weights}
+        known = {id(parameter) for root in list(self.models.roots.values()) for parameter in root.parameters()}
+        known |= {id(weight.tensor) for weight in weights}
         for number, optimizer in list(self._optimizers.items()):
             for index, (parameter, _) in enumerate(_parameters(optimizer)):
                 if id(parameter) not in known:

@@ -49,10 +49,10 @@ def test_a_guarded_use_is_a_warning():
 
 
 def test_plain_oneflow():
-    found = report("import torch\ntorch.linalg.svd(torch.norm(torch.multiply(a, b)))", "--target", "oneflow")[
-        "findings"
-    ]
+    code = "import torch\ntorch.linalg.svd(torch.cat(torch.multiply(a, b)))"
+    found = report(code, "--target", "oneflow")["findings"]
     assert [(f["rule"], f["column"]) for f in found] == [("unsupported", 1), ("differs", 18)]
+    assert found[1]["message"] == "OneFlow's torch.cat aborts now and then"
 
 
 def test_compiled_extensions():
