@@ -89,7 +89,7 @@ class Judging:
         if name and library.file(f"{module}.{name}"):
             modules.append(f"{module}.{name}")
         elif name and name not in facts.binds and not facts.is_open and not name.startswith("__"):
-            return modules, f"{release} has no name {name} in {module}"
+            return modules, None if self._project.sets(name) else f"{release} has no name {name} in {module}"
         elif name and facts.is_open and not any(name == n and at == "import" for _, n, _, at in facts.imports):
             home = library.definitions.get(name, "")
             modules += self._loaded_by(home, "")[0] if home.startswith(f"{module}.") else []
@@ -106,7 +106,7 @@ class Judging:
             if moment == "import":
                 modules, failure = self._loaded_by(imported, name)
                 surely += modules
-                failures += [(line, failure)] if failure else []
+                failures += [(line, failure)] if failure and not library.carries(imported.partition(".")[0]) else []
             elif imported.partition(".")[0] == top:
                 perhaps += self._loaded_by(imported, name)[0]
         line, failure = min(failures, default=(0, ""))
@@ -118,7 +118,7 @@ class Judging:
             name, status = support.look_up(dotted, "flowshim")
             if status in ("missing", "unknown"):
                 yield line, f"flowshim lacks {name}"
-            elif status == "refused" and is_called and support.raises_at_once(dotted):
+            elif status == "refused" and is_called and name == dotted and support.refusal(name) == "at once":
                 yield line, f"flowshim refuses {name}"
 
     def _summary(self, top: str, reached: dict[str, None], tried: bool) -> LibrarySummary:

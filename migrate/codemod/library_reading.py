@@ -1,6 +1,7 @@
 """Reads the modules of an installed library for what they import, bind and use of torch. Imports none of them."""
 
 import re
+import sys
 from collections import Counter
 from functools import cache, cached_property
 from pathlib import Path
@@ -47,6 +48,11 @@ class Library:
         self.installed = installed
         self._project = _Elsewhere(Tree(installed.paths[0].parent, whole=False), project.settings, project.support)
         self.file, self.facts = cache(self._find), cache(self._read)
+        self._announce = cache(self._say_why_it_is_slow)
+
+    def _say_why_it_is_slow(self) -> None:
+        if sys.stderr.isatty():
+            print(f"Reading {self.installed.paths[0].stem}. This is done once for each release.", file=sys.stderr)
 
     def _find(self, module: str) -> Path | None:
         """Its source, its binary, or the folder of a namespace package."""
@@ -61,6 +67,11 @@ class Library:
                 return binary
         return next((base for path in paths if (base := path.joinpath(*rest)).is_dir()), None)
 
+    def carries(self, top: str) -> bool:
+        """Whether it holds a copy of another package, which it may put on sys.path."""
+        root = self.installed.paths[0]
+        return top != root.stem and any(found.stem == top for found in root.glob(f"**/*vendor*/**/{top}*"))
+
     def _read(self, module: str) -> Facts:
         path = self.file(module)
         if path is None or path.suffix != ".py":
@@ -72,6 +83,7 @@ class Library:
         return Facts._make(cast(list[object], known))
 
     def _parse(self, module: str, path: Path) -> Facts:
+        self._announce()
         try:
             return _facts(module, File(self._project, Source(read_bytes(path)), Outcome(path)))
         except (Unreadable, RecursionError) as error:

@@ -53,6 +53,7 @@ class Project:
         # Remembered for each project, and freed with it.
         self.text = cache(self._text)
         self.owns_torch = cache(self._owns_torch)
+        self.sets = cache(self._sets)
         self._top = cache(self._find_top)
         self._child = cache(_child)
         self._resolver = cache(self._load_resolver)
@@ -121,6 +122,11 @@ class Project:
         """Whether another file may take `name` from this one. It errs towards yes."""
         borrowers = self._borrowers(name)[path.stem]
         return path.name == "__init__.py" or bool(borrowers - {path})
+
+    def _sets(self, name: str) -> bool:
+        """Whether some file may give a module an attribute of this name, as one does to mend an old import."""
+        pattern = re.compile(rf"""\b(?!self\b)\w+\.{re.escape(name)} *=[^=]|setattr\([^,]+, *["']{re.escape(name)}["']""")
+        return any(name in self.text(path) and pattern.search(self.text(path)) for path in self.tree.sources)
 
     @cached_property
     def uses_torch(self) -> bool:

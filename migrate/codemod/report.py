@@ -152,7 +152,7 @@ class Report:
             yield f"Unjudged: {'; '.join(filter(None, gaps))}."
         if counts["uses"]:
             share = int(1000 * counts["supported_share"]) / 10  # rounded down: 100% means all
-            extras = (("on_host", "on the host"), ("without_effect", "hints with no effect"))
+            extras = (("on_host", "on the host"), ("without_effect", "without effect"))
             detail = ", ".join(f"{counts[key]} {words}" for key, words in extras if counts[key])
             uses = f"{self._target} supports {counts['supported']:,} of {count(counts['uses'], 'use')} of torch"
             scope = f": {share:g}%" if verdict == "clear" else " in the files that were read"

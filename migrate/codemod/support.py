@@ -6,11 +6,13 @@ import json
 import re
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, Literal
 
 from .model import UsageError
 
 UNSUPPORTED = ("missing", "refused", "unknown")
+# When the call of a refused name raises. A class can be constructed, and one that only holds settings does no harm.
+Refusal = Literal["at once", "when used", "perhaps"]
 _MADE_ON_REQUEST = ("torch.ops.", "torch._ops.ops", "torch._VF.")
 _ERRORS = ("Error", "Exception", "Warning")
 
@@ -70,10 +72,13 @@ class Support:
             self._looked_up[dotted, target] = name, status
         return self._looked_up[dotted, target]
 
-    def raises_at_once(self, refused: str) -> bool:
-        """A refused class can be constructed, and a refused decorator applied."""
+    def refusal(self, refused: str) -> Refusal:
         entry = _catalog().entry(*_catalog().home(*_catalog().place(refused)))
-        return entry is not None and entry.kind == "def"
+        if entry is None or entry.kind not in ("class", "decorator"):
+            return "at once"
+        has_methods = any(word[0].isalpha() for word in entry.detail.partition("{")[0].split())
+        holds_values = "{" in entry.detail or not (has_methods or "<" in entry.detail)
+        return "perhaps" if entry.kind == "class" and holds_values else "when used"
 
     def _in_table(self, dotted: str, target: str) -> tuple[str, str]:
         name, *rest = dotted.split(".")

@@ -120,3 +120,9 @@ def test_try_imports_finds_what_reading_cannot():
 )
 def test_a_blocker_is_what_will_fail(code, severity):
     assert [found[2] for found in findings(f"import torch\n{code}", "unsupported")] == [severity] * bool(severity)
+
+
+def test_what_a_project_or_a_library_supplies_itself_is_not_missing():
+    assert findings(with_library("import rare\nrare.old = 1\nfrom rare import old"), "libraries") == []
+    files = with_library("import rare", __init__="import torch, carried", **{"vendor/carried": ""})
+    assert findings(files, "libraries") == []

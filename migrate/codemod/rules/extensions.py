@@ -20,6 +20,11 @@ def apply(file: File) -> None:
             optional = item.position.guarded or is_behind_a_check(item.position, item.alias)
             message = f"{name} is a compiled PyTorch extension" + " (inside `try`, or behind a check)" * optional
             file.report(item.position.statement, "warning" if optional else "blocker", message, _ADVICE)
+    for use in file.torch_uses:
+        if use.name == "torch.ops.load_library" and use.reference.call:
+            optional = use.position.guarded or is_behind_a_check(use.position, use.node)
+            message = "torch.ops.load_library loads a compiled PyTorch extension"
+            file.report(use.node, "warning" if optional else "blocker", message, _ADVICE)
 
 
 def scan(path: Path, text: str, target: str) -> Iterator[Remark]:

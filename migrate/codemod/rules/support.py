@@ -40,12 +40,14 @@ def report_unsupported(file: File) -> None:
     for node, name, status, guarded, position, is_called, sure in _entries(file):
         if status not in UNSUPPORTED:
             continue
+        if status == "unknown" and file.project.sets(name.rpartition(".")[2]):
+            continue
         checked = is_behind_a_check(position, node)
         severity: Severity = "blocker" if sure and not guarded and not checked else "warning"
         if status != "refused":
             message = f"{file.target} lacks {name}"
-        elif is_called:
-            message = f"{name} can be imported, but raises when it is called"
+        elif is_called and (refusal := file.project.support.refusal(name)) != "perhaps":
+            message = f"{name} can be imported, but raises when it is {'called' if refusal == 'at once' else 'used'}"
         else:
             message, severity = f"{name} can be named, but raises if it comes to be used", "warning"
         message += " (if this is a tensor)" * (not sure) + " (inside `try`)" * guarded + " (behind a check)" * checked

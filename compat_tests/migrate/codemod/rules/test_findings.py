@@ -57,11 +57,12 @@ def test_plain_oneflow():
 
 def test_compiled_extensions():
     files = {
-        "a.py": "import torch_scatter\nfrom torchvision.ops import nms\nnms(a)",
+        "a.py": "import torch, torch_scatter\nfrom torchvision.ops import nms\ntorch.ops.load_library(nms)",
         "op.cu": "#include <torch/extension.h>",
     }
     assert [found[3].split()[0] for found in findings(files, "extensions")] == [
         "torch_scatter",
+        "torch.ops.load_library",
         "op.cu",
     ]
 
