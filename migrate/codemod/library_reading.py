@@ -18,7 +18,9 @@ from .resolve import Meaning
 from .source import Source
 
 # With one of these, a module may have names, or submodules, that its source does not show.
-_MAKES_NAMES = re.compile(r"(?m)^\s*def __getattr__\(\w+[:)]|sys\.modules|globals\(\)|vars\(\)|setattr\(|\blazy|Lazy")
+_MAKES_NAMES = re.compile(
+    r"(?m)^\s*def __getattr__\(\w+[:)]|sys\.modules|(globals|locals|vars)\(\)|exec\(|__dict__|setattr\(|\blazy|Lazy"
+)
 
 
 class Facts(NamedTuple):

@@ -126,3 +126,8 @@ def test_what_a_project_or_a_library_supplies_itself_is_not_missing():
     assert findings(with_library("import rare\nrare.old = 1\nfrom rare import old"), "libraries") == []
     files = with_library("import rare", __init__="import torch, carried", **{"vendor/carried": ""})
     assert findings(files, "libraries") == []
+
+
+def test_names_that_oneflows_numpy_lacks():
+    code = "import numpy as np\nnp.zeros(1, np.float), np.float32, np.trapezoid(y), np.trapz(y)"
+    assert [found[3].split()[0] for found in findings(code, "libraries")] == ["numpy.float", "numpy.trapezoid"]

@@ -152,10 +152,12 @@ def test_an_update_made_by_hand():
 def test_draws_that_cannot_match_are_replayed():
     """Plain OneFlow has another generator altogether."""
     code = "import {} as torch\nnet = torch.nn.Sequential(torch.nn.Linear(4, 9), torch.nn.Dropout())\n"
-    code += "for _ in range(3): net(torch.randn(5, 4)).sum().backward()\n"
+    code += "for x in torch.utils.data.DataLoader(torch.randn(15, 4), 5, shuffle=True): net(x).sum().backward()\n"
     write(Path(), {"a.py": code.format("torch"), "b.py": code.format("oneflow")})
     result = assert_agrees("a.py", against="b.py")
-    assert result.steps == 3 and {"randn", "dropout"} <= {finding.split()[0] for finding in result.findings}
+    assert result.steps == 3 and {"randn", "dropout", "RandomSampler"} <= {
+        finding.split()[0] for finding in result.findings
+    }
 
 
 COMPLEX = """\

@@ -14,6 +14,7 @@ import sys
 import tempfile
 import threading
 import traceback
+from collections.abc import Callable
 from typing import Any
 
 from .callers import Callers
@@ -74,7 +75,7 @@ class Side:
         follow_output(self._callers)
         if link.role == "threads" and link.aligned:
             skew_clocks()
-        if config["narrows"] and config["original"] != config["port"]:
+        if config["narrows"] and link.has_port:
             Edits(self._callers).install()
         if link.role == "port":
             AfterImport({"flowshim": self._attach, "oneflow": self._attach_plain})
@@ -133,7 +134,14 @@ class Side:
                 self._link.tell("program", where=where)
 
     def _attach_plain(self, oneflow: Any) -> None:
+        """A port to plain OneFlow runs as it would with no torch installed, which libraries may look for."""
+
+        def find(original: Callable[..., object], name: str, *args: object) -> object:
+            return None if name == "torch" else original(name, *args)
+
         if "flowshim" not in sys.modules:
+            sys.meta_path[:] = [finder for finder in sys.meta_path if not getattr(finder, "redirects_torch", False)]
+            wrap(importlib.machinery.PathFinder, "find_spec", find)
             self._attach(oneflow)
 
     def _attach(self, framework: Any) -> None:

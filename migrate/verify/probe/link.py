@@ -21,6 +21,7 @@ class Link:
         self.leads = self.role == "reference"
         self.aligned: bool = config["aligned"]
         self.same_script: bool = config["same_script"]
+        self.has_port: bool = config["original"] != config["port"]
         self.framework: Any = None
         self.describe: Callable[[], dict[str, Any]] = dict
         self.step = 0

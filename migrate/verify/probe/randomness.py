@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 import functools
+import importlib
 import random
 import sys
 import weakref
 import zlib
 from collections import Counter
-from collections.abc import Callable
-from types import ModuleType
+from collections.abc import Callable, Iterator
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from .link import Link
 from .patching import wrap
-from .values import like, measure, overwrite, plain, to_array
+from .values import FRAMEWORKS, like, measure, overwrite, plain, to_array
 
 SEED = 0
 _FUNCTIONS = """rand randn randint randperm rand_like randn_like randint_like normal bernoulli multinomial poisson
@@ -72,9 +73,33 @@ class Draws:
             wrap(
                 framework.nn.Dropout, "forward", lambda _, layer, x: dropout(x, layer.p, layer.training, layer.inplace)
             )
+            # Its sampler seeds itself from NumPy's stream, which the script may be using.
+            own = SimpleNamespace(random=np.random.RandomState(SEED), iinfo=np.iinfo, int64=np.int64)
+            vars(importlib.import_module("oneflow.utils.data.sampler"))["np"] = own
+        if framework.__name__ == "oneflow" or (self._link.leads and self._link.has_port):
+            wrap(framework.utils.data.BatchSampler, "__iter__", self._batches)
         for owner, name in ((framework, "manual_seed"), (np.random, "seed"), (random, "seed")):
             wrap(owner, name, functools.partial(self._reseed, "framework" if owner is framework else owner.__name__))
         wrap(framework, "seed", lambda _: framework.manual_seed(SEED + 1) and SEED + 1)
+
+    def _batches(self, original: Callable[[object], Iterator[list[int]]], batches: object) -> Iterator[list[int]]:
+        """Plain OneFlow's samplers shuffle by other means than PyTorch's."""
+        kind = type(getattr(batches, "sampler", None))
+        shuffles = kind.__module__.partition(".")[0] in FRAMEWORKS and kind.__name__ != "SequentialSampler"
+        for batch in original(batches):
+            if shuffles and self._is_active() and all(type(index) is int for index in batch):
+                event = self._link.exchange(
+                    self._link.numbered(("batch", kind.__name__)), {}, np.array(batch, np.int64)
+                )
+                if event and event.array is not None and self._framework.__name__ == "oneflow":
+                    self._tell_once(kind.__name__)
+                    batch = event.array.tolist() if len(event.array) == len(batch) else batch
+            yield batch
+
+    def _tell_once(self, name: str) -> None:
+        if name not in self._reported:
+            self._reported.add(name)
+            self._link.tell("replayed", name=name)
 
     def _reseed(self, stream: str, original: Callable, *args: Any, **kwargs: Any) -> Any:
         seed = plain(next(iter((*args[:1], *kwargs.values())), None))
@@ -141,9 +166,8 @@ class Draws:
             restored = self._framework.tensor(np.frombuffer(theirs["after"], np.uint8).copy())
             generator.set_state(restored) if generator else self._framework.set_rng_state(restored)
         gap = measure(event.array, sent)
-        if gap.error > 1e-4 * gap.scale and name not in self._reported and not self._link.has_tables:
-            self._reported.add(name)
-            self._link.tell("replayed", name=name)
+        if gap.error > 1e-4 * gap.scale and not self._link.has_tables:
+            self._tell_once(name)
         return event.array if gap.largest else None
 
     def _alone(self, original: Callable, *args: Any, **kwargs: Any) -> Any:
