@@ -29,6 +29,7 @@ class Judging:
     def __init__(self, project: Project) -> None:
         self._project, self._libraries = project, project.libraries
         self._library, self._step = cache(self._find_library), cache(self._take_step)
+        self._loaded_by = cache(self._find_loaded)
 
     def judge(self, outcomes: Sequence[Outcome]) -> list[LibrarySummary]:
         """Adds a finding to each import that will fail."""
@@ -69,7 +70,7 @@ class Judging:
                 pending += (self._step(module).surely + self._step(module).perhaps * perhaps)[::-1]
         return seen
 
-    def _loaded_by(self, module: str, name: str) -> tuple[list[str], str | None]:
+    def _find_loaded(self, module: str, name: str) -> tuple[list[str], str | None]:
         """The modules that `from module import name` runs, and why it cannot work if it plainly cannot."""
         top, *rest = module.split(".")
         if top in sys.stdlib_module_names or top in _SERVED:
@@ -106,11 +107,15 @@ class Judging:
             if moment == "import":
                 modules, failure = self._loaded_by(imported, name)
                 surely += modules
-                failures += [(line, failure)] if failure and not library.carries(imported.partition(".")[0]) else []
+                failures += [(line, failure)] if failure and not self._is_carried(library, imported) else []
             elif imported.partition(".")[0] == top:
                 perhaps += self._loaded_by(imported, name)[0]
         line, failure = min(failures, default=(0, ""))
         return _Step(f"in {module}{f', line {line}' * bool(line)}: {failure}" if failure else None, surely, perhaps)
+
+    def _is_carried(self, library: Library, module: str) -> bool:
+        top = module.partition(".")[0]
+        return self._libraries.installed(top) is None and library.carries(top)
 
     def _failures_of_torch(self, uses: list[tuple[str, int, bool]]) -> Iterator[tuple[int, str]]:
         support = self._project.support

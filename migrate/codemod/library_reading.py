@@ -1,5 +1,6 @@
 """Reads the modules of an installed library for what they import, bind and use of torch. Imports none of them."""
 
+import os
 import re
 import sys
 from collections import Counter
@@ -50,6 +51,7 @@ class Library:
         self.installed = installed
         self._project = _Elsewhere(Tree(installed.paths[0].parent, whole=False), project.settings, project.support)
         self.file, self.facts = cache(self._find), cache(self._read)
+        self._listing = cache(_modules_in)
         self._announce = cache(self._say_why_it_is_slow)
 
     def _say_why_it_is_slow(self) -> None:
@@ -58,21 +60,26 @@ class Library:
 
     def _find(self, module: str) -> Path | None:
         """Its source, its binary, or the folder of a namespace package."""
-        rest, paths = module.split(".")[1:], self.installed.paths
-        if paths[0].is_file():
-            return None if rest else paths[0]
-        for base in (path.joinpath(*rest) for path in paths):
-            for found in (base / "__init__.py", base.with_name(f"{base.name}.py")):
-                if found.is_file():
-                    return found
-            if binary := next(base.parent.glob(f"{base.name}.*so"), None) or next(base.glob("__init__.*so"), None):
-                return binary
-        return next((base for path in paths if (base := path.joinpath(*rest)).is_dir()), None)
+        *above, name = module.split(".")
+        if above and self.installed.paths[0].suffix in (".py", ".so"):
+            return None
+        namespace = None
+        for root in self.installed.paths:
+            folder = os.path.join(root, *above[1:]) if above else str(root.parent)
+            listed = self._listing(folder)
+            is_folder = listed.get(name + "/") is not None
+            if package := is_folder and self._listing(os.path.join(folder, name)).get("__init__"):
+                return Path(folder, name, package)
+            if name in listed:
+                return Path(folder, listed[name])
+            namespace = namespace or (Path(folder, name) if is_folder else None)
+        return namespace
 
     def carries(self, top: str) -> bool:
         """Whether it holds a copy of another package, which it may put on sys.path."""
         root = self.installed.paths[0]
-        return top != root.stem and any(found.stem == top for found in root.glob(f"**/*vendor*/**/{top}*"))
+        copies = (found for found in root.rglob(f"{top}*") if found.name.partition(".")[0] == top)
+        return any(re.search("vendor|third|extern", str(found.parent.relative_to(root))) for found in copies)
 
     def _read(self, module: str) -> Facts:
         path = self.file(module)
@@ -106,6 +113,16 @@ class Library:
             known = {name: modules[0] for name, modules in homes.items() if len(modules) == 1}
             self.installed.cache.put("definitions", stamp, known)
         return cast(dict[str, str], known)
+
+
+def _modules_in(folder: str) -> dict[str, str]:
+    """Each module's file by the module's name, and each folder by its name and a slash."""
+    try:
+        entries = sorted(os.scandir(folder), key=lambda entry: entry.name.endswith(".py"))
+    except OSError:
+        return {}
+    files = {entry.name.partition(".")[0]: entry.name for entry in entries if entry.name.endswith((".py", ".so"))}
+    return {**files, **{entry.name + "/": entry.name for entry in entries if entry.is_dir()}}
 
 
 def _facts(module: str, file: File) -> Facts:

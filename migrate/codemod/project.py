@@ -125,9 +125,8 @@ class Project:
 
     def _sets(self, name: str) -> bool:
         """Whether some file may give a module an attribute of this name, as one does to mend an old import."""
-        pattern = re.compile(
-            rf"""\b(?!self\b)\w+\.{re.escape(name)} *=[^=]|setattr\([^,]+, *["']{re.escape(name)}["']"""
-        )
+        word = re.escape(name)
+        pattern = re.compile(rf"""\.{word}(?<!self\.{word}) *=[^=]|setattr\([^,]+, *["']{word}\b""")
         return any(name in self.text(path) and pattern.search(self.text(path)) for path in self.tree.sources)
 
     @cached_property

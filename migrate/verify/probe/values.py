@@ -194,7 +194,7 @@ def plain(value: Any) -> Any:
     for kind in (bool, int, float, str):
         if isinstance(value, kind):
             return kind(value) if kind is not str or len(str(value)) < 80 else None
-    if isinstance(value, (tuple, list)) and len(value) < 9:
+    if (type(value) in (tuple, list) or type(value).__name__ == "Size") and len(value) < 9:
         items = tuple(map(plain, value))
         return None if None in items else items
     return None
