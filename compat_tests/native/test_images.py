@@ -183,3 +183,31 @@ def test_smoothing_skips_a_dimension_that_keeps_its_size():
         return F(torch).interpolate(x, scale_factor=(1.02, 2), mode="bicubic", antialias=True)
 
     compare(run, randn(1, 2, 9, 7))
+
+
+@pytest.mark.parametrize("name", ["channels_last", "contiguous_format", "preserve_format"])
+@pytest.mark.parametrize("shape", [(2, 3, 4, 5), (2, 1, 4, 5), (2, 3, 1, 1), (1, 3, 4, 1)])
+def test_casts_and_copies_in_a_memory_format(name, shape):
+    def run(torch):
+        wanted, x = getattr(torch, name), torch.tensor(randn(*shape))
+        found = []
+        for given in (x, x.contiguous(memory_format=torch.channels_last), x.transpose(0, 3), x[..., ::2]):
+            copies = [given.to(memory_format=wanted), given.to(x, False, True, memory_format=wanted)]
+            copies += [method(memory_format=wanted) for method in (given.clone, given.float, given.double, given.long)]
+            found += [(copy, copy.stride(), copy is given) for copy in copies]
+        return found
+
+    compare(run)
+
+
+@pytest.mark.parametrize("padding", ["zeros", "border", "reflection"])
+@pytest.mark.parametrize("aligns", [False, True])
+def test_nearest_sampling_rounds_halves_as_pytorch_does(padding, aligns):
+    def run(torch):
+        images = torch.tensor(randn(1, 2, 4, 8)).requires_grad_()
+        steps = torch.arange(-24, 25) / 16
+        grid = torch.stack(torch.meshgrid(steps, steps, indexing="ij"), -1)[None].requires_grad_()
+        y = F(torch).grid_sample(images, grid, "nearest", padding, aligns)
+        return y, torch.autograd.grad(y.square().sum(), (images, grid))
+
+    compare(run, atol=1e-4)

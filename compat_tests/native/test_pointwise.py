@@ -5,7 +5,8 @@ import math
 import numpy as np
 import pytest
 
-from compat_tests.oracle import randn
+import flowshim
+from compat_tests.oracle import compare, randn
 
 SPECIAL = [0.0, -0.0, 0.3, -0.7, 1, -1, 2, -2.5, 10, 1000, -37.25, 1e-20, 1e20, math.inf, -math.inf, math.nan]
 UNARY = """exp2 log2 log10 tan asin acos atan sinh cosh asinh acosh atanh erfc erfinv lgamma floor ceil trunc frac round
@@ -55,3 +56,16 @@ def test_broadcasts(natively, dtype, columns, other):
         return (x * eval(other)).double(), (x[:, :, 1:] if columns > 1 else x).neg().double()
 
     natively(run, randn(2, 45, columns), randn(2, 45, columns)[::-1].copy(), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_nextafter_steps_by_one_value(dtype):
+    values = np.array([0.0, -0.0, 1e-45, -1e-45, 1.0, -1.0, 3.4e38, np.inf, -np.inf, np.nan], dtype)
+    a, b = np.meshgrid(values, values)
+    got = flowshim.nextafter(flowshim.tensor(a), flowshim.tensor(b)).numpy()
+    np.testing.assert_array_equal(got, np.nextafter(a, b))
+
+
+def test_lgamma_of_negative_numbers():
+    x = np.concatenate([-np.geomspace(1e-30, 1e19, 500), np.linspace(-9, 3, 1201)]).astype("float32")
+    compare(lambda torch: torch.lgamma(torch.tensor(x)), rtol=2e-6, atol=2e-7)

@@ -123,7 +123,7 @@ def nanmedian(input: Tensor, dim: int | None = None, keepdim: bool = False) -> A
     return _median(_NanMedian, input, dim, keepdim, skip_nan=True)
 
 
-@op(method=True, saves=("result",))
+@op(method=True, saves=("result",), returns=_Mode)
 def mode(input: Tensor, dim: int = -1, keepdim: bool = False) -> Any:
     """The smallest of the most frequent values."""
     size, rows = _length(input, dim, "mode"), ops.atleast_1d(bare(input)).movedim(dim, -1)

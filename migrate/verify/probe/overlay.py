@@ -20,7 +20,12 @@ from .patching import AfterImport, passes_on, wrap
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC | os.O_APPEND
 # Libraries that open files from compiled code: the position or keyword of the path, and how they open it.
 _NATIVE = {
-    "torch": [("save", 1, "f", "w"), ("load", 0, "f", "r")],
+    "torch": [
+        ("save", 1, "f", "w"),
+        ("load", 0, "f", "r"),
+        ("from_file", 0, "filename", "a"),
+        ("profiler.profile.export_chrome_trace", 1, "path", "w"),
+    ],
     "safetensors": [("serialize_file", 1, "filename", "w"), ("safe_open", 0, "filename", "r")],
     "cv2": [("imwrite", 0, "filename", "w"), ("imread", 0, "filename", "r"), ("VideoWriter", 0, "filename", "w")],
     "tokenizers": [("Tokenizer.save", 1, "path", "w"), ("Tokenizer.from_file", 0, "path", "r")],
@@ -237,8 +242,8 @@ class Overlay:
 
     def _wrap_library(self, module: Any) -> None:
         for name, index, keyword, mode in _NATIVE.get(module.__name__, ()):
-            kind, _, name = name.rpartition(".")
-            wrap(getattr(module, kind) if kind else module, name, functools.partial(self._native, index, keyword, mode))
+            *owners, name = name.split(".")
+            wrap(functools.reduce(getattr, owners, module), name, functools.partial(self._native, index, keyword, mode))
 
     def _wrap_h5py(self, module: Any) -> None:
         def create(original: Callable, file: Any, name: Any, mode: str = "r", *args: Any, **kwargs: Any) -> None:

@@ -143,7 +143,22 @@ Object cdist(Call& call) {
   return call.result(y);
 }
 
+// Without a gradient, all pairs are computed as by cdist, and half of them kept.
+Object pdist(Call& call) {
+  Tensor x = call.floats(0);
+  float p = order(call, 1);
+  if (!call.require(x.ndim() == 2 && x.shape[0] > 1 && x.shape[0] < 1 << 14 && !call.is_tracked())) return {};
+  if (x = dense(x); !is_finite(x)) return {};
+  int64_t count = x.shape[0];
+  Tensor all = Tensor::empty({count, count}), y = Tensor::empty({count * (count - 1) / 2});
+  kernels::cdist(all.floats(), {x.floats(), x.floats(), count, count, x.shape[1]}, p);
+  float* next = y.floats();
+  for (int64_t i = 0; i < count; ++i) next = std::copy_n(all.floats() + i * (count + 1) + 1, count - i - 1, next);
+  return call.result(y);
+}
+
 const Entries entries{
+    {"F.pdist", "input p", pdist},
     {"norm", "input p dim keepdim", norm},
     {"linalg.norm", "input ord dim keepdim", linalg_norm},
     {"linalg.vector_norm", "x ord dim keepdim", vector_norm},

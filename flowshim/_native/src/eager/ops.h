@@ -76,6 +76,9 @@ Object extreme_of_two(Call& call, bool is_maximum);
 // ---- casts.cpp
 Tensor cast(const Tensor& x, DType dtype);  // `x` itself if it has that dtype
 bool names_cpu(PyObject* device);
+enum class Format { kPreserve, kContiguous, kChannelsLast };
+Format format_of(Call& call, int i, const Array& x);  // a `memory_format`, for a tensor of the same shape
+Tensor empty_in_format(const Array& x, DType dtype, Format format);
 
 // ---- reductions.cpp
 Tensor sum(const Tensor& x, uint32_t dims, bool keepdim);

@@ -82,6 +82,14 @@ Object median(Call& call) {
   return call.declined() ? Object() : one_of_each_line(call, x, dim, keepdim, find);
 }
 
+Object mode(Call& call) {
+  Tensor x = call.tensor(0);
+  int dim = sortable_dim(call, x, 1);
+  bool keepdim = call.flag(2);
+  if (call.declined() || (is_float(x.dtype) && !is_finite(x))) return {};
+  return one_of_each_line(call, x, dim, keepdim, [](auto... rows) { kernels::commonest(rows...); });
+}
+
 template <bool kMaximum, bool kWithValues>
 Object extreme(Call& call) {
   if (kWithValues && call.is_tensor(1)) return call.flag(2) ? Object() : extreme_of_two(call, kMaximum);
@@ -153,6 +161,7 @@ const Entries entries{
     {"sort", "input dim descending stable", sort<true>},
     {"argsort", "input dim descending stable", sort<false>},
     {"kthvalue", "input k dim keepdim", kthvalue},
+    {"mode", "input dim keepdim", mode},
     {"median", "input dim keepdim", median<false>},
     {"nanmedian", "input dim keepdim", median<true>},
     {"max", "input dim keepdim", extreme<true, true>},

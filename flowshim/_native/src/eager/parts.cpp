@@ -113,7 +113,8 @@ Object unbind(Call& call) {
                 [&](const Array& a, size_t i) { return without(a.sliced(dim, i, 1), dim); });
 }
 
-template <bool kStacks>
+// With `kDim`, the tensors are joined there, and must have at least `kRank` dimensions.
+template <bool kStacks, int kDim = -1, int kRank = 0>
 Object join(Call& call) {
   PyObject* sequence = call.object(0);
   if (!sequence || !(PyList_CheckExact(sequence) || PyTuple_CheckExact(sequence)) ||
@@ -129,8 +130,8 @@ Object join(Call& call) {
   if (dtype == DType::kOther) return {};
   for (Tensor& x : tensors) x = cast(x, dtype);
   const Tensor& first = tensors[0];
-  int dim = call.dim_from(call.integer(1), first.ndim() + kStacks);
-  if (call.declined()) return {};
+  int dim = kDim < 0 ? call.dim_from(call.integer(1), first.ndim() + kStacks) : std::min(kDim, first.ndim() - 1);
+  if (!call.require(first.ndim() >= kRank)) return {};
   Dims shape = kStacks ? with_unit(first, dim).shape : first.shape;
   shape[dim] = 0;
   for (const Tensor& x : tensors) {
@@ -169,6 +170,9 @@ const Entries entries{
     {"unbind", "input dim", unbind},
     {"cat", "tensors dim", join<false>},
     {"stack", "tensors dim", join<true>},
+    {"hstack", "tensors", join<false, 1, 1>},
+    {"vstack", "tensors", join<false, 0, 2>},
+    {"dstack", "tensors", join<false, 2, 3>},
 };
 
 }  // namespace

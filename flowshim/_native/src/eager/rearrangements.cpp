@@ -191,6 +191,17 @@ Object diag_embed(Call& call) {
   return call.result(moved(x, shape, {move}, 0));
 }
 
+// The diagonal of a matrix, as a copy or as its sum.
+template <bool kSums>
+Object of_diagonal(Call& call) {
+  Tensor x = call.tensor(0);
+  int64_t offset = kSums ? 0 : call.integer(1);
+  if (!call.require(x.ndim() == 2 && offset > -x.shape[0] && offset < x.shape[1] && (!kSums || is_float(x.dtype))))
+    return {};
+  Tensor line = slice(x, [=](const Array& a) { return diagonal_of(a, offset, 0, 1); });
+  return call.result(kSums ? sum(line, 1, false) : clone(line));
+}
+
 // The last three dimensions are seen as `parts`, which are put in that order, and then seen as `merged`.
 Object regrouped(Call& call, const Tensor& x, const Dims& parts, const Dims& order, const Dims& merged) {
   Dims lead = x.shape.slice(0, x.ndim() - 3), moved{0};
@@ -223,6 +234,8 @@ const Entries entries{
     {"tile", "input counts", repeat<true>},
     {"tril", "input diagonal", triangle_entry<false>},
     {"triu", "input diagonal", triangle_entry<true>},
+    {"diag", "input diagonal", of_diagonal<false>},
+    {"trace", "input", of_diagonal<true>},
     {"diag_embed", "input offset dim1 dim2", diag_embed},
 };
 

@@ -160,13 +160,13 @@ Object grid_sample(Call& call) {
   Tensor x = call.reals(0), grid = call.tensor(1, x.dtype);
   int rank = x.ndim() - 2;
   bool reflects = call.is_text(3, "reflection"), clamps = reflects || call.is_text(3, "border"),
-       aligns_corners = call.flag(4);
-  call.require(call.is_text(2, "bilinear") && (clamps || call.is_text(3, "zeros")) && (rank == 2 || rank == 3) &&
-               grid.ndim() == x.ndim());
+       aligns_corners = call.flag(4), takes_nearest = call.is_text(2, "nearest");
+  call.require((takes_nearest || call.is_text(2, "bilinear")) && (clamps || call.is_text(3, "zeros")) &&
+               (rank == 2 || rank == 3) && grid.ndim() == x.ndim());
   if (call.declined() || grid.shape[0] != x.shape[0] || grid.shape.back() != rank) return {};
   if (kernels::pixels_of(x.shape) >= 1 << 24 || !all_between(grid, -1e6, 1e6)) return {};
   Tensor images = wide(x), y = Tensor::empty(x.shape.slice(0, 2) + grid.shape.slice(1, rank + 1), images.dtype);
-  kernels::warp(y.data, {images, wide(grid), clamps, reflects, aligns_corners});
+  kernels::warp(y.data, {images, wide(grid), clamps, reflects, aligns_corners, takes_nearest});
   y = converted(y, x.dtype);
   if (call.is_tracked()) {
     call.record_kernel("GridSamplerBackward", Keeps::kInputs, {&y},
@@ -174,7 +174,7 @@ Object grid_sample(Call& call) {
                          Tensor x = wide(first.get()), grid = wide(second.get());
                          kernels::warp_backward(gradient_for(pass, 0, x.shape, x.dtype).data,
                                                 gradient_for(pass, 1, grid.shape, x.dtype).data, wide(pass.grad()).data,
-                                                {x, grid, clamps, reflects, aligns_corners});
+                                                {x, grid, clamps, reflects, aligns_corners, takes_nearest});
                        });
   }
   return call.result(y);

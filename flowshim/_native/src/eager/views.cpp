@@ -246,7 +246,8 @@ Object detach(Call& call) {
 
 Object clone_entry(Call& call) {
   Tensor x = call.tensor(0);
-  return call.declined() ? Object() : call.result(copy_into(empty_like(x, x.dtype), x));
+  Format format = format_of(call, 1, x);
+  return call.declined() ? Object() : call.result(copy_into(empty_in_format(x, x.dtype, format), x));
 }
 
 Object contiguous(Call& call) {
@@ -274,7 +275,7 @@ const Entries entries{
     {"expand_as", "input other", expand_entry<true>},
     {"broadcast_tensors", "tensors", broadcast_tensors},
     {"detach", "input", detach},
-    {"clone", "input", clone_entry},
+    {"clone", "input memory_format", clone_entry},
     {"contiguous", "input", contiguous},
 };
 

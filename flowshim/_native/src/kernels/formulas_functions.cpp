@@ -114,8 +114,13 @@ const Formulas formulas{
     formula("atan2'2", [](auto g, auto y, auto x) { return g * only_where(x * x + y * y != 0, -y / (x * x + y * y)); }),
     costly("log_ndtr'",
            [](auto g, auto x, auto y) { return g * like(x, M_2_SQRTPI * M_SQRT1_2 / 2) * exp(-(y + x * x / 2)); }),
-    costly("nextafter",
-           [](auto a, auto b) { return lanewise([](auto from, auto to) { return std::nextafter(from, to); }, a, b); }),
+    formula("nextafter",
+            [](auto a, auto b) {
+              auto one = (bits(a) & 0) + 1;
+              auto next = a == 0 ? with_sign_of(from_bits(one), b)
+                                 : from_bits((a < b) == (a > 0) ? bits(a) + one : bits(a) - one);
+              return (a != a) | (b != b) ? a + b : a == b ? b : next;
+            }),
     costly("trigamma", [](auto x) { return trigamma(x); }),
     costly("hypot", [](auto a, auto b) { return hypot(a, b); }),
     formula("hypot'", [](auto g, auto side, auto y) { return g * (side / y); }),

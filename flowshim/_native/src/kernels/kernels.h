@@ -34,6 +34,7 @@ void sort(int64_t* positions, const Array& x, bool descending, bool stable);
 void top_k(int64_t* positions, const Array& x, int64_t k, bool largest, bool sorted);
 void kth(int64_t* positions, const Array& x, int64_t k);
 void middle(int64_t* positions, const Array& x, bool skips_nan);
+void commonest(int64_t* positions, const Array& x);  // the smallest such value
 // Where each value belongs in its row of the edges, or in their only one.
 void search(int64_t* positions, const Array& edges, const Array& values, bool right);
 void find_extremes(int64_t* positions, const float* x, const Lines& lines, bool maximum);  // lines under 2^24 long

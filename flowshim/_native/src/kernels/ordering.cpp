@@ -83,6 +83,17 @@ void fill_keys(Key<T>* keys, const T* x, int64_t length, bool descending) {
   for (int64_t i = 0; i < length; ++i) keys[i] = sort_key(x[i], i, descending);
 }
 
+template <class T>
+Key<T>* sort_like_pytorch(Key<T>* keys, const T* row, int64_t length, bool descending, bool stable) {
+  fill_keys(keys, row, length, descending);
+  auto* sorted = sort_keys(keys, keys + length, length);
+  if (!stable && has_ties(sorted, length)) {  // their order is then that of its algorithm
+    fill_keys(sorted, row, length, descending);
+    std::sort(sorted, sorted + length, ranks_before);
+  }
+  return sorted;
+}
+
 // choose(keys, row, length) gives the first of `kept` keys, and has room for two rows of them.
 template <class Choose>
 void for_each_row(int64_t* positions, const Array& x, int64_t kept, int64_t cost, Choose choose) {
@@ -103,13 +114,7 @@ void for_each_row(int64_t* positions, const Array& x, int64_t kept, int64_t cost
 
 void sort(int64_t* positions, const Array& x, bool descending, bool stable) {
   for_each_row(positions, x, x.shape.back(), 16, [=](auto* keys, auto* row, int64_t length) {
-    fill_keys(keys, row, length, descending);
-    auto* sorted = sort_keys(keys, keys + length, length);
-    if (!stable && has_ties(sorted, length)) {  // their order is then that of PyTorch's algorithm
-      fill_keys(sorted, row, length, descending);
-      std::sort(sorted, sorted + length, ranks_before);
-    }
-    return sorted;
+    return sort_like_pytorch(keys, row, length, descending, stable);
   });
 }
 
@@ -146,20 +151,45 @@ void middle(int64_t* positions, const Array& x, bool skips_nan) {
   });
 }
 
+void commonest(int64_t* positions, const Array& x) {
+  for_each_row(positions, x, 1, 16, [](auto* keys, auto* row, int64_t length) {
+    auto* sorted = sort_like_pytorch(keys, row, length, false, false);
+    int64_t best = 0, longest = 0;
+    for (int64_t i = 0, start = 0; i < length; ++i) {
+      if (ranks_before(sorted[start], sorted[i])) start = i;
+      if (i - start >= longest) best = i, longest = i - start + 1;
+    }
+    return sorted + best;
+  });
+}
+
+// Several searches go side by side, since each probe has to wait for the one before.
 void search(int64_t* positions, const Array& edges, const Array& values, bool right) {
+  constexpr int kAbreast = 8;
   int64_t length = edges.shape.back(), values_count = values.numel(), each = values_count / (edges.numel() / length);
   with_computed_type(edges.dtype, [&](auto zero) {
     using T = decltype(zero);
     parallel_for(values.numel(), 64, [&](int64_t begin, int64_t end) {
-      for (int64_t i = begin; i < end; ++i) {
-        const T *row = edges.as<T>() + (each < values_count ? i / each * length : 0), value = values.as<T>()[i];
-        int64_t low = 0;
-        for (int64_t count = length; count > 0;) {  // the same probes as PyTorch's, should a NaN be among the edges
-          int64_t half = count >> 1, is_beyond = !(row[low + half] > value) & (right | (row[low + half] != value));
-          low += -is_beyond & (half + 1),
-              count = half - (is_beyond & ~count);  // without a branch, which would be a coin toss
+      for (int64_t first = begin; first < end; first += kAbreast) {
+        const T* rows[kAbreast];
+        T wanted[kAbreast];
+        int64_t lows[kAbreast] = {}, counts[kAbreast];
+        for (int j = 0; j < kAbreast; ++j) {
+          int64_t i = std::min(first + j, end - 1);
+          rows[j] = edges.as<T>() + (each < values_count ? i / each * length : 0);
+          wanted[j] = values.as<T>()[i], counts[j] = length;
         }
-        positions[i] = low;
+        // The same probes as PyTorch's, should a NaN be among the edges. A branch here would be a coin toss.
+        for (int64_t most = length; most > 0; most >>= 1) {
+#pragma GCC unroll 8
+          for (int j = 0; j < kAbreast; ++j) {
+            int64_t half = counts[j] >> 1;
+            T edge = rows[j][std::min(lows[j] + half, length - 1)];
+            int64_t is_beyond = (counts[j] > 0) & !(edge > wanted[j]) & (right | (edge != wanted[j]));
+            lows[j] += -is_beyond & (half + 1), counts[j] = half - (is_beyond & ~counts[j]);
+          }
+        }
+        std::copy_n(lows, std::min<int64_t>(kAbreast, end - first), positions + first);
       }
     });
   });

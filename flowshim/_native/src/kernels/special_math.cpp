@@ -152,7 +152,7 @@ V erfinv(V y) {
 
 template <class V>
 V lgamma(V x) {
-  if (kIsDouble<V> || any(x < 0) || any(x > 1e20f)) {
+  if (kIsDouble<V> || any(abs(x) > 1e20f)) {
     return lanewise(
         [](double v) {
           int sign;
@@ -166,7 +166,12 @@ V lgamma(V x) {
     DVec rest = polynomial(s, -691. / 360360, 1. / 1188, -1. / 1680, 1. / 1260, -1. / 360, 1. / 12) / z;
     return (z - 0.5) * log(z) - z + 0.91893853320467274 + rest - log(abs(product));
   };
-  return (x == 1) | (x == 2) ? V{} : in_double(by_stirling, x);
+  auto reflected = [&](DVec v) {
+    if (!any(v < 0)) return by_stirling(v);
+    DVec y = by_stirling(v < 0 ? 1 - v : v);
+    return v < 0 ? log(M_PI / abs(sin(M_PI * (v - rint(v))))) - y : y;
+  };
+  return (x == 1) | (x == 2) ? V{} : in_double(reflected, x);
 }
 
 template <class V>

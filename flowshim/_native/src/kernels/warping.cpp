@@ -36,6 +36,7 @@ struct Points {
         slopes[d] = (x > 0) & (x < size - 1) ? slopes[d] : V{};
         x = x > 0 ? (x < size - 1 ? x : like(x, size - 1)) : V{};
       }
+      if (warp.takes_nearest) x = rint(x), slopes[d] = V{};
       V below = floor(x);
       beyond[d] = x - below;
       for (int corner = 0; corner < kCorners; ++corner) {
@@ -44,6 +45,7 @@ struct Points {
       }
       step *= size;
     }
+    if (warp.takes_nearest) std::fill(places + 1, places + kCorners, like(V{}, -1));
   }
 
   // Without the factor of one dimension, if that is given.
@@ -129,7 +131,7 @@ void warp_backward(void* dimages, void* dgrid, const void* dy, const Warp& warp)
       V total{};
       for (int corner = 0; corner < points.kCorners; ++corner)
         total += (corner >> d & 1 ? pulls[corner] : -pulls[corner]) * points.weight(corner, d);
-      total *= points.slopes[d];
+      total = warp.takes_nearest ? V{} : total * points.slopes[d];
       for (int i = 0; i < lanes; ++i) static_cast<T*>(dgrid)[(sample * count + first + i) * rank + d] = total[i];
     }
   });

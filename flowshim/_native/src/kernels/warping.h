@@ -1,4 +1,5 @@
-// Linear sampling of images at the points of a grid, in two or three dimensions. All is contiguous, in float or double.
+// Linear or nearest sampling of images at the points of a grid, in two or three dimensions. All is contiguous, in float
+// or double.
 #pragma once
 
 #include "runtime.h"
@@ -7,7 +8,7 @@ namespace flowshim::kernels {
 
 struct Warp {
   Array images, grid;  // a plane has under 2^24 pixels, and the grid is finite
-  bool clamps, reflects, aligns_corners;
+  bool clamps, reflects, aligns_corners, takes_nearest;
 };
 
 void warp(void* y, const Warp& warp);
