@@ -2,6 +2,7 @@
 
 import ast
 import bisect
+import functools
 import re
 from collections.abc import Iterator
 from typing import Literal
@@ -47,24 +48,45 @@ def is_behind_a_check(position: Position, node: ast.AST, subject: re.Pattern[str
             return True
         if isinstance(statement, ast.If):
             tests.append(statement.test)
-    for part in (part for value in _own_expressions(position.statement) for part in ast.walk(value)):
-        if isinstance(part, ast.IfExp) and any(node in ast.walk(branch) for branch in (part.body, part.orelse)):
-            tests.append(part.test)
-        elif isinstance(part, ast.BoolOp) and any(node in ast.walk(value) for value in part.values[1:]):
-            tests.append(part.values[0])
-    return any(subject.search(ast.unparse(test)) for test in tests)
+    return any(subject.search(_code(test)) for test in (*tests, *_inline_tests(position.statement).get(node, ())))
 
 
 def is_only_named(position: Position, node: ast.AST) -> bool:
     """As a type, in a test or as a key, a name that cannot compute does no harm."""
+    return node in _only_named(position.statement)
+
+
+# One statement may have thousands of findings, and one test may stand over thousands.
+_code = functools.lru_cache(4096)(ast.unparse)
+
+
+@functools.lru_cache(8)
+def _inline_tests(statement: ast.stmt) -> dict[ast.AST, tuple[ast.expr, ...]]:
+    """For each part of the statement, the tests of `x if test else y` and `test and x` that it depends on."""
+    found: dict[ast.AST, tuple[ast.expr, ...]] = {}
+    for parent in (part for value in _own_expressions(statement) for part in ast.walk(value)):
+        test = (
+            parent.test
+            if isinstance(parent, ast.IfExp)
+            else parent.values[0]
+            if isinstance(parent, ast.BoolOp)
+            else None
+        )
+        for child in ast.iter_child_nodes(parent):
+            found[child] = found.get(parent, ()) + ((test,) if test and child is not test else ())
+    return found
+
+
+@functools.lru_cache(8)
+def _only_named(statement: ast.stmt) -> set[ast.AST]:
     places: list[ast.AST | None] = []
-    for part in (position.statement, *(p for value in _own_expressions(position.statement) for p in ast.walk(value))):
+    for part in (statement, *(part for value in _own_expressions(statement) for part in ast.walk(value))):
         places += [getattr(part, "annotation", None), getattr(part, "returns", None)]
         if isinstance(part, ast.Call) and getattr(part.func, "id", None) in ("isinstance", "issubclass", "hasattr"):
             places += part.args
         elif isinstance(part, (ast.Compare, ast.Dict)):
             places += part.keys if isinstance(part, ast.Dict) else [part]
-    return any(place is not None and node in ast.walk(place) for place in places)
+    return {node for place in places if place for node in ast.walk(place)}
 
 
 def _own_expressions(statement: ast.stmt) -> list[ast.AST]:

@@ -51,6 +51,12 @@ CONDA = "name: a\nchannels:\n  - pytorch\ndependencies:\n"
             "# torchrun\ntorchrun --nproc_per_node=2 a.py && python -m torch.distributed.launch a.py\n",
             "# torchrun\npython -m flowshim.distributed.run --nproc_per_node=2 a.py && python -m flowshim.distributed.launch a.py\n",
         ),
+        ("pyproject.toml", '[tool.mypy]\nmodule = ["torch"]\n[[tool.uv.index]]\nname = "pytorch"\n', None),
+        ("setup.py", 'setup(packages=["torch"], keywords="torch", extras_require={"torch": []})\n"torch" in a', None),
+        ("setup.cfg", "[metadata]\nkeywords = a, torch\n[options.extras_require]\ntorch =\n    tqdm\n", None),
+        ("tox.ini", "[testenv]\ndeps = torch\ncommands = pytest -k torch\n", "[testenv]\ndeps = flowshim\ncommands = pytest -k torch\n"),
+        ("configs/env.yaml", "backend: torch\nlibraries:\n  - torch\n", None),
+        ("go.sh", 'pip install -r torch && echo torch\necho "use torchrun now"\nwhich torchrun\n', None),
         ("n.ipynb", notebook("!pip install torch\nx = 1"), notebook("!pip install flowshim\nx = 1")),
     ],
 )  # fmt: skip

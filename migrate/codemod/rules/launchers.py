@@ -9,13 +9,15 @@ from .lines import code_lines
 
 _LAUNCHER = re.compile(r"(?<![\w./$={-])torchrun(?=\s|$)|(?<=-m)\s+torch\.distributed\.(launch|run)\b")
 _OTHER = re.compile(r"(?<=-m)\s+torch\.[\w.]+|\bimport torch\b|\bfrom torch[ .]|(?<![\w-])torchrun\b")
+_ONLY_NAMES = re.compile(r"\b(echo|printf|which|type|command -v|p?grep|pkill|killall)\b[^;&|]*$")
 
 
 def scan(path: Path, text: str, target: str) -> Iterator[Remark]:
     if path.suffix in (".py", ".cpp", ".cc", ".cu"):
         return
     for offset, line in code_lines(text):
-        for match in (launchers := list(_LAUNCHER.finditer(line))):
+        launchers = [found for found in _LAUNCHER.finditer(line) if not _ONLY_NAMES.search(line, 0, found.start())]
+        for match in launchers:
             old = match[0].lstrip()
             at, message = offset + match.end() - len(old), f"{old} needs PyTorch installed"
             if target == "oneflow":  # its launcher takes other options

@@ -65,15 +65,15 @@ def _call_ours(file: File, use: Use) -> None:
 def _spell_default(file: File, use: Use, call: ast.Call) -> None:
     keyword, position, value = _DEFAULTS[use.name]
     given: list[Node] = [*call.args, *call.keywords]
-    may_have_it = any(isinstance(argument, ast.Starred) for argument in call.args) or len(call.args) > position
-    if given and not may_have_it and not any(each.arg in (keyword, None) for each in call.keywords):
-        end = file.source.span(call)[1] - 1
-        last = max(file.source.span(argument)[1] for argument in given)
-        if not isinstance(call.args[0] if call.args else None, ast.GeneratorExp) or last <= end:
-            comma = "" if "," in file.source.text[last:end].partition("#")[0] else ", "
-            file.change(
-                call, f"{use.name} is given PyTorch's {keyword}={value}", Edit(end, end, f"{comma}{keyword}={value}")
-            )
+    may_have_it = any(isinstance(argument, ast.Starred) for argument in call.args)
+    is_spelt = len(call.args) > position or any(each.arg == keyword for each in call.keywords)
+    if given and not (is_spelt or may_have_it or any(each.arg is None for each in call.keywords)):
+        last, end = max(file.source.span(argument)[1] for argument in given), file.source.span(call)[1] - 1
+        if last <= end and ")" not in file.source.text[last:end]:  # else the argument has brackets of its own
+            edit = Edit(last, last, f", {keyword}={value}")
+            is_spelt = file.change(call, f"{use.name} is given PyTorch's {keyword}={value}", edit)
+    if is_spelt and use.name != "torch.optim.RMSprop":  # that differs in more
+        file.settled.add(call.func)
 
 
 def _add_import(file: File) -> None:

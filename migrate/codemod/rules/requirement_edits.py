@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..model import Edit
+from .requirement_places import conda_dependencies
 
 _CONDA_COMMAND = re.compile(r"\b(conda|mamba|micromamba)\s+(install|create)\b")
 _PIP_LIST = re.compile(r"(?m)^([ \t]*)-[ \t]*pip:[ \t]*(#.*)?\r?\n(?:[ \t]*(?:#.*)?\r?\n)*([ \t]*-[ \t]*)")
@@ -47,16 +48,14 @@ class Editor:
         text = self._text
         start, end = text.rfind("\n", 0, old.start) + 1, (text.find("\n", old.end) + 1) or len(text)
         before, rest = text[start : old.start - old.channel], text[old.start + len(old.name) : end]
-        is_own_line = before.strip() in ("", "-")
+        is_own_line = before.strip() in ("", "-", '- "', "- '")
         if self._has_hashes or (old.is_conda and not (self._is_environment and is_own_line)):
             return ()
         if old.is_conda:
-            return (Edit(start, end, ""), *self._for_pip(new, before))
+            return (Edit(start, end, ""), *self._for_pip(new, before.rstrip("\"'")))
         if self._path.suffix == ".toml" or self._path.name == "Pipfile":
             if is_own_line:
                 return self._in_table(old, new, rest)
-        elif self._path.suffix == ".py" and not re.search(r"(?i)requir|extras|dep", text[: old.start]):
-            return ()
         if not new:
             is_list = self._path.suffix in (".txt", ".in") or self._is_environment
             return (Edit(start, end, ""),) if is_own_line and is_list else ()
@@ -83,7 +82,7 @@ class Editor:
             return ()
         if pip := _PIP_LIST.search(text):
             return (Edit(pip.start(3), pip.start(3), f"{pip[3]}{new}{newline}"),)
-        listed = re.search(r"(?m)^dependencies:.*(\n[ \t\r]*(?=\n)|\n[ \t#-].*)*", text)
+        listed = conda_dependencies(text)
         assert listed
         last = listed.start() + len(listed[0].rstrip())
         end = (text.find("\n", last) + 1) or len(text)

@@ -9,14 +9,13 @@ from packaging.version import InvalidVersion, Version
 
 from ..libraries import COMPILED, normal
 from ..model import Remark
-from .lines import code_lines
 from .requirement_edits import Editor, Requirement, as_pip_versions, is_of_conda
+from .requirement_places import stretches
 
 _REQUIREMENT = re.compile(
     r"""(?:(?<![\w./:=-])|(?<=::))(?P<name>[A-Za-z][\w.-]*)(?:\[[\w,\s-]*\])?(?![\w./:-])"""
     r"""(?:\s*=\s*(?:\{\s*version\s*=\s*)?["'])?(?P<versions>(?:[\s,]*(?:[<>=!~^]=?)\s*[\w.*+]+)*)"""
 )
-_INSTALL = re.compile(r"\b(pip3?|conda|mamba|micromamba|uv|poetry)\s+(install|add)\b")
 # The first release that cannot be had, and why.
 _CEILINGS = {
     "numpy": ("2", "OneFlow 0.9.0 needs numpy<2"),
@@ -72,7 +71,7 @@ def scan(path: Path, text: str, target: str) -> Iterator[Remark]:
 
 
 def _requirements(path: Path, text: str) -> Iterator[Requirement]:
-    for start, line in _requirement_lines(path, text):
+    for start, line in stretches(path, text):
         for match in _REQUIREMENT.finditer(line):
             before = line[: match.start()]
             if path.suffix in (".py", ".toml") and before[-1:] not in ("", '"', "'"):
@@ -87,25 +86,6 @@ def _requirements(path: Path, text: str) -> Iterator[Requirement]:
                 is_of_conda(path, text, begin),
                 len(channel[0]) if channel else 0,
             )
-
-
-def _requirement_lines(path: Path, text: str) -> Iterator[tuple[int, str]]:
-    is_list = path.suffix in (".txt", ".in", ".yml", ".yaml", ".toml", ".cfg", ".ini") or path.name in (
-        "Pipfile",
-        "setup.py",
-    )
-    continued, section = False, ""
-    for offset, line in code_lines(text):
-        line = re.sub(r"(-c|--channel|-n|--name)\s+\S+", lambda match: " " * len(match[0]), line)
-        if heading := re.match(r"(\w+):|\[([^\]]*)\]\s*$|\s*([\w-]+)\s*=\s*[\[(\"']", line):
-            section = heading[1] or heading[2] or heading[3]
-        is_about_something_else = re.search(
-            r"channels|keywords|classifiers|description|^name$|known|tool\.(?!poetry|uv|pdm)", section
-        )
-        installs = continued or _INSTALL.search(line) is not None
-        if installs or (is_list and not is_about_something_else and not re.match(r"\s*(import|from)\s", line)):
-            yield offset, line
-        continued = installs and line.rstrip().endswith("\\")
 
 
 def _starts_at(versions: str, ceiling: str) -> bool:
