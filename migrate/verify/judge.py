@@ -44,6 +44,7 @@ class Judge:
         self._twins = dict.fromkeys(TWINS, 0)
         self._twins_heard: Counter[int] = Counter()
         self._twins_lost = 0
+        self._unrepeatable: set[tuple[str | None, str | None, str]] = set()
         self._gradients: list[tuple[Message, float]] = []
         self._cut: Message | None = None
         self._flow: Message | None = None
@@ -159,12 +160,16 @@ class Judge:
         is_given = role == "start" or (
             role == "input" and not message["caller"] and not message["theirs"]["requires_grad"]
         )
+        place = (message.get("model"), message.get("module"), message["tensor"])
+        if role == "input" and place in self._unrepeatable:  # such as the times that an adaptive solver tries
+            return
         if is_given and blame.relative(twin_error, message) > _UNREPEATABLE:
+            self._unrepeatable.add(place)
             what = f"{message['tensor']} of {blame.label(message)}, at {message['where']}"
             if message["step"] == 0:
                 self._fail("reference", f"it does not repeat itself under the same seeds: {what}, differs between runs")
             else:
-                self.result.note(f"PyTorch's own runs differ in {what}, so it could not always be judged.")
+                self.result.note(f"PyTorch's own runs differ in {what}, so from there on it was not judged.")
         elif role == "start" and math.isclose(message["ours"].get("table_size", -1), message["gap"][2], rel_tol=0.2):
             if verdict.exceeded:
                 self.result.note(

@@ -99,4 +99,4 @@ class Limits:
                 self._last_output = scale
             return scale
         self._peaks[place] = max(self._peaks.get(place, 0.0), scale)
-        return max(scale, 0.1 * min(1.0, max(self._peaks[place], self._last_output)))
+        return max(scale, 0.1 * min(1.0, max(self._peaks[place], self._last_output, self._inputs.get(place[1:3], 0.0))))

@@ -10,7 +10,7 @@ import numpy as np
 
 from .callers import Call, Callers, asker
 from .patching import AfterImport, passes_on, wrap, wrap_op
-from .values import dtype_name, is_close, like, to_array
+from .values import dtype_name, is_close, like, to_array, with_values
 
 EXITS = "item tolist numpy __array__ __float__ __int__ __bool__ __complex__ __format__ __repr__ __str__".split()
 # These turn a rounding error into another integer.
@@ -67,13 +67,12 @@ class Exits:
 
     def _steadied(self, key: tuple, value: object) -> object:
         """The original's values where these differ only by rounding, so that a near tie falls the same way."""
-        is_constant = type(value) is self._framework.Tensor and not getattr(value, "requires_grad", True)
         array = to_array(value, copy=False) if self._is_float(value) else None
         event = None if array is None else self._link.exchange(key, {}, array)
-        if event is None or event.array is None or array is None or not is_constant:
+        if event is None or event.array is None or array is None or type(value) is not self._framework.Tensor:
             return value
         differs = is_close(event.array, array, dtype_name(value)) and not np.array_equal(event.array, array)
-        return like(self._framework, value, event.array) if differs else value
+        return with_values(self._framework, value, event.array, array) if differs else value
 
     def _save(
         self, keyword: str, index: int, original: Callable[..., object], /, *args: object, **kwargs: object

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import os
 import re
 import tempfile
@@ -15,7 +16,7 @@ from . import reproducer
 from .callers import Call, Callers, asker
 from .exits import EXITS
 from .patching import passes_on, wrap_op
-from .values import dtype_name, is_close, overwrite, plain, tensors_in, to_array
+from .values import dtype_name, is_close, measure, overwrite, plain, tensors_in, to_array, with_values
 
 _ARITHMETIC = "add sub mul truediv floordiv mod pow matmul and or xor".split()
 _OPERATORS = {
@@ -25,7 +26,7 @@ _OPERATORS = {
 # They compute nothing, leave their result undefined, or are compared elsewhere.
 _PASSED_OVER = ("empty", "new_empty", "is_", "get_", "set_", "register_", "rand", "save", "load", "backward", "compile")
 _PLAIN_FACTS = ("size", "dim", "stride", "numel", "detach", "manual_seed", "seed", "typename")
-_SAME_INPUT = 1e-5
+_SAME_INPUT, _PLAIN_FAULT = 1e-5, 1e-3
 _MOST_REPRODUCERS = 50
 
 
@@ -58,8 +59,8 @@ class Operations:
         writes = re.search(r"(\.__(setitem|i\w+)_|[^_])_$", name) is not None
         given, sums = self._before(args, writes), self._sums(args, kwargs)
         result = original(*args, **kwargs)
-        self._compare(call, name, args[0] if name.endswith("__setitem__") else result, sums, given, kwargs)
-        return result
+        aligned = self._compare(call, name, args[0] if name.endswith("__setitem__") else result, sums, given, kwargs)
+        return result if aligned is None or writes else aligned
 
     def _before(self, args: tuple[object, ...], writes: bool) -> tuple[object, ...]:
         if writes and self._link.role == "port" and args and isinstance(args[0], self._framework.Tensor):
@@ -67,14 +68,18 @@ class Operations:
         return args
 
     def _sums(self, args: Sequence[object], kwargs: Mapping[str, object]) -> list[tuple[float, float]]:
-        """Enough of the arguments to tell whether both runs gave the same: for each a weighted sum, and its scale."""
+        """Enough of the arguments to tell whether both runs gave the same: for each a weighted mean, and its size."""
         values = [*args, *kwargs.values()]
         arrays = [to_array(tensor, copy=False) for _, tensor in tensors_in(self._framework, values)]
         arrays += [np.array(value, float) for value in values if isinstance(plain(value), (int, float))]
         flat = [
             np.nan_to_num(a.reshape(-1)[:: a.size // 65536 + 1], posinf=7, neginf=-7) for a in arrays if a is not None
         ]
-        return [(float(a @ np.linspace(1, 2, a.size)), float(np.abs(a, dtype=float).sum())) for a in flat]
+        return [
+            (float(a @ np.linspace(1, 2, a.size)) / a.size, float(np.abs(a, dtype=float).mean()))
+            for a in flat
+            if a.size
+        ]
 
     def _compare(
         self,
@@ -84,7 +89,8 @@ class Operations:
         sums: list[tuple[float, float]],
         args: Sequence[object],
         kwargs: Mapping[str, object],
-    ) -> None:
+    ) -> object:
+        """Takes rounding out of the result. One that autograd follows is not written to, and comes back as a new one."""
         link = self._link
         for path, tensor in tensors_in(self._framework, result):
             array, facts = to_array(tensor, copy=False), {"dtype": dtype_name(tensor), "sums": sums}
@@ -93,17 +99,22 @@ class Operations:
                 continue
             theirs = event.facts["sums"]
             had_same_inputs = len(theirs) == len(sums) and all(
-                abs(a - b) <= _SAME_INPUT * scale for (a, scale), (b, _) in zip(theirs, sums)
+                abs(a - b) <= _SAME_INPUT * size for (a, size), (b, _) in zip(theirs, sums)
             )
-            if link.role == "port" and not (had_same_inputs and self._callers.is_unchanged()):
+            if not had_same_inputs or (link.role == "port" and not self._callers.is_unchanged()):
                 continue
-            about = {"role": "op", "tensor": name, "where": call.where}
-            if link.role == "port" and not is_close(event.array, array, dtype_name(tensor), strictly=True):
-                about["reproducer"] = self._save(name, path, args, kwargs, event.array)
-            link.report(event, event.array, array, about, {"dtype": facts["dtype"]})
-            is_rounding = is_close(event.array, array, dtype_name(tensor)) and not np.array_equal(event.array, array)
-            if is_rounding and not tensor.requires_grad:
+            error = measure(event.array, array).error if array.shape == event.array.shape else math.inf
+            # Where terms cancel, a small result shows the rounding of its inputs.
+            if theirs == sums or error > _PLAIN_FAULT * max(size for _, size in sums):
+                about = {"role": "op", "tensor": name, "where": call.where}
+                if link.role == "port" and not is_close(event.array, array, dtype_name(tensor), strictly=True):
+                    about["reproducer"] = self._save(name, path, args, kwargs, event.array)
+                link.report(event, event.array, array, about, {"dtype": facts["dtype"]})
+            if 0 < error < math.inf and not tensor.requires_grad:
                 overwrite(self._framework, tensor, event.array)
+            elif 0 < error < math.inf and tensor is result and getattr(tensor, "_base", None) is None:
+                return with_values(self._framework, tensor, event.array, array)
+        return None
 
     def _save(
         self, name: str, path: str, args: Sequence[object], kwargs: Mapping[str, object], want: np.ndarray

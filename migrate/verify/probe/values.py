@@ -84,6 +84,14 @@ def like(framework: Any, tensor: Any, array: np.ndarray) -> Any:
     return make(array).to(device=tensor.device, dtype=tensor.dtype)
 
 
+def with_values(framework: ModuleType, tensor: Any, want: np.ndarray, got: np.ndarray) -> Any:
+    """A tensor of the values `want` that passes its gradient on to this one, whose values `got` are close to them."""
+    if not tensor.requires_grad:
+        return like(framework, tensor, want)
+    with np.errstate(all="ignore"):
+        return tensor + like(framework, tensor, np.asarray(np.where(np.isfinite(want), want - got, 0)))
+
+
 def overwrite(framework: Any, tensor: Any, array: np.ndarray) -> None:
     """Changes the values behind autograd's back. A tensor whose elements share memory is left as it is."""
     if id(tensor) in TABLES and tuple(tensor.shape) == array.shape:

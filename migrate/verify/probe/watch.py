@@ -83,7 +83,8 @@ class Watch:
         return result
 
     def _call(self, original: Callable, module: Any, /, *args: Any, **kwargs: Any) -> Any:
-        name = self.models.name(module, nested=bool(self._stack)) if self.is_active() else None
+        is_traced = any(type(argument).__name__.endswith("Proxy") for argument in args)  # by fx, with no values
+        name = self.models.name(module, nested=bool(self._stack)) if self.is_active() and not is_traced else None
         if name is None:
             return original(module, *args, **kwargs)
         where, parent = user_line(), self._stack[-1] if self._stack else None
