@@ -117,11 +117,16 @@ def _narrowed(result: Result, found: Divergence, closer: Result) -> Result:
         place = shown(Path(found.location or result.script))
         closer.note(f"Rounding adds up to a difference at {place}. It is gone when each op starts from equal inputs.")
         return closer
-    if cause and (cause.op or cause.original_code or cause.port_code):
+    suspects = closer.suspects
+    if not (cause and cause.op):
+        is_telling = bool(suspects) and (suspects[0].tensor is not None or (len(suspects) == 1 and not found.port_code))
+        cause, result.suspects = (suspects[0], suspects[1:]) if is_telling else (None, suspects)
+    if cause:
         found.seen_at, found.location = found.seen_at or found.location, cause.location
         found.op, found.reproducer, found.original_at = cause.op, cause.reproducer, cause.original_at
         found.original_code, found.port_code = cause.original_code, cause.port_code
         found.explanation = f"{cause.explanation} Later: {found.explanation}"
+    result.suspects = [other for other in result.suspects if other.location != found.location]
     return result
 
 

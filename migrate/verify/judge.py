@@ -40,9 +40,9 @@ class Judge:
         self._limits = Limits()
         self._outcomes = Outcomes(result, self._limits)
         self._waiting: deque[Message] = deque()  # the port's, until the twins have come as far
-        self._twin_errors: dict[int, float] = {}
+        self._twin_errors: dict[float, float] = {}
         self._twins = dict.fromkeys(TWINS, 0)
-        self._twins_heard: Counter[int] = Counter()
+        self._twins_heard: Counter[float] = Counter()
         self._twins_lost = 0
         self._unrepeatable: set[tuple[str | None, str | None, str]] = set()
         self._gradients: list[tuple[Message, float]] = []
@@ -80,6 +80,7 @@ class Judge:
         result.modules = list(self._worst.values())
         result.steps = self._last_step + 1 if result.compared else 0
         self._outcomes.conclude()
+        result.suspects = self._outcomes.suspects()
         if self._kinks and not result.first_divergence:
             result.note(f"In {self._kinks} of {self._passes} backward passes a gradient differed once, as at a kink.")
         if not (result.compared or result.failure or result.first_divergence):
@@ -136,7 +137,12 @@ class Judge:
             self._fail("port" if message["ours"] == "end" else "reference", "it ran nothing to compare")
         elif kind == "failed":
             self._fail("port", message["reason"])
+        elif kind == "ran":
+            self._outcomes.ran(message)
+        elif kind == "long line":
+            self._outcomes.leave_out("in the middle of a very long line", message["places"])
         elif kind == "unpaired":
+            self.result.unpaired += sum(message["places"].values())
             self._outcomes.leave_out(f"that the {message['side']} alone has in this form", message["places"])
         elif kind in ("cut short", "thinned") and (text := _left_out(message)) not in self.result.not_compared:
             self.result.not_compared.append(text)

@@ -1,5 +1,6 @@
 """Judges what the script makes of its tensors, and keeps the account of what was and was not compared."""
 
+import math
 from collections import Counter
 from pathlib import Path
 
@@ -12,13 +13,15 @@ RESULTS = ("result", "printed", "written", "saved")
 NARROWING = ("op", "variable")
 _TEXTS = ("printed", "written")
 _UNREPEATABLE, _ROUNDING = 1e-2, 1e-5
-_COARSE = 1e-2  # of a number: rounding all but never changes a last digit that is worth more
+_COARSE = 1e-3  # of a number: rounding all but never changes a last digit that is worth more
 
 
 class Outcomes:
     def __init__(self, result: Result, limits: Limits) -> None:
         self._result, self._limits = result, limits
         self._unrepeatable: set[tuple[str, str]] = set()
+        self._suspects: dict[str, tuple[bool, Divergence]] = {}  # with whether the variable has another shape
+        self._ran: dict[str, Message] = {}
         self._left_out: dict[str, Counter[str]] = {}
 
     def weigh(self, message: Message, twin_error: float, all_twins_had_it: bool) -> Divergence | None:
@@ -35,7 +38,30 @@ class Outcomes:
         elif role in RESULTS:
             self._result.results[role] = self._result.results.get(role, 0) + 1
             self._result.compared += role not in _TEXTS
-        return _blame(message, verdict) if repeats and verdict.exceeded else None
+        if role in _TEXTS and repeats and not verdict.exceeded and verdict.error > _strict_limit(message, twin_error):
+            texts = f"{message['theirs']['text']} against {message['ours']['text']}"
+            self._result.note(
+                f"At {shown(Path(message['where']))}, {texts} was put down to rounding in the last digit."
+            )
+        if not (repeats and verdict.exceeded):
+            return None
+        if role == "variable":  # a refactoring may change one and no result, so the run goes on
+            self._suspects.setdefault(message["where"], (message["shapes"] is not None, _blame(message, verdict)))
+            return None
+        return _blame(message, verdict)
+
+    def ran(self, message: Message) -> None:
+        """A statement that the port has changed."""
+        if message["is_checked"] or message["where"] not in self._ran:
+            self._ran[message["where"]] = message
+
+    def suspects(self) -> list[Divergence]:
+        """The changed statements that may be the cause, the likeliest first."""
+        if self._suspects:
+            return [found for _, found in sorted(self._suspects.values(), key=lambda suspect: suspect[0])]
+        unchecked = [message for message in self._ran.values() if not message["is_checked"]] or self._ran.values()
+        why = "The port has changed this statement, and it ran."
+        return [_with_code(Divergence(message["step"], "results", why), message) for message in unchecked]
 
     def leave_out(self, reason: str, places: dict[str, int]) -> None:
         self._left_out.setdefault(reason, Counter()).update(places)
@@ -47,15 +73,24 @@ class Outcomes:
             self._result.not_compared.append(f"{count:,} result{'s' * (count != 1)} {reason} ({named})")
 
 
-def _of_text(message: Message, twin_error: float) -> Verdict:
-    error, _, scale = message["gap"]
+def _strict_limit(message: Message, twin_error: float) -> float:
     digits = message["theirs"]["digit"], message["ours"]["digit"]
-    limit = NOISE_FACTOR * twin_error + _ROUNDING * scale * any(digits)
-    if message["reworded"] and digits[0] != digits[1]:
-        limit += sum(digit or 1 for digit in digits) / 2
-    elif not message["is_exact"] and digits[0] <= _COARSE * scale:
-        limit += 1.01 * digits[0]
-    return Verdict(error, twin_error, limit)
+    is_reformatted = message["reworded"] and not math.isclose(*digits)
+    rounding = sum(digit or 1 for digit in digits) / 2 if is_reformatted else 0.0
+    return float(NOISE_FACTOR * twin_error + _ROUNDING * message["gap"][2] * any(digits) + rounding)
+
+
+def _of_text(message: Message, twin_error: float) -> Verdict:
+    (error, _, scale), digit = message["gap"], message["theirs"]["digit"]
+    may_have_flipped = not message["is_exact"] and digit <= _COARSE * scale
+    return Verdict(error, twin_error, _strict_limit(message, twin_error) + 1.01 * digit * may_have_flipped)
+
+
+def _with_code(found: Divergence, message: Message) -> Divergence:
+    if "changed_at" in message:
+        found.location, found.original_at = message["changed_at"], message["original_at"]
+        found.original_code, found.port_code = message["code"]
+    return found
 
 
 def _blame(message: Message, verdict: Verdict) -> Divergence:
@@ -64,6 +99,8 @@ def _blame(message: Message, verdict: Verdict) -> Divergence:
         how = f"{message['theirs']['text']} in the original and {message['ours']['text']} in the port"
     elif message["shapes"]:
         how = "of shape {} in the original and {} in the port".format(*message["shapes"])
+    elif message["values"] and message["theirs"]["dtype"] == "bool":
+        how = "{} in the original and {} in the port".format(*map(bool, message["values"]))
     elif message["values"]:
         how = "{:.8g} in the original and {:.8g} in the port".format(*message["values"])
     else:
@@ -79,8 +116,6 @@ def _blame(message: Message, verdict: Verdict) -> Divergence:
     found.relative_error, found.noise = relative(verdict.error, message), relative(verdict.noise, message)
     if role == "op":
         found.op, found.reproducer = name, message.get("reproducer") or None
-    elif role == "variable":
-        found.original_at, (found.original_code, found.port_code) = message["original_at"], message["code"]
-    else:
-        found.seen_at, found.location = message["where"], message["within"] or message["where"]
-    return found
+    elif role != "variable":
+        found.seen_at = message["where"]
+    return _with_code(found, message)

@@ -46,7 +46,8 @@ class Panel:
                 everyone[self.failed.rank].failure
             )
         for other in everyone[1:]:
-            result.compared += other.compared
+            result.compared, result.unpaired = result.compared + other.compared, result.unpaired + other.unpaired
+            result.suspects = result.suspects or other.suspects
             for kind, count in other.results.items():
                 result.results[kind] = result.results.get(kind, 0) + count
             for finding in other.findings:

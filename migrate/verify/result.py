@@ -87,6 +87,8 @@ class Result:
     results: dict[str, int] = field(default_factory=dict)  # how many were compared, by the way that they left
     phases: list[str] = field(default_factory=list)  # of forward, backward and optimizer, those that were compared
     not_compared: list[str] = field(default_factory=list)
+    unpaired: int = 0  # results that only one side has
+    suspects: list[Divergence] = field(default_factory=list)  # other changed statements that may be the cause
     ranks: int = 1
 
     @property

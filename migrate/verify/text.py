@@ -19,8 +19,9 @@ def headline(result: Result) -> str:
         return f"They diverge at step {found.step}, in the {found.phase} phase."
     if result.failure:
         return f"No comparison: {result.failure}"
+    but = f" {count(result.unpaired, 'result')} could not be paired, and went unchecked." * bool(result.unpaired)
     ranks = f" on {result.ranks} ranks" * (result.ranks > 1)
-    return f"They agree: {count(result.steps, 'step')}{ranks}, {count(result.compared, 'tensor')} compared."
+    return f"They agree: {count(result.steps, 'step')}{ranks}, {count(result.compared, 'tensor')} compared.{but}"
 
 
 def _of_agreement(result: Result) -> list[tuple[str, str]]:
@@ -29,8 +30,8 @@ def _of_agreement(result: Result) -> list[tuple[str, str]]:
     if kinds := [f"{result.results[kind]:,} {words}" for kind, words in _RESULTS.items() if result.results.get(kind)]:
         compared.append(f"results: {', '.join(kinds)}")
     rows = [("compared", "; ".join(filter(None, compared)) or "losses and weights")]
-    rows += [("left out", "results: the script printed, saved and took from its tensors none")] * (not result.results)
-    rows += [("left out", text) for text in (*result.not_compared, "other threads and processes, such as data workers")]
+    rows += [("left out", "results: none was met that could be compared")] * (not result.results)
+    rows += [("left out", text) for text in (*result.not_compared, "words, times, and other threads and processes")]
     if strict := [entry for entry in result.modules if 0 < entry.limit <= _LOOSE]:
         closest = max(strict, key=lambda entry: entry.error / entry.limit)
         share = f"{closest.error / closest.limit:.0%} of what is allowed for rounding there"
@@ -60,6 +61,8 @@ def _place(entry: ModuleError) -> str:
 def details(result: Result) -> list[tuple[str, str]]:
     found = result.first_divergence
     rows = _of_divergence(found) if found else [] if result.failure else _of_agreement(result)
+    if found and (places := [shown(Path(it.location)) for it in result.suspects if it.location]):
+        rows.append(("or at", ", ".join(places[:5]) + ", ..." * (len(places) > 5) + ", which the port has changed too"))
     if result.free_run:
         gap, noise = (max(result.curves.gaps(*runs).values(), default=0.0) for runs in (["port"], TWINS))
         rows.append(("free run", f"the losses part by up to {gap:.1e}; PyTorch parts from itself by {noise:.1e}"))

@@ -3,7 +3,7 @@
 import pytest
 
 from compat_tests.migrate.helpers import write
-from flowmigrate.verify.probe.printed_numbers import results_in
+from flowmigrate.verify.probe.printed_numbers import paired, results_in
 from flowmigrate.verify.probe.statements import Program
 
 
@@ -19,6 +19,8 @@ from flowmigrate.verify.probe.statements import Program
         ("torch 2.14.1+cu130 on conv2d_3 at 0x7f12 in /tmp/run-17/out.5", ""),
         (" 40%|████      | 4/10 [00:01<00:02, 3.1it/s, loss=0.5]", ""),
         ("\x1b[32macc\x1b[0m -.5", "acc=-.5"),
+        ("top1:54.69 Hits@10:54 val/acc=0.5 ms_ssim 0.9", "top1=54.69 hits@10=54 acc=0.5 ms_ssim=0.9"),
+        ("mrr 0.7 h@1 0.5 |acc 54.69%| [train.py:19] 1h 2m", "mrr=0.7 h@1=0.5 acc=54.69"),
         ("tensor([1., 2.5], grad_fn=<AddBackward0>)", "tensor=1. tensor=2.5"),
     ],
 )
@@ -29,6 +31,14 @@ def test_which_numbers_are_results(line, expected):
 @pytest.mark.parametrize("filler", ["1", "1.", " ", "/a", "[=", "a_"])
 def test_a_long_line_does_not_stall_a_pattern(filler):
     assert results_in("loss 2 " + filler * 100_000)[0].text == "2"
+
+
+@pytest.mark.parametrize(
+    "ours, pairs",
+    [("loss 1 accuracy 2", {0: 0, 1: 1}), ("acc 2 loss 1", {0: 1, 1: 0}), ("lr 3 acc 2", {1: 1}), ("f1 1 auc 2", {})],
+)
+def test_how_a_reworded_line_is_paired(ours, pairs):
+    assert paired(results_in("loss 1 acc 2"), results_in(ours)) == pairs
 
 
 def test_statements_keep_their_names_through_a_port(tmp_path):

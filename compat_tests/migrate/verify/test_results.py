@@ -214,3 +214,36 @@ def test_two_ranks(tmp_path):
     assert "They agree: 3 steps on 2 ranks" in output and result["findings"] == [] and result["results"]["saved"] == 4
     found = verified("--against", port("* 2)", "* (2 + dist.get_rank()))", original=RANKS))[1]["first_divergence"]
     assert (found["rank"], found["step"], found["phase"]) == (1, 0, "input")
+
+
+SAMPLING = """\
+import datetime
+import numpy as np
+import torch
+from torch import nn
+start, mode = datetime.datetime.now(), "macro"
+logits = nn.Linear(4, 9)(torch.randn(50, 4)).detach()
+chances = (logits / 0.8).softmax(1)
+score = torch.multinomial(chances, 1).float().mean().item() * (1 if mode == "macro" else 2)
+print("test loss", score, "after", (datetime.datetime.now() - start).microseconds)
+np.savetxt("scores.txt", [score, 1])
+torch.save({"best": score + 2}, "best.pt")
+"""
+
+
+@long
+@pytest.mark.parametrize(
+    "old, new, at",
+    [
+        ("/ 0.8", "/ 0.3", 7),
+        ('now(), "macro"', 'now(), "micro"', 5),
+        ('"test loss", score', '"test losses", score + 1', 9),
+        ("[score, 1]", "[score, 2]", 10),
+        ("score + 2", "score + 3", 11),
+        ('print("test', 'print("train loss", 1.5)\nprint("test', None),
+    ],
+)
+def test_other_ways_in_which_results_leave(old, new, at):
+    Path("a.py").write_text(SAMPLING)
+    found = compare("a.py", against=port(old, new, original=SAMPLING)).first_divergence
+    assert (found and line(found.location)) == at and not Path("scores.txt").exists()

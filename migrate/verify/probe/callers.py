@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from .link import Link
 from .patching import PASSING_ON
-from .statements import Program
+from .statements import Pairing, Program, Statement
 from .values import FRAMEWORKS, is_users
 
 _STANDARD = sysconfig.get_paths()["stdlib"]
@@ -29,7 +29,7 @@ def package_of(frame: FrameType) -> str:
 
 
 def asker() -> FrameType | None:
-    """Who called the wrapper that calls this, through however much of NumPy and the standard library."""
+    """Who called the wrapper that calls this, through however much of NumPy, pandas and the standard library."""
     frame = sys._getframe(1).f_back
     while frame is not None and (frame.f_code in PASSING_ON or _is_plumbing(frame)):
         frame = frame.f_back
@@ -39,7 +39,7 @@ def asker() -> FrameType | None:
 def _is_plumbing(frame: FrameType) -> bool:
     path, package = frame.f_code.co_filename, package_of(frame)
     is_standard = path.startswith((_STANDARD, "<frozen", "<__array")) and "-packages/" not in path
-    return package == "numpy" or (is_standard and package != "warnings")
+    return package in ("numpy", "pandas") or (is_standard and package != "warnings")
 
 
 def users_frames(frame: FrameType | None) -> Iterator[FrameType]:
@@ -74,20 +74,24 @@ class Callers:
             return None
         return key
 
-    def changed_line(self) -> str | None:
-        """In the port, the innermost running statement that the original has otherwise."""
-        if self.link.same_script:
-            return None
-        frame = next(filter(self._is_changed, users_frames(sys._getframe())), None)
-        return frame and f"{frame.f_code.co_filename}:{frame.f_lineno}"
+    def changed_statement(self) -> dict[str, object]:
+        """In the port, the innermost running statement that the original has otherwise, described for the judge."""
+        frames = () if self.link.same_script else users_frames(sys._getframe())
+        for filename, line in ((frame.f_code.co_filename, frame.f_lineno) for frame in frames):
+            if self.program.is_changed(filename, line) and (pairing := self.program.pairing(filename)):
+                index = pairing.port.index_at[line]
+                return describe(pairing, pairing.original_of.get(index), pairing.port.statements[index], line)
+        return {}
 
     def is_unchanged(self) -> bool:
-        """In the port, whether the original has the statement that is running."""
-        return not self._is_changed(next(users_frames(sys._getframe())))
+        """Whether the other side has the statement that is running."""
+        frame = next(users_frames(sys._getframe()))
+        return not self.program.is_changed(frame.f_code.co_filename, frame.f_lineno)
 
-    def _is_changed(self, frame: FrameType) -> bool:
-        pairing = self.program.pairing(frame.f_code.co_filename)
-        if pairing is None or (index := pairing.port.index_at.get(frame.f_lineno)) is None:
-            return False
-        theirs = pairing.original_of.get(index)
-        return theirs is None or theirs.text != pairing.port.statements[index].text
+
+def describe(pairing: Pairing, theirs: Statement | None, ours: Statement | None, line: int) -> dict[str, object]:
+    return {
+        "changed_at": f"{pairing.port.path}:{line}",
+        "original_at": theirs and f"{pairing.original.path}:{theirs.node.lineno}",
+        "code": (theirs and theirs.code, ours and ours.code),
+    }

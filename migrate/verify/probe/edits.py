@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import sys
+import zlib
 from collections.abc import Iterator, Mapping
 from functools import cache
 from types import FrameType
@@ -11,11 +12,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .callers import Callers, package_of
+from .callers import Callers, describe, package_of
 from .statements import Pairing, Statement
 from .values import dtype_name, is_users, to_array
 
 _RETURNED = "the returned value"
+_DECLARATIONS = (ast.Import, ast.ImportFrom, ast.Pass, ast.Global, ast.Nonlocal)
 _ENDS_OF_A_LIST, _MOST_ELEMENTS = 8, 2**24
 
 
@@ -44,18 +46,13 @@ class _File:
             names = list(dict.fromkeys(name for each in both for name in _changed_by(each)))
             about = _describe(pairing, number, theirs, ours)
             edit = Edit((function, number), function, len(self.places), names, about)
-            self.edits.setdefault(function, []).extend([edit] * bool(names))
+            self.edits.setdefault(function, []).extend([edit] * (not isinstance(first, _DECLARATIONS)))
 
 
 def _describe(pairing: Pairing, number: int, theirs: Statement | None, ours: Statement | None) -> dict[str, object]:
     near = [b for _, b in (*pairing.pairs[number:], *pairing.pairs[number::-1]) if b is not None]
     line = pairing.port.statements[near[0]].node.lineno if near else 1
-    return {
-        "role": "variable",
-        "where": f"{pairing.port.path}:{line}",
-        "original_at": theirs and f"{pairing.original.path}:{theirs.node.lineno}",
-        "code": (theirs and theirs.code, ours and ours.code),
-    }
+    return {"role": "variable", "where": f"{pairing.port.path}:{line}", **describe(pairing, theirs, ours, line)}
 
 
 def _changed_by(statement: Statement) -> Iterator[str]:
@@ -65,7 +62,7 @@ def _changed_by(statement: Statement) -> Iterator[str]:
     elif not isinstance(node, ast.ClassDef):
         jumps = any(isinstance(part, (ast.Continue, ast.Break)) for part in ast.walk(node))
         for part in ast.walk(statement.loop if jumps and statement.loop else node):
-            if isinstance(part, ast.Return):
+            if isinstance(part, (ast.Return, ast.Yield)):
                 yield _RETURNED
             elif isinstance(part, ast.Expr) and isinstance(part.value, ast.Call):  # `ranks.append(x)`, `fill(scores)`
                 yield from filter(None, map(_variable, (getattr(part.value.func, "value", None), *part.value.args[:1])))
@@ -86,6 +83,7 @@ class Edits:
     def __init__(self, callers: Callers) -> None:
         self._callers, self._link = callers, callers.link
         self._file = cache(self._read)
+        self._told: set[tuple[object, bool]] = set()
 
     def install(self) -> None:
         sys.settrace(self._enter)
@@ -101,6 +99,7 @@ class Edits:
 
     def check(self, edit: Edit, moment: str, frame: FrameType, returned: object) -> None:
         key = self._callers.counted((moment, edit.key)) if self._callers.is_watched() else None
+        is_checked = False
         for name in edit.names if key else ():
             for path, value in _numbers(returned if name == _RETURNED else _look_up(name, frame), name, depth=2):
                 array = to_array(value, copy=False)
@@ -110,6 +109,10 @@ class Edits:
                 event = self._link.exchange((key, path), facts, array)
                 if event is not None and event.array is not None:
                     self._link.report(event, event.array, array, {**edit.about, "tensor": path}, facts)
+                    is_checked |= not path.startswith("len(")
+        if key and self._link.role == "port" and (edit.about["where"], is_checked) not in self._told:
+            self._told.add((edit.about["where"], is_checked))
+            self._link.tell("ran", is_checked=is_checked, **edit.about)
 
 
 class _Frame:
@@ -149,6 +152,8 @@ def _look_up(dotted: str, frame: FrameType) -> object:
 def _numbers(value: object, path: str, depth: int) -> Iterator[tuple[str, object]]:
     if isinstance(value, (int, float, np.generic)):
         yield path, np.array(value)
+    elif isinstance(value, set) and all(isinstance(item, (int, tuple)) for item in value):
+        yield f"the checksum of {path}", np.array(sum(zlib.crc32(repr(item).encode()) for item in value))
     elif hasattr(type(value), "dtype") and hasattr(type(value), "shape"):
         yield path, value
     elif depth and isinstance(value, (list, tuple, set, Mapping)):
@@ -156,3 +161,6 @@ def _numbers(value: object, path: str, depth: int) -> Iterator[tuple[str, object
         keys = list(value) if isinstance(value, Mapping) else [] if isinstance(value, set) else range(len(value))
         for key in dict.fromkeys((*keys[:_ENDS_OF_A_LIST], *keys[-_ENDS_OF_A_LIST:])):
             yield from _numbers(value[key], f"{path}[{key!r}]", depth - 1)  # type: ignore[index]
+    elif depth and not callable(value) and not isinstance(value, type(sys)):  # such as a meter
+        for name, item in list(getattr(value, "__dict__", {}).items())[: 4 * _ENDS_OF_A_LIST]:
+            yield from _numbers(item, f"{path}.{name}", 0)

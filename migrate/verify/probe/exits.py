@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import re
 from collections.abc import Callable, Iterator, Mapping
 from types import FrameType, ModuleType
 
@@ -10,6 +11,7 @@ import numpy as np
 
 from .callers import Call, Callers, asker
 from .patching import AfterImport, passes_on, wrap, wrap_op
+from .printed_numbers import is_of_the_machine
 from .values import dtype_name, is_close, like, to_array, with_values
 
 EXITS = "item tolist numpy __array__ __float__ __int__ __bool__ __complex__ __format__ __repr__ __str__".split()
@@ -94,6 +96,9 @@ class Exits:
             value = {**dict(value.named_parameters()), **dict(value.named_buffers())}
         if isinstance(value, (self._framework.Tensor, np.ndarray)):
             yield path, value
+        elif (numbers := _as_numbers(value)) is not None:  # such as the best score, and not an optimizer's settings
+            if path.count("[") <= 2 and not any(map(is_of_the_machine, re.findall(r"\w+", path))):
+                yield path, numbers
         elif depth and isinstance(value, (Mapping, list, tuple)):
             for key, item in value.items() if isinstance(value, Mapping) else enumerate(value):
                 yield from self._tensors_of(item, f"{path}[{key!r}]", depth - 1)
@@ -111,6 +116,12 @@ class Exits:
             link.is_exact = False
             link.unpaired[call.where] += 1
             return None
-        about = {"role": role, "tensor": name, "where": call.where, "within": self._callers.changed_line()}
+        about = {"role": role, "tensor": name, "where": call.where, **self._callers.changed_statement()}
         gap = link.report(event, event.array, array, about, facts)
         return event.array if gap.largest and event.array.shape == array.shape else None
+
+
+def _as_numbers(value: object) -> np.ndarray | None:
+    items = value if isinstance(value, (list, tuple)) and value else [value]
+    are_numbers = all(isinstance(item, (float, np.floating)) or type(item) is int for item in items)
+    return np.array(items, float) if are_numbers and not isinstance(value, tuple) else None

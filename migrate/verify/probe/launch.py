@@ -18,6 +18,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .callers import Callers
+from .clocks import skew_clocks
 from .edits import Edits
 from .exits import Exits
 from .link import Link
@@ -25,7 +26,7 @@ from .operations import Operations
 from .overlay import Overlay
 from .patching import AfterImport, wrap
 from .precision import compute_in_float64
-from .printing import follow_output, skew_clocks
+from .printing import follow_output
 from .randomness import Draws, order_sets_of_weights, seed_python
 from .ranks import keep_to_own_group
 from .statements import Program

@@ -37,6 +37,7 @@ class Link:
             self._broadcast = Broadcast(config["events"], waiting, buffered=bool(config["variables"]))
         else:
             self._inbox = Inbox(config["events"][0], waiting, keeps=self.role == "port")
+            self.passed_over = self._inbox.passed_over
 
     def tell(self, kind: str, **facts: Any) -> None:
         """To the process that judges."""
@@ -127,9 +128,9 @@ class Link:
             self._broadcast.send(("barrier", name), {"where": where, "forget": forgotten})
             return
         event = self._inbox.next_barrier()
-        for side, places in (("original", self._inbox.passed_over), ("port", self.unpaired)):
-            if places and self.role == "port":
-                self.tell("unpaired", side=side, places=dict(places))
+        for side, places in (("original", self.passed_over), ("port", self.unpaired)):
+            if +places and self.role == "port":
+                self.tell("unpaired", side=side, places=dict(+places))
             places.clear()
         if event.key[1] != name:
             self.tell(

@@ -90,7 +90,7 @@ class Operations:
         args: Sequence[object],
         kwargs: Mapping[str, object],
     ) -> object:
-        """Takes rounding out of the result. One that autograd follows is not written to, and comes back as a new one."""
+        """Takes rounding out of the result. One that autograd follows comes back as a new tensor."""
         link = self._link
         for path, tensor in tensors_in(self._framework, result):
             array, facts = to_array(tensor, copy=False), {"dtype": dtype_name(tensor), "sums": sums}

@@ -6,6 +6,7 @@ import builtins
 import contextlib
 import errno
 import functools
+import importlib
 import io
 import os
 import pathlib
@@ -34,6 +35,12 @@ _NATIVE = {
 }
 
 
+def open_for_numpy() -> None:
+    """savetxt and loadtxt hold a reference of their own to `open`."""
+    with contextlib.suppress(ImportError, AttributeError):
+        importlib.import_module("numpy.lib._datasource")._file_openers._file_openers[None] = builtins.open
+
+
 class Overlay:
     def __init__(self, upper: str, shared: list[str]) -> None:
         """`shared` folders are written as they are: devices, this run's temporary folder and download caches."""
@@ -45,6 +52,7 @@ class Overlay:
     def install(self) -> None:
         wrap(builtins, "open", self._guarded(self._open))
         io.open = builtins.open
+        open_for_numpy()
         handlers: dict[str, Any] = {
             **dict.fromkeys(("stat", "lstat", "access", "readlink", "chdir", "listxattr", "getxattr"), self._read),
             **dict.fromkeys(("chmod", "chown", "utime", "truncate", "setxattr"), self._modify),

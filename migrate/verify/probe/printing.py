@@ -5,24 +5,23 @@ from __future__ import annotations
 import builtins
 import functools
 import io
-import os
 import pathlib
+import re
 import sys
-import time
-import timeit
-from collections import Counter
 from collections.abc import Callable
 from types import FrameType
 
 import numpy as np
 
 from .callers import Callers, asker, package_of, users_frames
-from .patching import passes_on, wrap, wrap_op
-from .printed_numbers import results_in
+from .overlay import open_for_numpy
+from .patching import passes_on, wrap
+from .printed_numbers import Number, paired, results_in
 from .values import is_users
+from .wire import Event
 
 _RESULT_FILES = (".json", ".jsonl", ".csv", ".tsv", ".txt", ".log")
-_LEAP_SECONDS, _LEAPS_AT_A_LINE = 1.37, 2
+_LONGEST_LINE, _MOST_NUMBERS = 2**22, 2000
 
 
 class _Lines:
@@ -30,48 +29,58 @@ class _Lines:
 
     def __init__(self, callers: Callers, role: str) -> None:
         self._callers, self._link, self._role = callers, callers.link, role
-        self._pending = ""
+        self._pending = io.StringIO()
         self._site: tuple[str, int] | None = None
 
     def hear(self, text: str, frame: FrameType | None) -> None:
         user = next(users_frames(frame), None)
         if user is None or not self._callers.is_watched() or self._link.is_busy:
             return
-        if "\r" in (text := text.replace("\r\n", "\n")):  # it is drawn over, so how often is a matter of time
-            self._pending = ""
-            return
         self._site = user.f_code.co_filename, user.f_lineno
-        *lines, self._pending = (self._pending[:100_000] + text).split("\n")
-        for line in lines:
-            self._compare(line)
+        for piece in re.split(r"(\r?\n|\r)", text):
+            if piece.endswith("\n"):
+                self.end()
+            elif piece == "\r":  # it is drawn over, so how often is a matter of time
+                self._pending = io.StringIO()
+            elif self._pending.tell() < _LONGEST_LINE:
+                self._pending.write(piece)
 
     def end(self) -> None:
-        line, self._pending = self._pending, ""
-        if self._callers.is_watched() and not self._link.is_busy:
-            self._compare(line)
+        line, self._pending = self._pending.getvalue(), io.StringIO()
+        if self._site and self._callers.is_watched() and not self._link.is_busy and (numbers := results_in(line)):
+            self._compare(numbers, *self._site)
 
-    def _compare(self, line: str) -> None:
-        numbers, link = results_in(line), self._link
-        if not numbers or self._site is None:
+    def _compare(self, numbers: list[Number], filename: str, line: int) -> None:
+        link, program, where = self._link, self._callers.program, f"{filename}:{line}"
+        if len(numbers) > _MOST_NUMBERS:
+            link.tell("long line", places={where: len(numbers) - _MOST_NUMBERS})
+            del numbers[_MOST_NUMBERS // 2 : -_MOST_NUMBERS // 2]
+        # One statement may print all of a program's lines, so their words count too, unless the port has reworded it.
+        reworded = program.is_changed(filename, line)
+        wording = () if reworded else tuple(dict.fromkeys(number.words for number in numbers))[:3]
+        key = self._callers.counted((self._role, program.site(filename, line).key, wording))
+        facts = {"numbers": [tuple(number) for number in numbers], "result_at": where, "results": len(numbers)}
+        event = link.exchange(key, facts) if key else None
+        if event is None:
+            link.unpaired[where] += len(numbers) * bool(key and not link.leads)
             return
-        labels = Counter(number.label for number in numbers)
-        # A port may word or place its lines otherwise. Only numbers with no word at all go by their statement.
-        name = tuple(labels)[:2] if any(labels) else self._callers.program.site(*self._site).key
-        key, where = self._callers.counted((self._role, name)), "{}:{}".format(*self._site)
-        seen: Counter[str] = Counter()
-        for number in numbers if key else ():
-            seen[number.label] += 1
-            array = np.array([float(number.text)])
-            facts = {"dtype": "float64", "text": number.text, "digit": number.unit_of_last_digit, "result_at": where}
-            event = link.exchange((key, number.label, seen[number.label], labels[number.label]), facts, array)
-            if event is not None and event.array is not None:
-                about = {"role": self._role, "tensor": number.label, "where": where, "is_exact": link.is_exact}
-                changed = self._callers.changed_line()
-                link.report(
-                    event, event.array, array, {**about, "within": changed, "reworded": changed == where}, facts
-                )
-            elif not link.leads:
-                link.unpaired[where] += 1
+        theirs = [Number(*fields) for fields in event.facts["numbers"]]
+        pairs = paired(theirs, numbers)
+        link.unpaired.update({where: len(numbers) - len(pairs)})
+        link.passed_over.update({event.facts["result_at"]: len(theirs) - len(pairs)})
+        about = {"role": self._role, "where": where, "is_exact": link.is_exact, "reworded": reworded}
+        about |= self._callers.changed_statement()
+        for ours, index in sorted(pairs.items(), key=lambda pair: pair[1]):
+            self._report(event, index, theirs[index], numbers[ours], about)
+
+    def _report(self, event: Event, index: int, theirs: Number, ours: Number, about: dict[str, object]) -> None:
+        factor = 100.0 ** (theirs.is_percent - ours.is_percent)
+        own = {"dtype": "float64", "text": ours.text, "digit": ours.unit_of_last_digit * factor}
+        facts = {"dtype": "float64", "text": theirs.text, "digit": theirs.unit_of_last_digit}
+        # Each number of the line gets a place of its own in the order of events.
+        part = event._replace(number=event.number + index / _MOST_NUMBERS, facts=facts)
+        values = np.array([float(theirs.text)]), np.array([float(ours.text) * factor])
+        self._link.report(part, *values, {**about, "tensor": theirs.label}, own)
 
 
 class _ResultFile(io.TextIOWrapper):
@@ -110,26 +119,6 @@ def follow_output(callers: Callers) -> None:
         wrap(stream, "write", functools.partial(write, _Lines(callers, "printed")))
     wrap(builtins, "open", open_file)
     io.open = builtins.open
+    open_for_numpy()
     if sys.version_info[:2] == (3, 10):  # there it holds a reference of its own
         vars(pathlib)["_NormalAccessor"].open = staticmethod(builtins.open)
-
-
-def skew_clocks() -> None:
-    """In one run the script's clocks leap, so that whatever it makes of a time is seen not to repeat."""
-    leaps: Counter[tuple[str, int]] = Counter()
-    process, ahead = os.getpid(), [0.0]
-
-    def read(per_second: int, original: Callable[[], float]) -> float:
-        frame = asker()
-        if frame is None or os.getpid() != process or not is_users(frame.f_code.co_filename, package_of(frame)):
-            return original()
-        place = frame.f_code.co_filename, frame.f_lineno
-        leaps[place] += 1
-        ahead[0] += _LEAP_SECONDS * (leaps[place] <= _LEAPS_AT_A_LINE)
-        now = original()
-        return now + type(now)(ahead[0] * per_second)
-
-    for name in ("time", "perf_counter", "monotonic", "process_time"):
-        wrap_op(time, name, functools.partial(read, 1))
-        wrap_op(time, f"{name}_ns", functools.partial(read, 10**9))
-    wrap_op(timeit, "default_timer", functools.partial(read, 1))

@@ -17,7 +17,7 @@ import numpy as np
 
 from .link import Link
 from .patching import wrap
-from .values import FRAMEWORKS, like, measure, overwrite, plain, to_array
+from .values import FRAMEWORKS, dtype_name, like, measure, overwrite, plain, to_array
 
 SEED = 0
 _FUNCTIONS = """rand randn randint randperm rand_like randn_like randint_like normal bernoulli multinomial poisson
@@ -121,15 +121,27 @@ class Draws:
             return original(*args, **kwargs)
         generator = kwargs.get("generator")
         before = self._position(generator)
+        is_same_law = self._has_same_parameters(name, [*args[name.endswith(("_", "_like")) :], *kwargs.values()])
         result = self._alone(original, *args, **kwargs)
         if not isinstance(result, self._framework.Tensor):  # a LargeEmbedding's weight, which is taken over later
             self._link.numbered(("draw", name, tuple(getattr(result, "shape", ()))))
         elif (array := to_array(result)) is not None:
             arguments = [plain(value) for value in (*args, *kwargs.values()) if plain(value) is not None]
-            replayed = self._replay(name, array, arguments, before, generator)
+            replayed = self._replay(name, array, arguments if is_same_law else None, before, generator)
             if replayed is not None:
                 overwrite(self._framework, result, replayed)
         return result
+
+    def _has_same_parameters(self, name: str, given: list[object]) -> bool:
+        """A sample from other probabilities is the port's own, and must not be replayed over."""
+        are_same = True
+        for tensor in (value for value in given if isinstance(value, self._framework.Tensor)):
+            array = to_array(tensor)
+            event = self._link.exchange(self._link.numbered(("parameter", name)), {}, array)
+            if event is not None and event.array is not None and array is not None:
+                gap = measure(event.array, array) if event.array.shape == array.shape else None
+                are_same &= gap is not None and gap.error <= (0.05 if "16" in dtype_name(tensor) else 1e-3) * gap.scale
+        return are_same
 
     def _drop(
         self, name: str, original: Callable, input: Any, p: float = 0.5, training: bool = True, inplace: bool = False
@@ -145,14 +157,14 @@ class Draws:
         return input.copy_(result) if inplace else result
 
     def _replay(
-        self, name: str, array: np.ndarray, arguments: list, before: dict, generator: Any, ignore: Any = False
+        self, name: str, array: np.ndarray, arguments: list | None, before: dict, generator: Any, ignore: Any = False
     ) -> np.ndarray | None:
         """The reference's numbers, if this is the same draw and came out otherwise."""
         state = self._state(generator)
         facts = {"before": before, "after": state, "arguments": arguments}
         sent = array if ignore is False else array | ignore
         event = self._link.exchange(self._link.numbered(("draw", name, array.shape)), facts, sent)
-        if event is None or event.array is None:
+        if event is None or event.array is None or arguments is None:
             return None
         theirs = event.facts
         # Plain OneFlow's state is of another kind; there the seed has to do.

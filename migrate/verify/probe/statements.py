@@ -63,6 +63,12 @@ class Pairing:
         return self.original.statements[theirs].text == self.port.statements[ours].text
 
     @cached_property
+    def unchanged(self) -> tuple[set[int | None], set[int | None]]:
+        """Of the original's statements, and of the port's."""
+        same = [pair for pair in self.pairs if self.is_same(*pair)]
+        return {a for a, _ in same}, {b for _, b in same}
+
+    @cached_property
     def original_of(self) -> dict[int, Statement]:
         return {b: self.original.statements[a] for a, b in self.pairs if a is not None and b is not None}
 
@@ -87,6 +93,11 @@ class Program:
         self.is_port = is_port
         self._own, self._other = map(os.path.realpath, (port, original) if is_port else (original, port))
         self.source, self.pairing, self.site = cache(Source), cache(self._pairing), cache(self._site)
+
+    def is_changed(self, filename: str, line: int) -> bool:
+        """Whether the other side lacks this statement, or has it otherwise."""
+        pairing, index = self.pairing(filename), self.source(filename).index_at.get(line)
+        return pairing is not None and index is not None and index not in pairing.unchanged[self.is_port]
 
     def _pairing(self, filename: str) -> Pairing | None:
         path = os.path.realpath(filename)

@@ -20,7 +20,7 @@ _EVENT_BYTES = 4096  # counted for each event beside its array
 
 
 class Event(NamedTuple):
-    number: int
+    number: float
     key: tuple
     facts: dict[str, Any]
     array: np.ndarray | None
@@ -106,7 +106,7 @@ class Inbox:
     def __init__(self, descriptor: int, waiting: Waiting, keeps: bool) -> None:
         self._file, self._waiting, self._keeps = open(descriptor, "rb"), waiting, keeps
         self._ahead: OrderedDict[tuple, Event] = OrderedDict()
-        self._bytes = self._taken = 0
+        self._bytes, self._taken = 0, 0.0
         self._barrier: Event | None = None
         self._kept: dict[tuple, np.ndarray | None] = {}
         self.passed_over: Counter[str] = Counter()  # results that this run never asked for, by their line
@@ -133,7 +133,7 @@ class Inbox:
             event = self._ahead.popitem(last=False)[1]
             self._bytes -= _size(event)
             if "result_at" in event.facts:
-                self.passed_over[event.facts["result_at"]] += 1
+                self.passed_over[event.facts["result_at"]] += event.facts.get("results", 1)
 
     def close(self) -> None:
         self._file.close()
