@@ -11,7 +11,7 @@ from typing import NamedTuple
 from .link import Link
 from .patching import PASSING_ON
 from .statements import Pairing, Program, Statement
-from .values import FRAMEWORKS, is_users
+from .values import FRAMEWORKS, Reading, is_users
 
 _STANDARD = sysconfig.get_paths()["stdlib"]
 _OURS = (*FRAMEWORKS, "warnings", "oneflow_ops", __name__.partition(".")[0])
@@ -56,7 +56,7 @@ class Callers:
 
     def call(self, kind: str, frame: FrameType | None) -> Call | None:
         """None for a call that is not to be compared."""
-        user = next(users_frames(frame), None) if self.is_watched() else None
+        user = next(users_frames(frame), None) if self.is_watched() and not Reading.depth else None
         if frame is None or user is None:
             return None
         site = self.program.site(user.f_code.co_filename, user.f_lineno)

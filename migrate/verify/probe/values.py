@@ -45,6 +45,19 @@ def _is_complex(tensor: object) -> bool:
     return dtype_name(tensor).startswith("complex")
 
 
+class Reading(contextlib.ContextDecorator):
+    """While we read a tensor, what its subclass calls in `__torch_function__` is not the program's doing."""
+
+    depth = 0
+
+    def __enter__(self) -> None:
+        Reading.depth += 1
+
+    def __exit__(self, *_: object) -> None:
+        Reading.depth -= 1
+
+
+@Reading()
 def to_array(tensor: Any, copy: bool = True) -> np.ndarray | None:
     """None for a tensor that has no plain values, such as a nested, meta or lazy one. Complex ones come as pairs."""
     if isinstance(tensor, np.ndarray):
@@ -92,6 +105,7 @@ def with_values(framework: ModuleType, tensor: Any, want: np.ndarray, got: np.nd
         return tensor + like(framework, tensor, np.asarray(np.where(np.isfinite(want), want - got, 0)))
 
 
+@Reading()
 def overwrite(framework: Any, tensor: Any, array: np.ndarray) -> None:
     """Changes the values behind autograd's back. A tensor whose elements share memory is left as it is."""
     if id(tensor) in TABLES and tuple(tensor.shape) == array.shape:
