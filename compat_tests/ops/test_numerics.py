@@ -50,3 +50,25 @@ def test_many_dimensions(program, rank):
 def test_short_integers_add_exactly_and_wrap_around(same_as_torch, dtype):
     values = np.random.default_rng(0).integers(np.iinfo(dtype).min, np.iinfo(dtype).max, (2, 50), dtype)
     same_as_torch(lambda torch, x: (x[0] + x[1], x[0] % (x[1] | 1), x[0, ::2] + x[1, ::2], x[0, 0] + x[1, 0]), values)
+
+
+@pytest.mark.parametrize(
+    ("mode", "antialias"), [("bilinear", False), ("bilinear", True), ("bicubic", False), ("bicubic", True)]
+)
+@pytest.mark.parametrize(
+    "target", [{"size": (24, 24)}, {"size": (57, 68)}, {"size": (40, 5)}, {"scale_factor": 1.37}], ids=str
+)
+def test_resized_bytes_are_the_same_bytes(same_as_torch, mode, antialias, target):
+    image = np.random.default_rng(0).integers(0, 256, (2, 3, 40, 48), np.uint8)
+
+    def resized(torch, x):
+        return [
+            torch.nn.functional.interpolate(x, **target, mode=mode, antialias=antialias, align_corners=aligned)
+            for aligned in (False, True)
+        ]
+
+    same_as_torch(resized, image)
+
+
+def test_libraries_are_told_the_same_instruction_set(same_as_torch):
+    same_as_torch(lambda torch: torch.backends.cpu.get_cpu_capability())

@@ -76,6 +76,18 @@ def _smoothed_taps(old: int, new: int, scale: Any, mode: str) -> tuple[Array, Ar
     return np.minimum(places, old - 1), weights / np.where(total == 0, 1, total)
 
 
+def _mix_bytes(input: Tensor, places: Array, weights: Array, dim: int) -> Tensor:
+    """As image libraries resize: with weights rounded to 16 bits, and bytes again after each pass."""
+    weights = weights.copy()
+    for tap in range(1, places.shape[1]):  # taps beyond the border are one weight, rounded once
+        is_same = places[:, tap] == places[:, tap - 1]
+        weights[is_same, tap] += weights[is_same, tap - 1]
+        weights[is_same, tap - 1] = 0
+    one = next((1 << bits for bits in range(22) if int(weights.max() * (2 << bits) + 0.5) >= 1 << 15), 1 << 22)
+    rounded = np.trunc(weights * one + np.copysign(0.5, weights)) / one
+    return (mix_rows(input, places, rounded, dim) + 0.5).floor().clamp(0, 255)
+
+
 def _target(input: Tensor, size: Any, scale_factor: Any) -> tuple[list[int], list[Any]]:
     rank = len(input.shape) - 2
     require(size is None or scale_factor is None, "only one of size or scale_factor should be defined", ValueError)
@@ -132,9 +144,9 @@ def interpolate(
 def _resized(
     input: Tensor, size: list[int], factors: list[float | None], mode: str, align_corners: bool, antialias: bool
 ) -> Tensor:
-    real = np.float64 if input.dtype is dtypes.float64 else np.float32
     is_bytes = input.dtype is dtypes.uint8 and mode in _RANKS
-    result = input.float() if is_bytes else input
+    result = input.double() if is_bytes else input
+    real = np.float64 if result.dtype is dtypes.float64 else np.float32
     for dim in reversed(range(2, len(input.shape))):
         old, new, factor = input.shape[dim], size[dim - 2], factors[dim - 2]
         if align_corners:
@@ -152,9 +164,7 @@ def _resized(
             continue
         require_float(result, "interpolate")
         taps = _smoothed_taps(old, new, scale, mode) if antialias else _taps(old, new, scale, mode, align_corners)
-        result = mix_rows(result, *taps, dim)
-        if is_bytes:  # PyTorch keeps bytes between the passes
-            result = (result + 0.5).floor().clamp(0, 255)
+        result = (_mix_bytes if is_bytes else mix_rows)(result, *taps, dim)
     return result.to(input.dtype)
 
 

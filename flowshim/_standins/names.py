@@ -7,6 +7,7 @@ from typing import Any
 from .._core.errors import LinAlgError
 from .._core.modes import ModesOff, OverridesOff, disabled_override
 from .._core.tensor import Tensor
+from .._native.build import best_level
 from .._ops.conversions import parse_to
 from .compilers import COMPILERS
 from .kinds import Unnoticed, each, first, no, nothing, refused, second, unchanged, yes, zero
@@ -25,6 +26,11 @@ def _is_instance(value: Any, kind: Any) -> bool:
     if origin is tuple and parts and parts[-1] is not Ellipsis:
         return len(value) == len(parts) and all(map(_is_instance, value, parts))
     return not parts or all(_is_instance(item, parts[0]) for item in value)
+
+
+def _cpu_capability() -> str:
+    """torchvision picks its arithmetic for resizing bytes by this."""
+    return best_level().upper().replace("BASELINE", "DEFAULT")
 
 
 def _cpu_autocast(enabled: bool = True, dtype: Any = None, cache_enabled: bool = True) -> Any:
@@ -66,7 +72,7 @@ MODULES: dict[str, dict[str, Any]] = {
         **dict(is_built=yes, sdp_kernel=Unnoticed),
         **each(nothing, "enable_flash_sdp enable_math_sdp enable_mem_efficient_sdp enable_cudnn_sdp"),
     },
-    "backends.cpu": {"get_cpu_capability": lambda: "DEFAULT"},
+    "backends.cpu": {"get_cpu_capability": _cpu_capability},
     "backends.mha": {"get_fastpath_enabled": no, "set_fastpath_enabled": nothing},
     "backends.mkldnn": {"enabled": False, "is_available": no, "flags": Unnoticed},
     "backends.quantized": {"engine": "none", "supported_engines": []},
