@@ -1,6 +1,8 @@
 """NaN, infinity, ties, empty tensors and many dimensions."""
 # ruff: noqa: E501
 
+import importlib
+
 import numpy as np
 import pytest
 
@@ -72,3 +74,27 @@ def test_resized_bytes_are_the_same_bytes(same_as_torch, mode, antialias, target
 
 def test_libraries_are_told_the_same_instruction_set(same_as_torch):
     same_as_torch(lambda torch: torch.backends.cpu.get_cpu_capability())
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "tensor([1, 300], dtype=torch.uint8)",
+        "tensor([[-129]], dtype=torch.int8)",
+        "as_tensor(2**40, dtype=torch.int32)",
+        "tensor([2**63])",
+        "tensor([1e30], dtype=torch.long)",
+        "tensor([float('nan')], dtype=torch.int32)",
+        "randperm(257, dtype=torch.uint8)",
+    ],
+)
+@pytest.mark.parametrize("framework", ["torch", "flowshim"])
+def test_a_number_that_the_dtype_cannot_hold_is_refused(framework, call):
+    with pytest.raises((RuntimeError, ValueError), match="[Oo]verflow|too large|n cannot be greater"):
+        eval(f"torch.{call}", {"torch": importlib.import_module(framework)})
+
+
+def test_the_ends_of_a_dtype_are_taken():
+    check(
+        "T([-1, 255], dtype=torch.uint8), T([255.5], dtype=torch.uint8), T([2**63 - 1, -2**63]), T([2], dtype=torch.bool), torch.randperm(256, dtype=torch.uint8).sum()"
+    )

@@ -13,11 +13,11 @@ from .._core.errors import refuse, require
 from .._core.promotion import map_tensors
 from .._core.tensor import Tensor
 from .._ops.common import holds_anywhere
+from .._ops.creation import require_in_range
 from .calls import Call
 from .moves import MOVES
 from .packed import tensor as packed
 from .packed.codes import decoded, encoded, wide_dtype
-from .packed.factories import require_in_range
 from .packed.tensor import Packed
 from .packed.writes import in_place
 

@@ -86,6 +86,15 @@ def _plain_data(data: Any, found: set[Any]) -> Any:
     return [_plain_data(item, found) for item in items]
 
 
+def require_in_range(values: Array, dtype: dtypes.DType) -> None:
+    """As in PyTorch, an unsigned dtype takes the negatives of its values too."""
+    if dtypes.category(dtype) == dtypes.INTEGRAL and values.size and values.dtype.kind in "iufO":
+        limits = dtypes.iinfo(dtype)
+        least, most = np.array([values.min(), values.max()], values.dtype).tolist()
+        fits = (limits.min or -limits.max) <= least and most < limits.max + 1
+        require(fits, f"value cannot be converted to type {limits.dtype} without overflow")
+
+
 def _as_array(data: Any, dtype: Any) -> tuple[Array, Any]:
     found: set[Any] = set() if dtype is None else {None}
     plain = _plain_data(data, found)
@@ -99,6 +108,8 @@ def _as_array(data: Any, dtype: Any) -> tuple[Array, Any]:
         raise ValueError("expected sequences of one length at each dimension, but the data is ragged") from None
     if array.dtype == object and not dtypes.is_float(dtype):
         raise RuntimeError("Overflow when unpacking long")
+    if not isinstance(data, np.ndarray):  # an array is cast, as a tensor is
+        require_in_range(array, dtype)
     return array, dtype
 
 

@@ -24,7 +24,7 @@ from .._core.tensor import Tensor
 from .checks import require_chances, require_nowhere
 from .common import require_float
 from .conversions import format_strides
-from .creation import made, pinned_if_asked, place_for, size_of
+from .creation import made, pinned_if_asked, place_for, require_in_range, size_of
 from .mutation import overwrite
 
 Place = dict[str, Any]
@@ -189,6 +189,7 @@ def randint_like(
 def randperm(n: int, *, generator: Any = None, dtype: Any = None, **options: Any) -> Tensor:
     n, dtype, place = integer(n, "n"), dtypes.or_default(dtype, int64), place_for(options)
     require(n >= 0, f"n must be non-negative, got {n}")
+    require_in_range(np.array(max(n - 1, 0)), dtype)
     if _by_oneflow(place):
         return made(
             cast(note_range(_from_oneflow(prims.randperm, [n], int64, place, generator), 0, n - 1), dtype), options

@@ -14,7 +14,7 @@ from ..._core.errors import require
 from ..._core.state import state
 from ..._core.tensor import Tensor
 from ..._ops.conversions import FORMATS
-from ..._ops.creation import place_for, size_of
+from ..._ops.creation import place_for, require_in_range, size_of
 from ..calls import Call
 from .conversions import converted, in_order, numpy_dtype
 from .tensor import PARTS, RULES, packed
@@ -70,13 +70,6 @@ def _leaves(data: object, found: set[DType]) -> object:
         return data
     require(isinstance(data, Sequence) and not isinstance(data, (str, bytes)), f"Could not infer dtype of {type(data)}")
     return [_leaves(item, found) for item in data]  # type: ignore[attr-defined]
-
-
-def require_in_range(values: Array, dtype: DType) -> None:
-    if dtypes.category(dtype) == dtypes.INTEGRAL and values.size and values.dtype.kind in "iufO":
-        limits = dtypes.iinfo(dtype)
-        fits = (limits.min or -limits.max) <= values.min() and values.max() <= limits.max
-        require(fits, f"value cannot be converted to type {limits.dtype} without overflow")
 
 
 @RULES.of("tensor")

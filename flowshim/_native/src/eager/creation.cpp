@@ -174,6 +174,7 @@ Object from_data(Call& call) {
   Tensor y = Tensor::empty(numbers.shape, numbers.has_floats ? DType::kFloat64 : DType::kInt64);
   for (size_t i = 0; i < numbers.leaves.size(); ++i) {
     PyObject* leaf = numbers.leaves[i];
+    if (PyLong_CheckExact(leaf)) call.require(Operand(call, leaf).fits(fresh.dtype));
     int64_t whole = PyFloat_CheckExact(leaf) ? 0 : PyBool_Check(leaf) ? leaf == Py_True : call.integer_from(leaf);
     if (numbers.has_floats) y.as<double>()[i] = PyFloat_CheckExact(leaf) ? PyFloat_AS_DOUBLE(leaf) : whole;
     if (!numbers.has_floats) y.as<int64_t>()[i] = whole;

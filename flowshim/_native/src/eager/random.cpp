@@ -161,7 +161,7 @@ Object randperm(Call& call) {
   Dims shape = call.sizes(0);
   Source source(call, 1);
   NewTensor fresh(call, 2, DType::kInt64);
-  if (!call.require(call.is_number(0))) return {};
+  if (!call.require(call.is_number(0) && Operand(call, 0).fits(fresh.dtype))) return {};
   Tensor y = Tensor::empty(shape, DType::kInt64);
   kernels::permutation(y.as<int64_t>(), y.numel(), source.twister());
   return fresh.made(converted(y, fresh.dtype));
