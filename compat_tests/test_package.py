@@ -38,7 +38,9 @@ def imported_by(folder):
     ],
 )
 def test_what_is_never_imported(folder, barred):
-    assert [(path.name, name) for path, name in imported_by(folder) if name.split(".")[0] in barred.split()] == []
+    found = [(path.name, name) for path, name in imported_by(folder) if name.split(".")[0] in barred.split()]
+    # The codemod reads this one as text, and copies it into projects.
+    assert found == [("oneflow_ops.py", "oneflow")] * (folder == "migrate/codemod")
 
 
 LAYERS = ["_backend", "_native", "_core", "_prims", "_ops", "_cuda", "_kinds"]
