@@ -11,8 +11,8 @@ PYTEST := env OMP_WAIT_POLICY=PASSIVE $(PYTHON) -m pytest -n 2 --dist worksteal 
 SIMULATE := compat_tests/simulated_cuda/simulate
 # What `make test` has time for on the simulated GPUs: no training of 1,000 steps, and none that has just run there.
 # `make test-gpu` runs all.
-ON_GPU := $(addprefix compat_tests/,databases ops nn optim models) -k 'not (2-1000 or test_knowledge_graph_on_gpu)' \
-    --variants float32,float16,bfloat16,int64,autocast,inplace,module,optimizer
+ON_GPU := $(addprefix compat_tests/,databases ops nn optim models) -k 'not (2-1000 or test_knowledge_graph_on_gpu or ranks_as_well)' \
+    --variants float32,float16,int64,autocast,inplace,module,optimizer
 
 .PHONY: demo test test-long test-gpu score fuzz libraries install clean wheel stubs
 

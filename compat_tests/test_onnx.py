@@ -83,6 +83,7 @@ nn.Sequential(nn.Conv2d(4, 4, 2, padding='same', groups=2), nn.BatchNorm2d(4), n
 nn.TransformerEncoderLayer(6, 2, 8, batch_first=True) -> m(x[:, 0], src_key_padding_mask=x[:, 1, :, 0] > 1)
 nn.ModuleList([nn.LSTM(6, 3, 2, batch_first=True, bidirectional=True), nn.GRU(6, 3), nn.RNN(6, 3, nonlinearity='relu', bias=False)]) -> [each(x[:, 0]) for each in m]
 """)
+@pytest.mark.long
 def test_other_sizes(program, opset):
     torch.manual_seed(0)
     function = function_of(program)

@@ -4,6 +4,8 @@ import re
 import subprocess
 import sys
 
+import pytest
+
 from compat_tests.databases.known_gaps import GAPS
 from compat_tests.workers import ROOT
 from tools.score import ROWS, Verdict, entries_of, worst
@@ -14,6 +16,7 @@ def rows_of(text):
     return {title: [int(count) for count in re.findall(r"\d+", counts)] for title, counts in found}
 
 
+@pytest.mark.long
 def test_a_known_gap_does_not_count_as_a_pass():
     refusals = [pair for gap in GAPS if gap.error is NotImplementedError and not gap.modes for pair in gap.pairs()]
     refused = next(name for variant, name in refusals if variant == "float32")

@@ -8,7 +8,12 @@ from compat_tests.distributed.ranks import PROGRAMS, assert_all_passed, launch, 
 
 
 @pytest.mark.parametrize(
-    ("launcher", "count"), [("flowshim", 3), ("torchrun", 2), pytest.param("oneflow", 2, marks=pytest.mark.long)]
+    ("launcher", "count"),
+    [
+        ("flowshim", 3),
+        pytest.param("torchrun", 2, marks=pytest.mark.long),
+        pytest.param("oneflow", 2, marks=pytest.mark.long),
+    ],
 )
 def test_collectives_under_each_launcher(launcher, count, tmp_path):
     assert_all_passed(launch(count, "collectives.py", "launcher", cwd=tmp_path, launcher=launcher), count)
@@ -47,17 +52,25 @@ def test_two_ranks_train_as_one_and_their_snapshot_opens_under_others(tmp_path):
 @pytest.mark.parametrize(
     ("fault", "other", "start", "message"),
     [
-        ("raise", "reduce", "bare", "rank 0 is stopping, because rank 1 raised ValueError.*the first error"),
+        pytest.param(
+            "raise",
+            "reduce",
+            "bare",
+            "rank 0 is stopping, because rank 1 raised ValueError.*the first error",
+            marks=pytest.mark.long,
+        ),
         ("kill", "sleep", "bare", "rank 1 was killed"),
-        ("leave", "reduce", "bare", "rank 1 exited early"),
+        pytest.param("leave", "reduce", "bare", "rank 1 exited early", marks=pytest.mark.long),
         pytest.param("leave", "global", "launcher", "rank 1 exited early", marks=pytest.mark.long),
-        ("exit", "reduce", "launcher", "rank 1 exited with status 3"),
+        pytest.param("exit", "reduce", "launcher", "rank 1 exited with status 3", marks=pytest.mark.long),
         ("barrier", "reduce", "launcher", "out of step"),
         ("raise", "reduce", "spawn", "Process 1 terminated(.|\n)*the first error"),
         pytest.param("kill", "sleep", "fork", "rank 1 was killed", marks=pytest.mark.long),
         ("sleep", "hurry", "launcher", "rank 0 timed out after 1 seconds in barrier"),
         pytest.param("sleep", "hurry", "fork", "rank 0 timed out after 1 seconds in barrier", marks=pytest.mark.long),
-        ("sleep", "hurry_on_gpu", "gpus", "rank 0 timed out after 1 seconds in all_reduce"),
+        pytest.param(
+            "sleep", "hurry_on_gpu", "gpus", "rank 0 timed out after 1 seconds in all_reduce", marks=pytest.mark.long
+        ),
         ("more_on_gpu", "on_gpu", "gpus", r"out of step.*float32\[3\]"),
         pytest.param("leave", "on_gpu", "gpus", "rank 1 exited early", marks=pytest.mark.long),
     ],

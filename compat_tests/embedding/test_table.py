@@ -40,7 +40,10 @@ def assert_trains_as_pytorch(table, call, device, sparse=True, **options):
 @pytest.mark.parametrize(
     "call", ["SGD(p,0.1)", "Adagrad(p,0.1,0.01,initial_accumulator_value=0.1)", "SparseAdam(p,0.01)"]
 )
-@pytest.mark.parametrize("options", [{}, {"padding_idx": 3, "max_norm": 2.5}, {"normalize": 2}])
+@pytest.mark.parametrize(
+    "options",
+    [{}, *(pytest.param(x, marks=pytest.mark.long) for x in ({"padding_idx": 3, "max_norm": 2.5}, {"normalize": 2}))],
+)
 def test_a_hundred_steps_match_pytorch(make_table, device, call, options):
     assert_trains_as_pytorch(make_table(50, 8, **options), call, device, **options)
 

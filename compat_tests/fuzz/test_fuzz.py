@@ -80,7 +80,7 @@ def test_the_true_gradient_may_stand_for_an_error(cause):
     assert judge(program) is None
 
 
-@pytest.mark.parametrize("fault", ["abort", "hang"])
+@pytest.mark.parametrize("fault", ["abort", pytest.param("hang", marks=pytest.mark.long)])
 def test_an_abort_or_a_hang_names_its_seed(programs, fault):
     seed = next(seed for seed, program in enumerate(programs) if any(".sigmoid()" in s.source for s in program))
     (failure,) = fuzz(0, seed + 1, f"torch:{fault}", patience=5)

@@ -29,8 +29,8 @@ def test_every_family_passes_and_the_report_says_that_it_was_simulated():
     "op, family, trial",
     [
         ("batch_matmul", "cublas", "bmm"),
-        ("conv_filter_grad", "cudnn", "the gradient of weight"),
-        ("layer_norm", "fused", "LayerNorm"),
+        pytest.param("conv_filter_grad", "cudnn", "the gradient of weight", marks=pytest.mark.long),
+        pytest.param("layer_norm", "fused", "LayerNorm", marks=pytest.mark.long),
     ],
 )
 def test_a_broken_kernel_is_named(op, family, trial):

@@ -20,6 +20,7 @@ def counting_to(most):
     return patch.object(limits, "MOST_COUNTED", most)
 
 
+@pytest.mark.long
 def test_a_column_of_a_table_of_over_two_billion_elements():
     table = flowshim.empty(3, 2**30 + 8, dtype=flowshim.uint8, device="cuda")  # its memory is never touched
     column = table[:, 5]

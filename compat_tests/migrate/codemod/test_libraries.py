@@ -90,7 +90,8 @@ def test_blockers_come_first_by_cause_and_routine_changes_are_a_count(tmp_path):
     assert full.count("import flowshim as torch") == 8 and "m7.py:2:1" in full
 
 
-def test_try_imports_finds_what_reading_cannot():
+def test_try_imports_finds_what_reading_cannot(monkeypatch):
+    monkeypatch.setenv("FLOWSHIM_NATIVE", "0")  # the cache is a new one, so the plugin would be compiled again
     files = with_library(
         "import rare.fine, rare.computes, rare.dies, rare.mended",
         fine="import torch, flowshim\nassert torch is flowshim",

@@ -82,11 +82,29 @@ def test_a_faithful_port_passes_and_leaves_the_users_files_alone(tmp_path, monke
     "old, new, step, phase, module, setting",
     [
         ("nn.GELU()", "nn.SiLU()", 0, "forward", "act", "class"),
-        ("x.mul_(0.7).add_(x.flip(0) * 0.3)", "x = x * 0.7 + x.flip(0) * 0.3", 0, "input", None, None),
+        pytest.param(
+            "x.mul_(0.7).add_(x.flip(0) * 0.3)",
+            "x = x * 0.7 + x.flip(0) * 0.3",
+            0,
+            "input",
+            None,
+            None,
+            marks=pytest.mark.long,
+        ),
         ("self.hidden(x)", "self.hidden(x).detach()", 0, "backward", "hidden", None),
-        ("x = self.stem(x)", "x = self.stem(x) * (1.001 if step == 3 else 1)", 3, "forward", "", None),
+        pytest.param(
+            "x = self.stem(x)",
+            "x = self.stem(x) * (1.001 if step == 3 else 1)",
+            3,
+            "forward",
+            "",
+            None,
+            marks=pytest.mark.long,
+        ),
         ("weight_decay=0.01", "weight_decay=0.02", 0, "optimizer", "stem.0", "weight_decay"),
-        ("net = Net()", "net = Net(); del state['head.bias']", 0, "weights", "head", None),
+        pytest.param(
+            "net = Net()", "net = Net(); del state['head.bias']", 0, "weights", "head", None, marks=pytest.mark.long
+        ),
     ],
     ids=["activation", "mixup", "detach", "later", "weight decay", "unloaded"],
 )
@@ -111,6 +129,7 @@ def test_a_changed_eps_from_the_command_line():
     assert found["free_run"] and Path("r.html").read_text().count("<polyline") == 3
 
 
+@pytest.mark.long
 def test_drift_is_not_a_fault():
     assert assert_agrees(EXAMPLE, ["--norm", "1", "--margin", "1"], steps=60).steps == 60
 

@@ -75,7 +75,7 @@ FILTER = ORIGINAL.splitlines(keepends=True)[22]
     [
         pytest.param(FILTER, "", 23, 23, id="no filter"),
         pytest.param("p=2", "p=1", 21, 24, id="another norm", marks=long),
-        pytest.param("ranks <= 10", "ranks < 10", 28, 32, id="< for <="),
+        pytest.param("ranks <= 10", "ranks < 10", 28, 32, id="< for <=", marks=long),
         pytest.param("/ len(ranks)", "/ (len(ranks) + 1)", 29, 30, id="a wrong average", marks=long),
         pytest.param("distances < own", "distances > own", 24, 24, id="in the line of item()", marks=long),
         pytest.param("* 1.0", "* 1.001", 33, 34, id="a saved tensor", marks=long),
