@@ -5,6 +5,7 @@ namespace flowshim {
 
 // These two put the kernels into OneFlow's registries, for the CPU only. Every op that OneFlow runs then uses them.
 void register_primitives();
+void order_graph_jobs();
 void register_kernels();
 
 void intern_layouts_on_demand();

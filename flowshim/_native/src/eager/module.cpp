@@ -32,6 +32,7 @@ Object install(PyObject* runs_inline) {
   intern_layouts_on_demand();
   take_over_host_stream(runs_inline == Py_True);
   Body::is_usable = runs_inline == Py_True;
+  order_graph_jobs();
   register_primitives();
   register_kernels();
   return none();
