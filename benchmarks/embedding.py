@@ -1,43 +1,62 @@
-"""Time per TransE step with a LargeEmbedding, beside PyTorch's table in memory.
+"""Time per TransE step, and anonymous memory, of a large table beside PyTorch's table in memory.
 
-    python benchmarks/embedding.py [--entities 4200000] [--optimizer SGD|Adagrad|Adam]
+    python benchmarks/embedding.py [--entities 4200000] [--optimizer Adam|Adagrad|SGD]
 
-Each contender runs in a process of its own, on uniformly random triples, which is the worst case for a cache.
-PyTorch's dense table needs its size three times over in memory, and with Adam six times.
+Each contender runs in a process of its own, on uniformly random triples, which is the worst case for a cache. The
+program is the same for all but LargeEmbedding: one has sparse=True, and one runs under `flowmigrate run
+--large-tables`. PyTorch's dense table needs its size three times over in memory, and with Adam six times.
 """
 
 import argparse
-import importlib
 import json
 import os
 import statistics
 import subprocess
 import sys
 import tempfile
+import threading
 import time
-from collections.abc import Callable
-from typing import Any
+from pathlib import Path
 
 import numpy as np
 
-SPARSE = "PyTorch, sparse=True"
-DENSE = "PyTorch, dense"
+SPARSE, DENSE, UNCHANGED, OWN = SIDES = "PyTorch, sparse=True", "PyTorch, dense", "--large-tables", "LargeEmbedding"
 
 
-def trainer(torch: Any, entities: Any, optimizer_name: str, options: argparse.Namespace) -> Callable[[int], float]:
-    relations = torch.nn.Embedding(100, options.dimension, sparse=entities.sparse)
-    if optimizer_name == "Adam" and entities.sparse:
-        optimizer_name = "SparseAdam"
-    optimizer = getattr(torch.optim, optimizer_name)([*entities.parameters(), *relations.parameters()], lr=0.01)
+class PeakMemory(threading.Thread):
+    def __init__(self) -> None:
+        super().__init__(daemon=True)
+        self.megabytes = 0.0
+        self.start()
+
+    def run(self) -> None:
+        while True:
+            status = Path("/proc/self/status").read_text()
+            self.megabytes = max(self.megabytes, int(status.split("RssAnon:")[1].split()[0]) * 1024 / 1e6)
+            time.sleep(0.02)
+
+
+def measure(options: argparse.Namespace) -> dict[str, float]:
+    peak, side = PeakMemory(), options.side
+    import torch
+
+    shape, sparse = (options.entities, options.dimension), side == SPARSE
+    if side == OWN:
+        entities = torch.embedding.LargeEmbedding(*shape, path=options.folder, store="disk")
+    else:
+        entities = torch.nn.Embedding(*shape, sparse=sparse)
+    relations = torch.nn.Embedding(100, options.dimension, sparse=sparse)
+    kind = "SparseAdam" if options.optimizer == "Adam" and sparse else options.optimizer
+    optimizer = getattr(torch.optim, kind)([*entities.parameters(), *relations.parameters()], lr=0.01)
     random = np.random.default_rng(0)
 
-    def step() -> float:
-        head, tail, false_head, false_tail, relation = torch.tensor(
-            random.integers(options.entities, size=(5, options.batch))
-        )
+    def step(batch: np.ndarray, following: np.ndarray | None = None) -> float:
+        head, tail, false_head, false_tail = torch.tensor(batch)
         started = time.perf_counter()
+        if following is not None:
+            entities.prefetch(following)
         optimizer.zero_grad()
-        shift = relations(relation % 100)
+        shift = relations(head % 100)
         true = (entities(head) + shift - entities(tail)).norm(dim=1)
         false = (entities(false_head) + shift - entities(false_tail)).norm(dim=1)
         loss = (1 + true - false).relu().mean()
@@ -46,34 +65,39 @@ def trainer(torch: Any, entities: Any, optimizer_name: str, options: argparse.Na
         loss.item()
         return time.perf_counter() - started
 
-    return lambda steps: 1000 * statistics.mean(step() for _ in range(steps))
+    def run(steps: int, prefetches: bool = False) -> float:
+        batches = random.integers(options.entities, size=(steps + 1, 4, options.batch))
+        return 1000 * statistics.mean(step(batches[i], batches[i + 1] if prefetches else None) for i in range(steps))
+
+    run(1 if side == DENSE else 20)
+    if side == DENSE:
+        return {side: run(5), "memory": peak.megabytes}
+    results = {f"{side}, the first steps": run(options.steps)}
+    for batch in np.array_split(random.permutation(options.entities // 4 * 4).reshape(4, -1), 1000, 1):
+        step(batch)  # so that every row has optimizer state
+    run(options.steps)
+    results[side if sparse else f"{side}, rows in the page cache"] = run(options.steps)
+    if not sparse:
+        evict = entities.weight._storage.table.shard.evict
+        evict()
+        results[f"{side}, out of the cache: first step"] = run(1)
+        results[f"{side}, out of the cache: next 20 steps"] = run(20)
+        if side == OWN:
+            evict()
+            results[f"{side}, out of the cache, with prefetch"] = run(21, prefetches=True)
+    return {**results, "memory": peak.megabytes}
 
 
-def measure_pytorch(options: argparse.Namespace) -> dict[str, float]:
-    torch = importlib.import_module("torch")
-    sparse = options.side == "sparse"
-    run = trainer(
-        torch, torch.nn.Embedding(options.entities, options.dimension, sparse=sparse), options.optimizer, options
-    )
-    run(20 if sparse else 1)
-    return {SPARSE: run(options.steps)} if sparse else {DENSE: run(5)}
-
-
-def measure_flowshim(options: argparse.Namespace) -> dict[str, float]:
-    torch = importlib.import_module("flowshim")
-    with tempfile.TemporaryDirectory(prefix="table-", dir=options.folder) as path:
-        table = torch.embedding.LargeEmbedding(options.entities, options.dimension, path=path, store="disk")
-        run = trainer(torch, table, options.optimizer, options)
-        run(20)
-        times = {"LargeEmbedding, rows made on first use": run(options.steps)}
-        for start in range(0, options.entities, 50_000):
-            table(torch.arange(start, min(options.entities, start + 50_000)))
-        run(options.steps)
-        times["LargeEmbedding, all rows in the page cache"] = run(options.steps)
-        table.weight._shard.store.evict()
-        times["LargeEmbedding, cold: first step"] = run(1)
-        times["LargeEmbedding, cold: next 20 steps"] = run(20)
-    return times
+def run_side(side: str, options: argparse.Namespace) -> dict[str, float]:
+    environment = {**os.environ, "OMP_NUM_THREADS": str(options.threads), "PYTHONWARNINGS": "ignore"}
+    with tempfile.TemporaryDirectory(prefix="table-", dir=options.folder) as folder:
+        runner = ["-m", "flowmigrate", "run"] if side in (UNCHANGED, OWN) else []
+        runner += ["--large-tables", folder, "--min-rows", "1000"] if side == UNCHANGED else []
+        command = [sys.executable, *runner, *sys.argv, f"--side={side}", "--folder", folder]
+        done = subprocess.run(command, stdout=subprocess.PIPE, env=environment)
+    if done.returncode:
+        sys.exit(f"the run of {side} ended with status {done.returncode}")
+    return json.loads(done.stdout)
 
 
 def main() -> None:
@@ -82,33 +106,25 @@ def main() -> None:
     parser.add_argument("--dimension", type=int, default=100)
     parser.add_argument("--batch", type=int, default=1024)
     parser.add_argument("--steps", type=int, default=300)
-    parser.add_argument("--optimizer", default="SGD", choices=["SGD", "Adagrad", "Adam"])
+    parser.add_argument("--optimizer", default="Adam", choices=["Adam", "Adagrad", "SGD"])
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--folder", default=".", help="on the disk to measure")
     parser.add_argument("--no-dense", action="store_true", help="leave out PyTorch's dense table")
-    parser.add_argument("--side", choices=["sparse", "dense", "flowshim"], help=argparse.SUPPRESS)
+    parser.add_argument("--side", choices=SIDES, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.side:
-        print(json.dumps((measure_flowshim if options.side == "flowshim" else measure_pytorch)(options)))
+        print(json.dumps(measure(options)))
         return
-    times: dict[str, float] = {}
-    for side in ["sparse", "flowshim", *["dense"] * (not options.no_dense)]:
-        environment = {**os.environ, "OMP_NUM_THREADS": str(options.threads), "PYTHONWARNINGS": "ignore"}
-        done = subprocess.run([sys.executable, *sys.argv, "--side", side], stdout=subprocess.PIPE, env=environment)
-        if done.returncode and side != "dense":
-            sys.exit(f"the {side} run failed with status {done.returncode}")
-        if done.returncode:
-            print(f"PyTorch's dense table ended with status {done.returncode}, perhaps for lack of memory")
-        else:
-            times.update(json.loads(done.stdout))
+    sides = {side: run_side(side, options) for side in SIDES if side != DENSE or not options.no_dense}
     print(
         f"TransE, {options.entities:,} x {options.dimension}, batch {options.batch}, {options.optimizer}, "
         f"{options.threads} thread(s)"
     )
-    print(f"{'':44}{'ms a step':>10}{'over sparse':>13}{'dense over it':>15}")
-    for name, milliseconds in times.items():
-        against_dense = f"{times[DENSE] / milliseconds:15.1f}" if DENSE in times else ""
-        print(f"{name:44}{milliseconds:10.2f}{milliseconds / times[SPARSE]:13.2f}{against_dense}")
+    print(f"{'':52}{'ms a step':>10}{'over sparse':>13}{'peak anonymous MB':>19}")
+    for results in sides.values():
+        memory = results.pop("memory")
+        for name, milliseconds in results.items():
+            print(f"{name:52}{milliseconds:10.2f}{milliseconds / sides[SPARSE][SPARSE]:13.2f}{memory:19.0f}")
 
 
 if __name__ == "__main__":

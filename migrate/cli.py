@@ -95,14 +95,33 @@ def migrate(
 @click.option(
     "--nproc-per-node", "--nproc_per_node", "ranks", type=click.IntRange(1), metavar="N", help="Start N ranks."
 )
+@click.option(
+    "--large-tables",
+    type=click.Path(path_type=Path),
+    metavar="DIR",
+    help="Keep the rows of each big nn.Embedding and nn.EmbeddingBag in DIR, out of memory.",
+)
+@click.option(
+    "--min-rows",
+    type=click.IntRange(1),
+    metavar="N",
+    help="The rows from which a table is big. By default it follows the machine's memory, up to a million.",
+)
 @click.option("-m", "is_module", is_flag=True, help="SCRIPT is the name of a module.")
 @click.argument("script")
 @click.argument("args", nargs=-1, type=click.UNPROCESSED)
-def run(ranks: int | None, is_module: bool, script: str, args: tuple[str, ...]) -> None:
+def run(
+    ranks: int | None,
+    large_tables: Path | None,
+    min_rows: int | None,
+    is_module: bool,
+    script: str,
+    args: tuple[str, ...],
+) -> None:
     """Run an unchanged PyTorch script on OneFlow."""
-    from .run import become
+    from .run import become, large_table_settings
 
-    become(script, args, is_module, ranks)
+    become(script, args, is_module, ranks, large_table_settings(large_tables, min_rows))
 
 
 @main.command()

@@ -24,7 +24,22 @@ def redirected(environment: Mapping[str, str]) -> dict[str, str]:
     return {**environment, "PYTHONPATH": os.pathsep.join(path)}
 
 
-def become(script: str, args: Sequence[str], is_module: bool, ranks: int | None) -> NoReturn:
+def large_table_settings(folder: Path | None, min_rows: int | None) -> dict[str, str]:
+    """They go by the environment, so that ranks and other children have them too."""
+    if folder is None:
+        if min_rows is not None:
+            raise UsageError("--min-rows needs --large-tables")
+        return {}
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise UsageError(f"--large-tables cannot use {folder}: {error.strerror}") from None
+    return {"FLOWSHIM_LARGE_TABLES": str(folder.resolve()), "FLOWSHIM_LARGE_TABLES_MIN_ROWS": str(min_rows or "")}
+
+
+def become(
+    script: str, args: Sequence[str], is_module: bool, ranks: int | None, settings: Mapping[str, str]
+) -> NoReturn:
     """Replaces this process with Python itself, so argv, sys.path, signals and the exit status are Python's own."""
     if not is_module and script != "-" and not os.path.exists(script):
         raise UsageError(f"there is no file {script}")
@@ -32,4 +47,8 @@ def become(script: str, args: Sequence[str], is_module: bool, ranks: int | None)
     for name in ("SIGPIPE", "SIGXFSZ"):  # Python ignores these, and an ignored signal outlives exec
         if hasattr(signal, name):
             signal.signal(getattr(signal, name), signal.SIG_DFL)
-    os.execve(sys.executable, [sys.executable, *launcher, *["-m"] * is_module, script, *args], redirected(os.environ))
+    os.execve(
+        sys.executable,
+        [sys.executable, *launcher, *["-m"] * is_module, script, *args],
+        redirected({**os.environ, **settings}),
+    )

@@ -145,7 +145,6 @@ def test_tables_are_apart_whichever_thread_uses_them(tmp_path):
 
 
 @pytest.mark.on_gpu
-@pytest.mark.filterwarnings("ignore:With these settings")
 def test_an_optimizer_with_more_state_than_was_planned(tmp_path):
     tables = [
         LargeEmbedding(60, 4, path=tmp_path / store, store=store, seed=0, optimizer="sgd")

@@ -1,3 +1,4 @@
+import itertools
 import json
 import os
 import random
@@ -6,6 +7,7 @@ import signal
 import subprocess
 import sys
 import time
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -15,6 +17,8 @@ import flowshim
 from compat_tests.oracle import randn
 from flowshim._backend import flow
 from flowshim.embedding import LargeEmbedding, SnapshotError
+
+pytestmark = pytest.mark.filterwarnings("ignore:LargeEmbedding resumes")
 
 
 def train(table, optimizer, seed):
@@ -26,7 +30,7 @@ def train(table, optimizer, seed):
 
 
 @pytest.mark.parametrize("loads_optimizer", [True, False])
-@pytest.mark.parametrize("kind", ["SGD", "Adagrad", "SparseAdam"])
+@pytest.mark.parametrize("kind", ["SGD", "Adagrad", "SparseAdam", "AdamW"])
 def test_training_resumes_exactly(make_table, tmp_path, kind, loads_optimizer):
     with make_table(30, 4) as table:
         optimizer = getattr(flowshim.optim, kind)(table.parameters(), 0.1)
@@ -71,8 +75,6 @@ def test_names_pruning_and_moving(make_table, tmp_path):
 def test_clear_errors_on_opening(tmp_path):
     with LargeEmbedding(3, 2, path=tmp_path, store="disk") as table:
         table.save_snapshot()
-        with pytest.raises(RuntimeError, match="open for writing"):
-            LargeEmbedding(3, 2, path=tmp_path)
         program = "import sys, flowshim; flowshim.embedding.LargeEmbedding(3, 2, path=sys.argv[1])"
         assert (
             "open for writing"
@@ -90,8 +92,8 @@ def test_clear_errors_on_opening(tmp_path):
 @pytest.mark.parametrize(
     ("file", "damage", "message"),
     [
-        ("rows-0-of-1", lambda data: data[:-1] + bytes([data[-1] ^ 1]), "checksum"),
-        ("rows-0-of-1", lambda data: data[:16], "checksum"),
+        ("../../parts/*", lambda data: data[:-1] + bytes([data[-1] ^ 1]), "checksum"),
+        ("../../parts/*", lambda data: data[:16], "checksum"),
         ("manifest.json", lambda data: data[:50], "cannot be read"),
         ("manifest.json", lambda data: data.replace(b"normal", b"uniform"), "checksum"),
         ("manifest.json", lambda data: json.dumps({**json.loads(data), "version": 9}).encode(), "version 9"),
@@ -99,21 +101,105 @@ def test_clear_errors_on_opening(tmp_path):
 )
 def test_damage_is_noticed_and_the_table_is_kept(tmp_path, file, damage, message):
     table = LargeEmbedding.from_pretrained(randn(3, 2), path=tmp_path, store="disk")
-    path = tmp_path / "snapshots" / table.save_snapshot() / file
+    (path,) = (tmp_path / "snapshots" / table.save_snapshot()).glob(file)
     path.write_bytes(damage(path.read_bytes()))
     table.weight[1] = 5.0
     with pytest.raises(SnapshotError, match=message):
         table.load_snapshot()
     assert table.to_dense()[1].tolist() == [5, 5]
+    before = table.to_dense()
+    table.load_snapshot(table.save_snapshot())  # a new snapshot does not build on the damage
+    assert table.to_dense().equal(before)
+
+
+def bytes_in(path):
+    return sum(file.stat().st_size for file in path.rglob("*") if file.is_file())
+
+
+@pytest.mark.cpu_only
+def test_a_snapshot_costs_what_changed(tmp_path):
+    table, random = LargeEmbedding(300_000, 8, path=tmp_path), np.random.default_rng(0)
+    optimizer, sizes = flowshim.optim.Adam(table.parameters()), []
+    for ids in (np.arange(300_000), *random.integers(300_000, size=(20, 10))):
+        optimizer.zero_grad()
+        table(flowshim.tensor(ids)).sum().backward()
+        optimizer.step()
+        table.save_snapshot()
+        sizes.append(bytes_in(tmp_path))
+    assert sizes[0] > 30e6 and np.diff(sizes).max() < 30_000
+    again = LargeEmbedding(300_000, 8, path=tmp_path, snapshot="latest")
+    assert again.to_dense().equal(table.to_dense())
+    again.weight[5] = 1.0
+    again.save_snapshot()
+    assert bytes_in(tmp_path) - sizes[-1] < 30_000
+
+
+@mock.patch.multiple("flowshim.embedding._snapshots.parts", _SMALL_BYTES=0, _MOST_PARTS=5)
+def test_old_parts_are_compacted(make_table):
+    table, random, want = make_table(400, 4, keep_snapshots=1, most_keys=512), np.random.default_rng(0), randn(400, 4)
+    table.weight.copy_(want)
+    for value, count in enumerate(random.choice([1, 3, 30, 200], 40)):
+        want[ids := random.choice(400, count, replace=False)] = table.weight[ids] = value
+        table.save_snapshot()
+        assert len(list(table.path.glob("parts/*"))) <= 8 and bytes_in(table.path / "parts") < 3 * 400 * 28
+        if value % 7 == 0:
+            table.load_snapshot()
+            assert table.to_dense().tolist() == want.tolist()
+
+
+def test_a_checkpoint_loads_its_own_rows_or_raises(make_table):
+    first = make_table(10, 4, seed=1)
+    state = first.state_dict()
+    shutil.rmtree(first.path)
+    second = make_table(10, 4, seed=2)
+    with pytest.raises(FileNotFoundError, match="000001"):
+        second.load_state_dict(state)
+    second.state_dict()
+    with pytest.raises(SnapshotError, match="another run"):
+        second.load_state_dict(state)
+    old = json.dumps({"version": 1, "path": str(first.path), "snapshot": "000001"})
+    with pytest.raises(SnapshotError, match="another run"):
+        second.load_state_dict({"snapshot": flowshim.tensor(list(old.encode()), dtype=flowshim.uint8)})
+
+
+def test_pruning_spares_a_saved_checkpoint_and_warns_of_others(make_table, tmp_path):
+    table = make_table(3, 1, keep_snapshots=1)
+    flowshim.save(table.state_dict(), tmp_path / "first.pt")
+    table.weight[0] = 1.0
+    table.state_dict()
+    table.weight[0] = 2.0
+    with pytest.warns(UserWarning, match="has removed the snapshot 000002"):
+        table.save_snapshot()
+    assert table.snapshots() == ["000001", "000003"]
+
+
+def test_a_notebooks_cell_runs_twice_and_says_that_it_resumes(make_table):
+    first = make_table(3, 2)
+    first.save_snapshot()
+    with pytest.warns(UserWarning, match="resumes from the snapshot 000001"):
+        second = make_table(3, 2)
+    assert second.to_dense().equal(first.to_dense()) and second.save_snapshot("again") == "000002-again"
+    with pytest.raises(RuntimeError, match="another table"):
+        first.save_snapshot("stale")
+    first.close()
+    assert second.save_snapshot("still") == "000003-still"
+
+
+def rows_changed_by(number):
+    return [2000, 500, 100, 20, 100, 600, 1500][number % 7]
+
+
+def counts_at(newest):
+    return sum(np.arange(2000) < rows_changed_by(number) for number in range(1, newest + 1))
 
 
 def count_forever(path, report):
-    """Snapshot n has the value n in every row."""
+    """Snapshot n has the values of counts_at(n). Its parts are of all sizes, so most snapshots merge some."""
     table = LargeEmbedding(2000, 16, path=path, keep_snapshots=2, initializer=flowshim.nn.init.zeros_, store="disk")
     optimizer = flowshim.optim.SGD(table.parameters(), 1.0)
-    while True:
+    for number in itertools.count(int(["0", *table.snapshots()][-1]) + 1):
         optimizer.zero_grad()
-        (-table(flowshim.arange(2000))).sum().backward()
+        (-table(flowshim.arange(rows_changed_by(number)))).sum().backward()
         optimizer.step()
         os.write(report, table.save_snapshot().encode() + b" ")
 
@@ -137,9 +223,9 @@ def test_fifty_kills_lose_no_snapshot(tmp_path):
             promised = max([newest, *map(int, (first + reports.read()).split())])
         with LargeEmbedding(2000, 16, path=tmp_path, store="disk") as table:
             newest = int(table.snapshots()[-1])
-            assert newest >= promised and (table.to_dense() == newest).all()
-        assert sorted(entry.name for entry in tmp_path.iterdir()) == ["lock", "snapshots"]
-        assert not list(tmp_path.glob("snapshots/.*"))
+            assert newest >= promised and (table.to_dense().numpy().T == counts_at(newest)).all()
+        assert sorted(entry.name for entry in tmp_path.iterdir()) == ["lock", "parts", "snapshots"]
+        assert not list(tmp_path.glob("*/.*")) and len(list(tmp_path.glob("parts/*"))) < 20
 
 
 FULL_DISK = """

@@ -1,9 +1,11 @@
 import copy
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
 import numpy as np
 import pytest
+import scipy.stats
 import torch
 
 import flowshim
@@ -48,10 +50,15 @@ def test_a_hundred_steps_match_pytorch(make_table, device, call, options):
     assert_trains_as_pytorch(make_table(50, 8, **options), call, device, **options)
 
 
-@pytest.mark.parametrize(
-    "call", ["Adam(p,0.1)", "AdamW(p,0.1)", "SGD(p,0.1,0.9,weight_decay=0.1)", "RMSprop(p)", "NAdam(p)"]
-)
-def test_dense_rules_move_only_the_rows_that_were_read_and_warn_once(make_table, call):
+@pytest.mark.filterwarnings("error:With these settings")
+@pytest.mark.parametrize("call", ["Adam(p,0.001)", "SGD(p,0.03,0.9,0.2)"])
+@pytest.mark.parametrize("options", [{}, {"normalize": 2}, pytest.param({"normalize": 3}, marks=pytest.mark.long)])
+def test_a_hundred_steps_of_a_dense_rule_match_pytorch(make_table, device, call, options):
+    assert_trains_as_pytorch(make_table(50, 8, **options), call, device, sparse=False, **options)
+
+
+@pytest.mark.parametrize("call", ["Adam(p,0.1,weight_decay=0.1)", "Adamax(p)"])
+def test_rules_that_cannot_catch_up_move_only_the_rows_that_were_read_and_warn_once(make_table, call):
     table = make_table(6, 3)
     before = table.to_dense().numpy()
     twin = torch.nn.Embedding.from_pretrained(torch.tensor(before[:2]), False)
@@ -84,10 +91,8 @@ def test_rows_depend_on_the_seed_and_their_number_alone(make_table, tmp_path):
     ],
 )
 def test_rows_follow_the_initializer_and_are_independent(tmp_path, initializer, reference):
-    from scipy.stats import kstest
-
     rows = LargeEmbedding(19_979, 21, path=tmp_path, initializer=initializer, seed=0, store="disk").to_dense().numpy()
-    assert kstest(rows.ravel(), *reference).pvalue > 0.001
+    assert scipy.stats.kstest(rows.ravel(), *reference).pvalue > 0.001
     assert np.abs(np.corrcoef(np.hstack([rows[1:], rows[:-1]]).T) - np.eye(42)).max() < 5 / len(rows) ** 0.5
 
 
@@ -108,7 +113,7 @@ def test_autograd_grad_leaves_the_tables_gradient_alone(make_table):
 
 
 @pytest.mark.parametrize("p", [None, 1, 2])
-@mock.patch("flowshim.embedding._module._SCORES_AT_ONCE", 21)
+@mock.patch("flowshim.embedding._search._SCORES_AT_ONCE", 21)
 def test_topk_in_chunks(make_table, device, p):
     table, queries = make_table(100, 4, normalize=2, seed=0), randn(3, 4)
     table(flowshim.arange(0, 100, 3))
@@ -120,22 +125,46 @@ def test_topk_in_chunks(make_table, device, p):
         np.testing.assert_allclose(got.cpu().numpy(), want, atol=1e-5)
 
 
-@pytest.mark.parametrize(
-    "statement",
-    [
-        "t.weight.norm()",
-        "fs.norm(t.weight)",
-        "fs.nn.functional.normalize(t.weight.data)",
-        "t.weight.data / 2",
-        "t.weight[1]",
-        "fs.ones(1, 2) @ t.weight",
-        "np.asarray(t.weight)",
-        "t.weight.detach().cpu().numpy()",
-    ],
-)
-def test_what_would_load_the_whole_table_is_refused(make_table, statement):
-    with pytest.raises(NotImplementedError, match=r"whole table.*chunks\(\)"):
-        eval(statement, {"t": make_table(5, 2), "fs": flowshim, "np": np})
+@pytest.mark.parametrize("p", [None, 1, 2])
+@mock.patch("flowshim.embedding._search._SCORES_AT_ONCE", 21)
+def test_filtered_ranks(make_table, device, p):
+    table, queries, targets = make_table(60, 4), randn(3, 4), [59, 0, 7]
+    table.weight[[8, 30]] = table.weight[7]  # one ties, and the other is excluded
+    exclude = [{1, 2, 3, 59}, [], flowshim.tensor([8, 8, 50])]
+    rows = torch.tensor(table.to_dense().numpy())
+    scores = torch.tensor(queries) @ rows.T if p is None else -torch.cdist(torch.tensor(queries), rows, p)
+    want = []
+    for row, target, excluded in zip(scores.numpy(), targets, ([1, 2, 3], [], [8, 50])):
+        kept = np.delete(np.arange(60), excluded)
+        want.append(scipy.stats.rankdata(-row[kept].round(5))[kept == target].item())
+    assert table.ranks(flowshim.tensor(queries, device=device), targets, exclude=exclude, p=p).tolist() == want
+    assert want[2] % 1 == 0.5
+
+
+def test_the_whole_weight_streams(make_table, device, streams):
+    table = make_table(67, 6, initializer=flowshim.nn.init.orthogonal_)
+    twin = torch.nn.Embedding.from_pretrained(torch.tensor(table.to_dense().numpy()), False)
+    np.testing.assert_allclose(twin.weight.detach().T @ twin.weight.detach(), np.eye(6), atol=1e-5)
+    for framework, model in ((torch, twin), (flowshim, table)):
+        optimizer, queries = framework.optim.Adam(model.parameters(), 0.01), framework.tensor(randn(3, 6))
+        for step in range(6):
+            model.weight.data = framework.nn.functional.normalize(model.weight.data) * 1.5
+            loss = model(framework.tensor([step, 66])).sin().sum()
+            if step % 2:
+                loss = loss + framework.cdist(queries.to(model.weight.device), model.weight).mean()
+            optimizer.zero_grad()
+            loss.backward()
+            optimizer.step()
+    np.testing.assert_allclose(table.weight.detach().cpu().numpy(), twin.weight.detach(), atol=1e-5)
+
+
+def test_lookups_from_threads(make_table):
+    table = make_table(4000, 4, seed=0)
+    want, ids = table.to_dense(), flowshim.arange(4000)
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda part: table(part).sum().backward(), ids.split(16 if table.plan is None else 250)))
+    assert table(ids).cpu().equal(want)
+    assert table.weight.grad.ids.tolist() == ids.tolist() and (table.weight.grad.values == 1).all()
 
 
 def test_mistakes(make_table):
@@ -148,9 +177,6 @@ def test_mistakes(make_table):
     for action in (lambda: copy.deepcopy(table), table.double):
         with pytest.raises(NotImplementedError, match="LargeEmbedding"):
             action()
-    table(flowshim.tensor([1])).sum().backward()
-    with pytest.raises(NotImplementedError, match="needs the whole table"):
-        flowshim.optim.Adafactor(table.parameters()).step()
     table.close()
     with pytest.raises(RuntimeError, match="closed"):
         table(flowshim.tensor([1]))

@@ -50,7 +50,7 @@ def reject_real_function(function: object) -> None:
 
 def reject_real_torch(value: Any) -> None:
     """Called wherever something that is no tensor arrives in a tensor's place."""
-    if hasattr(type(value), "_refuse_as_tensor"):  # a table that is too large to be one explains itself
+    if hasattr(type(value), "_refuse_as_tensor"):  # a name that is refused explains itself
         value._refuse_as_tensor()
     if any(kind.__module__ == "torch._C" for kind in type(value).__mro__) and _is_pytorch_loaded():
         raise TypeError(

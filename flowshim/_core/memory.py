@@ -138,7 +138,7 @@ def leave_base(tensor: Tensor) -> None:
 class _StandIn(Memory):
     """The memory of a copy that stands in for a view. It could not follow a write to the original."""
 
-    __slots__ = ("__weakref__",)
+    __slots__ = ()
 
     def before_write(self, counter: Memory | None) -> bool:
         if counter is None:

@@ -133,7 +133,11 @@ def dispatch(function: Any, values: list[Any], args: Any, kwargs: Any) -> Any:
             result = modes[-1].__torch_function__(function, kinds, args, kwargs)
         if result is not NotImplemented:
             return result
-    # Stand-ins have the last word: first the sparse ones, whose entries may be emulated.
+    # Stand-ins have the last word: first those that are read in chunks, then the sparse ones, whose entries may be
+    # emulated.
+    for value in () if own else values:
+        if (answer := getattr(type(value), "_answer_first", None)) is not None:
+            return answer(function, args, kwargs)
     ordered = own or _in_turn([value for value in values if not is_emulated(value)])
     if values and not ordered:
         return Emulation.answer(function, args, kwargs, None)

@@ -137,7 +137,7 @@ def check_fits(shape: Shape, dtype: DType, place: dict[str, Any]) -> None:
     if size > room:
         raise OutOfMemoryError(
             f"{needs}, and {where} has {room / 2**30:.1f} GiB. "
-            "For an embedding table, use flowshim.embedding.LargeEmbedding."
+            "For an embedding table, use `flowmigrate run --large-tables DIR` or flowshim.embedding.LargeEmbedding."
         )
     if where.type == "cpu" and not _native.runs_host_ops_inline() and not engine.is_tracing():
         inline.wait_for_ops()

@@ -12,7 +12,7 @@ class Memory:
 
     __slots__ = (
         "version", "earlier", "readers", "shared", "exported", "in_graph", "extent", "size", "read_only",
-        "exact_layout", "cast_of", "known",
+        "exact_layout", "cast_of", "known", "__weakref__",
     )  # fmt: skip
 
     version: int | None  # how often it was written to

@@ -27,6 +27,7 @@ from . import (  # noqa: F401
     losses,
     masked,
     matrices,
+    missed_steps,
     mutation,
     normalizations,
     padding,

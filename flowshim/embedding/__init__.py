@@ -5,11 +5,22 @@ from types import ModuleType
 from typing import Any
 
 from flowshim._core.declare import PUBLIC
+from flowshim.embedding._checkpoints import _rebuild_table  # noqa: F401
 from flowshim.embedding._module import LargeEmbedding
+from flowshim.embedding._placement import large_tables
 from flowshim.embedding._planning import Plan, plan
-from flowshim.embedding._snapshots import SnapshotError
+from flowshim.embedding._recommenders import LargeEmbeddingBag, LargeEmbeddingCollection
+from flowshim.embedding._snapshots.manifest import SnapshotError
 
-__all__ = ["LargeEmbedding", "Plan", "SnapshotError", "plan"]
+__all__ = [
+    "LargeEmbedding",
+    "LargeEmbeddingBag",
+    "LargeEmbeddingCollection",
+    "Plan",
+    "SnapshotError",
+    "large_tables",
+    "plan",
+]
 
 
 class _AlsoTheOp(ModuleType):

@@ -9,7 +9,7 @@ _GOLDEN = 0x9E3779B97F4A7C15
 _ROWS_AT_ONCE = 512  # keeps the temporaries in the CPU's cache
 
 
-def _mixed(x: np.ndarray) -> np.ndarray:
+def mixed(x: np.ndarray) -> np.ndarray:
     """The finaliser of SplitMix64."""
     x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
@@ -55,7 +55,7 @@ class Initializer:
     def rows(self, ids: np.ndarray, width: int) -> np.ndarray:
         if self.kind == "constant":
             return np.full((len(ids), width), self.first, np.float32)
-        keys = _mixed(ids.astype(np.uint64) * np.uint64(_GOLDEN) + _mixed(np.array([self.seed % 2**64], np.uint64)))
+        keys = mixed(ids.astype(np.uint64) * np.uint64(_GOLDEN) + mixed(np.array([self.seed % 2**64], np.uint64)))
         values = np.empty((len(ids), width), np.float32)
         for start in range(0, len(ids), _ROWS_AT_ONCE):
             values[start : start + _ROWS_AT_ONCE] = self._block(keys[start : start + _ROWS_AT_ONCE], width)

@@ -18,12 +18,14 @@ from flowshim._backend.key_value_store import KeyValueStore
 from flowshim._core.tensor import Tensor
 from flowshim.embedding._disk import DiskStore
 from flowshim.embedding._footprint import BLOCK_BYTES, MOST_KEYS, bytes_on_disk
+from flowshim.embedding._mapped import MappedArray
 from flowshim.embedding._planning import Plan
-from flowshim.embedding._store import WEIGHT, MappedArray, chunk_rows, copy_rows, known_ids
+from flowshim.embedding._store import WEIGHT, Columns, chunk_rows, copy_rows, known_ids
 from flowshim.nn._memory import free_host_memory
 
 _SCRATCH = ".one-embedding-scratch-"
 _MOST_COPIES = 3  # of the rows on the disk, before their old versions are dropped
+_LEAST_GROWN = 4096  # rows
 _SMALL_ON_DISK = 64 << 20  # old versions that are not worth dropping
 
 
@@ -37,13 +39,17 @@ def _try_lock(folder: str | Path, held: contextlib.ExitStack) -> bool:
     return True
 
 
-@contextlib.contextmanager
-def _scratch_folder(parent: Path) -> Iterator[Path]:
-    """It is locked while in use, so that those of processes that were killed can be told, and removed."""
+def remove_stale_scratch(parent: Path) -> None:
     for other in parent.glob(f"{_SCRATCH}*/rows"):
         with contextlib.ExitStack() as held:
             if _try_lock(other.parent, held):
                 shutil.rmtree(other.parent, ignore_errors=True)
+
+
+@contextlib.contextmanager
+def _scratch_folder(parent: Path) -> Iterator[Path]:
+    """It is locked while in use, so that those of processes that were killed can be told, and removed."""
+    remove_stale_scratch(parent)
     folder, process = Path(tempfile.mkdtemp(prefix=_SCRATCH, dir=parent)), os.getpid()
     with contextlib.ExitStack() as held:
         _try_lock(folder, held)
@@ -80,10 +86,10 @@ def _require_memory(plan: Plan, device: fs.device, freed: Plan | None = None) ->
 
 
 class OneEmbeddingStore:
-    """A row's columns lie side by side in one line. `plan_for` plans anew, for an optimizer that needs more columns."""
+    """A row's columns lie side by side in one line. `plan_for` plans anew, for more columns or more rows."""
 
     def __init__(
-        self, folder: Path, rows: int, width: int, plan: Plan, plan_for: Callable[[int], Plan], device: fs.device
+        self, folder: Path, rows: int, width: int, plan: Plan, plan_for: Callable[[int, int], Plan], device: fs.device
     ) -> None:
         self.device, self._folder, self._shape, self._plan_for = device, folder, (rows, width), plan_for
         self.fills: dict[str, float] = {}
@@ -91,7 +97,6 @@ class OneEmbeddingStore:
         self._opened = contextlib.ExitStack()
         self._written = MappedArray(folder, np.bool_, (rows,))
         try:
-            self._written.reserve(rows)
             self._open(plan)
         except BaseException:
             self.close()
@@ -113,12 +118,12 @@ class OneEmbeddingStore:
 
     def _usable(self) -> KeyValueStore:
         if os.getpid() != self._process:
-            raise RuntimeError("a forked process cannot use a LargeEmbedding whose rows are on a GPU")
+            raise RuntimeError("a forked process cannot use a large table whose rows are on a GPU")
         if self._lines is None:
-            raise RuntimeError("this LargeEmbedding lost its rows while they were being moved: open it again")
+            raise RuntimeError("this table lost its rows while they were being moved: open it again")
         return self._lines
 
-    def _rebuild(self, plan: Plan) -> None:
+    def _rebuild(self, plan: Plan, rows: int) -> None:
         """Takes the rows to a new store by way of the disk, since the GPU may have no room for both."""
         _require_memory(plan, self.device, freed=self.plan)
         with contextlib.closing(DiskStore(self._folder, *self._shape)) as aside:
@@ -126,8 +131,9 @@ class OneEmbeddingStore:
             try:
                 self._opened.close()
                 self.clear()
+                self._shape, before = (rows, self._shape[1]), self._shape
                 self._open(plan)
-                copy_rows(aside, self, *self._shape)
+                copy_rows(aside, self, *before)
             except BaseException:
                 self._lines = None  # the rows that are missing would pass for new ones
                 raise
@@ -136,7 +142,7 @@ class OneEmbeddingStore:
         """The table on the disk only appends, and a write that fails there ends the process."""
         used = sum(file.stat().st_size for file in self._scratch.glob("*/values/*"))
         if used > _MOST_COPIES * bytes_on_disk(self._count, 4 * self._line) + _SMALL_ON_DISK:
-            self._rebuild(self.plan)
+            self._rebuild(self.plan, self._shape[0])
         if shutil.disk_usage(self._scratch).free < 2 * bytes_on_disk(rows, 4 * self._line) + 256 * BLOCK_BYTES:
             raise OSError(errno.ENOSPC, f"{os.strerror(errno.ENOSPC)}: the table cannot grow", str(self._folder))
 
@@ -147,7 +153,7 @@ class OneEmbeddingStore:
         return lines.narrow(1, [WEIGHT, *self.fills].index(name) * self._shape[1], self._shape[1])
 
     def known(self, ids: np.ndarray) -> np.ndarray:
-        return self._written.values.take(ids)
+        return self._written.take(ids)
 
     def read(self, ids: np.ndarray, columns: Sequence[str]) -> list[Tensor]:
         store = self._usable()
@@ -175,7 +181,7 @@ class OneEmbeddingStore:
         self._written.values[ids] = True
         self._count += len(ids) - int(known.sum())
 
-    def write(self, ids: np.ndarray, columns: dict[str, Tensor | np.ndarray]) -> None:
+    def write(self, ids: np.ndarray, columns: Columns) -> None:
         for start in range(0, len(ids), self._step):
             part = slice(start, start + self._step)
             self._write_some(
@@ -183,10 +189,24 @@ class OneEmbeddingStore:
                 {name: fs.as_tensor(values[part], fs.float32, self.device) for name, values in columns.items()},
             )
 
+    def prefetch(self, ids: np.ndarray) -> None:
+        """Only a put brings a line into OneEmbedding's cache."""
+        if self.plan.store != "device_mem":
+            ids = np.unique(ids[self.known(ids)])
+            for start in range(0, len(ids), self._step):
+                self._write_some(ids[start : start + self._step], {})
+
+    def grow(self, rows: int) -> None:
+        """A store's capacity is fixed, so it is built anew with room to spare."""
+        if rows > self._shape[0]:
+            rows = max(rows, self._shape[0] * 3 // 2, _LEAST_GROWN)
+            self._written.grow(rows)
+            self._rebuild(self._plan_for(self.plan.size_factor, rows), rows)
+
     def reset_state(self, fills: dict[str, float]) -> None:
         self.fills = {}
         if len(fills) >= self.plan.size_factor:
-            self._rebuild(self._plan_for(1 + len(fills)))
+            self._rebuild(self._plan_for(1 + len(fills), self._shape[0]), self._shape[0])
         self.fills = dict(fills)
         for ids in known_ids(self, self._shape[0] if fills and self._count else 0, self._step):
             self._write_some(ids, dict(fills))

@@ -32,7 +32,7 @@ def check(kind: str, gpu: int, folder: str | Path) -> None:
     random, names = np.random.default_rng(0), [WEIGHT, "state"]
     expected = np.stack([np.zeros((_ROWS, _WIDTH), np.float32), np.full((_ROWS, _WIDTH), 0.5, np.float32)])
     plan = Plan(kind, _ROWS, len(names), cache_budget_mb=1, host_cache_budget_mb=2, explanation="")
-    store = OneEmbeddingStore(Path(folder), _ROWS, _WIDTH, plan, lambda _: plan, fs.device("cuda", gpu))
+    store = OneEmbeddingStore(Path(folder), _ROWS, _WIDTH, plan, lambda *_: plan, fs.device("cuda", gpu))
     try:
         store.reset_state({"state": 0.5})
         for count, columns in ((1, 2), (_ROWS // 2, 1), (_ROWS, 1), (1000, 2), (_ROWS // 2, 2)):

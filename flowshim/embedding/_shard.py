@@ -1,176 +1,236 @@
-"""One rank's part of a table: rows made on first use, kept in a store, and updated by an optimizer."""
+"""One rank's part of a table. Rows are made on first use, and catch up on missed steps when they are read."""
 
 import os
-from collections.abc import Iterator
-from dataclasses import asdict
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 
 import numpy as np
 
 import flowshim as fs
 from flowshim._core.arrays import from_array, to_array
-from flowshim._core.errors import refuse
 from flowshim._core.tensor import Tensor
+from flowshim.embedding._history import History
 from flowshim.embedding._initializer import Initializer
-from flowshim.embedding._snapshots import Chunk, Snapshot
-from flowshim.embedding._store import WEIGHT, Store, chunk_rows, copy_rows, known_ids
+from flowshim.embedding._keys import KeyIndex, hashed
+from flowshim.embedding._mapped import MappedArray
+from flowshim.embedding._store import WEIGHT, Columns, Store, chunk_rows, copy_rows, spans
+from flowshim.optim._idle import IdleStep
+
+_STAMP, _GENERATION = range(2)
+ZEROS = Initializer("constant", 0, 0, 0)
 
 
-def _norms(rows: Tensor, order: float) -> Tensor:
+def norms(rows: Tensor, order: float) -> Tensor:
     return fs.linalg.vector_norm(rows, order, 1, True)
 
 
-class Shard:
-    """Holds the rows whose number leaves `rank` when divided by `size`. All ids here are numbers in the whole table."""
+def picked(rows: Tensor, positions: np.ndarray) -> Tensor:
+    return rows.index_select(0, from_array(positions, fs.int64, {"device": rows.device}))
 
-    def __init__(self, store: Store, shape: tuple[int, int], rank: int, size: int, initializer: Initializer) -> None:
-        self.store, self.shape, self.rank, self.size = store, shape, rank, size
-        self.initializer = initializer
-        self.max_norm: float | None = None
-        self.norm_type = 2.0
+
+class Shard:
+    """Holds the rows whose number leaves `rank` when divided by `size`. All ids here are numbers in the whole table.
+
+    A ledger has two numbers for each row. Its stamp is 0 while it is resting, and else 1 more than the steps of the
+    history that it has taken. Its generation says between which snapshots it was last written.
+    """
+
+    def __init__(self, store: Store, folder: Path, shape: tuple[int, int], rank: int, size: int) -> None:
+        self.store, self.folder, (self.count, self.width), self.rank, self.size = store, folder, shape, rank, size
         self.normalize: float | None = None
-        self.optimizer: dict[str, Any] | None = None  # the kind whose state the rows hold, and its counters
-        self.restored = False  # that state came from a snapshot, and no optimizer has taken it up yet
-        self.changed = True  # since the last snapshot
-        self._process = os.getpid()
+        self.keys: KeyIndex | None = None  # of the last rows
+        self.lineage = 0  # changes when old snapshots stop being a part of new ones
+        self.writes, self._process = 0, os.getpid()
+        self._start(ZEROS)
+
+    def _start(self, initializer: Initializer) -> None:
+        self.initializer, self.history = initializer, History()
+        self._ledger = MappedArray(self.folder, np.uint32, (self.own_count, 2))
+        self.generation, self.lineage = 1, self.lineage + 1
+
+    @property
+    def own_count(self) -> int:
+        return len(range(self.rank, self.count, self.size))
+
+    @property
+    def names(self) -> list[str]:
+        return [WEIGHT, *self.store.fills]
+
+    def own_spans(self) -> Iterator[np.ndarray]:
+        step = chunk_rows(self.width * len(self.names))
+        return (local * self.size + self.rank for local in spans(self.own_count, step))
 
     def _tensor(self, values: np.ndarray) -> Tensor:
         return from_array(values, fs.float32, {"device": self.store.device})
 
-    def write(self, ids: np.ndarray, columns: dict[str, Any]) -> None:
+    def _require_own_process(self) -> None:
         if os.getpid() != self._process:
-            raise RuntimeError("a forked process may read a LargeEmbedding under no_grad, but not change it")
-        self.changed = True
-        self.store.write(ids // self.size, columns)
+            raise RuntimeError("a forked process may read a large table under no_grad, but not change it")
 
-    def assign(self, ids: np.ndarray, values: np.ndarray) -> None:
-        """Sets the weights of those of the distinct `ids` that are here."""
-        own = ids % self.size == self.rank
-        self.write(ids[own], {WEIGHT: values[own]})
-
-    def reset(self, initializer: Initializer) -> None:
+    def reset(self, initializer: Initializer, count: int) -> None:
+        self._require_own_process()
         self.store.clear()
-        self.initializer, self.optimizer, self.restored, self.changed = initializer, None, False, True
+        self.count = count
+        self.store.grow(self.own_count)
+        self._start(initializer)
 
-    def _make(self, ids: np.ndarray) -> None:
+    def _make_room(self, count: int) -> None:
+        self._require_own_process()
+        own = len(range(self.rank, count, self.size))
+        self.store.grow(own)
+        self._ledger.grow(own)
+
+    def grow(self, count: int) -> None:
+        self._make_room(count)
+        before, self.count = self.count, count
+        if self.history.moves_resting_rows:  # the decay so far is not theirs
+            for ids in spans(count - before, chunk_rows(self.width)):
+                ids = (ids + before)[(ids + before) % self.size == self.rank]
+                self.put(ids, {WEIGHT: self._first_values(ids)}, self.history.count + 1)
+
+    def add_keys(self, pairs: np.ndarray) -> None:
+        assert self.keys is not None
+        self._make_room(self.count + len(pairs))  # a full disk raises before the keys and the rows differ in number
+        self.keys.add(pairs)
+        self.grow(self.count + len(pairs))
+
+    def _first_values(self, ids: np.ndarray) -> np.ndarray:
+        seeds = ids.astype(np.uint64)
+        if self.keys is not None:
+            numbers = ids - (self.count - len(self.keys))
+            seeds[numbers >= 0] = hashed(self.keys.pairs.take(numbers[numbers >= 0]))
+        return self.initializer.rows(seeds, self.width)
+
+    def put(self, ids: np.ndarray, columns: Columns, stamps: np.ndarray | int) -> None:
+        """The weight alone, or all columns, of distinct rows."""
+        self._require_own_process()
+        local = ids // self.size
+        self.writes += len(ids)
+        self.store.write(local, columns)
+        self._ledger.values[local, _STAMP], self._ledger.values[local, _GENERATION] = stamps, self.generation
+
+    def put_stepped(self, ids: np.ndarray, columns: Columns) -> None:
+        self.put(ids, columns, self.history.count + 1 if self.history.count or self.store.fills else 0)
+
+    def make(self, ids: np.ndarray) -> None:
         known = self.store.known(ids // self.size)
         if not known.all():
             new = np.unique(ids[~known])
-            self.write(new, {WEIGHT: self.initializer.rows(new, self.shape[1])})
+            self.put(new, {WEIGHT: self._first_values(new)}, 0)
 
-    def raw(self, ids: np.ndarray) -> Tensor:
+    def stored(self, ids: np.ndarray, names: Sequence[str]) -> list[Tensor]:
         """Rows that were never written are computed, and not stored."""
         known = self.store.known(ids // self.size)
         if known.all():
-            return self.store.read(ids // self.size, [WEIGHT])[0]
-        values = np.empty((len(ids), self.shape[1]), np.float32)
-        values[~known] = self.initializer.rows(ids[~known], self.shape[1])
-        values[known] = to_array(self.store.read(ids[known] // self.size, [WEIGHT])[0])
-        return self._tensor(values)
+            return self.store.read(ids // self.size, names)
+        values = np.empty((len(names), len(ids), self.width), np.float32)
+        for name, column, found in zip(names, values, self.store.read(ids[known] // self.size, names)):
+            column[~known] = self._first_values(ids[~known]) if name == WEIGHT else self.store.fills[name]
+            column[known] = to_array(found)
+        return [self._tensor(column) for column in values]
+
+    def stamps(self, ids: np.ndarray) -> np.ndarray:
+        return self._ledger.take(ids // self.size)[:, _STAMP].astype(np.int64)
+
+    def current(self, ids: np.ndarray, names: Sequence[str]) -> list[Tensor]:
+        """As a dense table would have them now. Nothing is written, so reading a row does not change its rounding."""
+        history = self.history
+        if not history.count:
+            return self.stored(ids, names)
+        since = self.stamps(ids) - 1
+        since[since < 0] = 0 if history.moves_resting_rows else history.count
+        due = np.flatnonzero(since < history.count)
+        if 2 * len(due) > len(ids):
+            return self._caught_up(ids, names, since)
+        columns = self.stored(ids, names)
+        if len(due):
+            where = from_array(due, fs.int64, {"device": self.store.device})
+            for column, values in zip(columns, self._caught_up(ids[due], names, since[due])):
+                column.index_copy_(0, where, values)
+        return columns
+
+    def _caught_up(self, ids: np.ndarray, names: Sequence[str], since: np.ndarray) -> list[Tensor]:
+        needed = [name for name in self.names if name in (WEIGHT, *names, *self.history.names)]
+        columns = dict(zip(needed, self.stored(ids, needed)))
+        self.history.catch_up(columns, since, self.normalize)
+        return [columns[name] for name in names]
 
     def normalized(self, rows: Tensor) -> Tensor:
-        return rows if self.normalize is None else rows / _norms(rows, self.normalize).clamp(min=1e-12)
+        return rows if self.normalize is None else rows / norms(rows, self.normalize).clamp(min=1e-12)
 
-    def read(self, ids: np.ndarray, training: bool, lasting: bool = True) -> Tensor:
-        """`lasting`: rows that max_norm shortens are stored so, as in nn.Embedding."""
-        if training:
-            self._make(ids)
-        rows = self.normalized(self.store.read(ids // self.size, [WEIGHT])[0] if training else self.raw(ids))
-        if self.max_norm is not None:
-            norms = _norms(rows, self.norm_type)
-            too_long = np.flatnonzero(to_array(norms > self.max_norm))
-            if len(too_long):
-                rows = fs.where(norms > self.max_norm, rows * (self.max_norm / (norms + 1e-7)), rows)
-            if len(too_long) and lasting:
-                distinct, first = np.unique(ids[too_long], return_index=True)
-                self.write(distinct, {WEIGHT: rows.index_select(0, fs.tensor(too_long[first], device=rows.device))})
-        return rows
+    def column(self, ids: np.ndarray, name: str) -> Tensor:
+        values = self.current(ids, [name])[0]
+        return self.normalized(values) if name == WEIGHT else values
 
-    def _take_up(self, optimizer: Any, group: dict[str, Any], counters: dict[str, Any]) -> None:
-        """Gives the rows the state that this optimizer needs, and `counters` the rest of it."""
-        kind, row = type(optimizer).__name__, fs.zeros((1, 1), dtype=fs.float32, device="cpu")
-        template = optimizer._rule_state(row, group)
-        fills = {
-            name: 0.0 if value is None else float(value)
-            for name, value in template.items()
-            if value is None or getattr(value, "ndim", 0) == 2
-        }
-        matches = (
-            self.optimizer is not None and self.optimizer["kind"] == kind and list(fills) == list(self.store.fills)
-        )
-        fresh = {name: value for name, value in template.items() if name not in fills}
-        if counters and not matches and fills:
-            raise RuntimeError(
-                f"{kind} has taken steps, but the table does not hold its state for each row. Load the table's "
-                "snapshot from the same moment as the optimizer's state_dict, or make a new optimizer."
-            )
-        if not counters and matches and self.restored and self.optimizer:
-            saved = self.optimizer["counters"]
-            counters.update(
-                {
-                    name: fs.full_like(v, saved[name]) if isinstance(v, Tensor) else int(saved[name])
-                    for name, v in fresh.items()
-                }
-            )
-        elif not counters:
-            self.optimizer = None
-            self.store.reset_state(fills)
-            counters.update(fresh)
-        counters["rows"] = "in the table"  # so that even SGD's state shows that it has taken steps
-        self.optimizer, self.restored = {"kind": kind, "counters": {}}, False
+    def bring_up_to_date(self, ids: np.ndarray) -> None:
+        """Those of these distinct rows that are not resting."""
+        stamps = self.stamps(ids)
+        if len(ids := ids[(stamps > 0) & (stamps <= self.history.count)]):
+            self.put_stepped(ids, dict(zip(self.names, self.current(ids, self.names))))
 
-    def update(
-        self, ids: np.ndarray, grad: Tensor, optimizer: Any, group: dict[str, Any], counters: dict[str, Any]
-    ) -> None:
-        if (
-            not counters
-            or self.optimizer is None
-            or self.restored
-            or self.optimizer["kind"] != type(optimizer).__name__
-        ):
-            self._take_up(optimizer, group, counters)
-        self._make(ids)
-        names = list(self.store.fills)
-        rows, *columns = self.store.read(ids // self.size, [WEIGHT, *names])
-        rows, state = self.normalized(rows), {**counters, **dict(zip(names, columns))}
-        optimizer._apply_rule_to_rows(rows, grad, state, group)
-        columns = [state.pop(name) for name in names]
-        if state.keys() != counters.keys():
-            refuse("turning on momentum for a LargeEmbedding in mid-run", "make a new optimizer")
-        self.write(ids, {WEIGHT: rows, **dict(zip(names, columns))})
-        counters.update(state)
-        self.optimizer = {"kind": type(optimizer).__name__, "counters": counters}
+    def assign(self, ids: np.ndarray, columns: Mapping[str, Tensor]) -> None:
+        """Sets some columns of these distinct rows. The others stay as they are now."""
+        has_state = np.full(len(ids), list(columns) != [WEIGHT] or self.history.moves_resting_rows)
+        if self.history.count or self.store.fills:
+            has_state |= self.stamps(ids) > 0
+        for where in (np.flatnonzero(has_state), np.flatnonzero(~has_state)):
+            if not len(where):
+                continue
+            given = {name: x if len(where) == len(ids) else picked(x, where) for name, x in columns.items()}
+            if has_state[where[0]]:
+                self.put_stepped(ids[where], dict(zip(self.names, self.current(ids[where], self.names))) | given)
+            else:
+                self.put(ids[where], given, 0)
 
-    def description(self) -> dict[str, Any]:
-        optimizer = self.optimizer and {
-            "kind": self.optimizer["kind"],
-            "counters": {name: float(value) for name, value in self.optimizer["counters"].items() if name != "rows"},
-        }
-        state = [[name, fill] for name, fill in self.store.fills.items()]
-        return {
-            "shape": list(self.shape),
-            "initializer": asdict(self.initializer),
-            "optimizer": optimizer,
-            "state": state,
-        }
+    def record(self, step: IdleStep) -> None:
+        if step.changes_nothing():
+            return
+        if not self.history.count:
+            self.history.names = tuple(step.decays)
+        if not self.history.accepts(step):
+            self._settle()
+            self._start_history(self.history.restarted(tuple(step.decays), keeps_state=True))
+        self.history.record(step)
 
-    def stored(self) -> Iterator[Chunk]:
-        names = [WEIGHT, *self.store.fills]
-        count, step = len(range(self.rank, self.shape[0], self.size)), chunk_rows(self.shape[1] * len(names))
-        for local in known_ids(self.store, count, step):
-            yield local * self.size + self.rank, [np.array(to_array(part)) for part in self.store.read(local, names)]
+    def _settle(self) -> None:
+        for ids in self.own_spans() if self.history.count else ():
+            self.bring_up_to_date(ids)
+
+    def _start_history(self, fresh: History) -> None:
+        if self.history.count:
+            for local in spans(self.own_count, chunk_rows(2)):
+                self._ledger.values[local[self._ledger.take(local)[:, _STAMP] > 0], _STAMP] = fresh.count + 1
+            self.lineage += 1
+        self.history = fresh
+
+    def reset_state(self, fills: dict[str, float]) -> None:
+        """The rows keep what the old optimizer has done to them."""
+        self._require_own_process()
+        self.lineage += bool(self.store.fills)
+        self._settle()
+        self.store.reset_state(fills)
+        self._start_history(self.history.restarted((), keeps_state=False))
+
+    def rows_by_generation(self) -> np.ndarray:
+        counts = np.zeros(self.generation + 1, np.int64)
+        for local in spans(self.own_count, chunk_rows(2)):
+            counts += np.bincount(self._ledger.take(local)[:, _GENERATION], minlength=len(counts))
+        return counts
+
+    def written_after(self, generation: int) -> Iterator[np.ndarray]:
+        step = chunk_rows(self.width * len(self.names))
+        for local in spans(self.own_count, chunk_rows(2)):
+            ids = local[self._ledger.take(local)[:, _GENERATION] > generation] * self.size + self.rank
+            yield from (ids[start : start + step] for start in range(0, len(ids), step))
 
     def move_to(self, store: Store) -> None:
         """Closes the old store, or after a failure the new one."""
         try:
-            copy_rows(self.store, store, len(range(self.rank, self.shape[0], self.size)), self.shape[1])
+            copy_rows(self.store, store, self.own_count, self.width)
             self.store, store = store, self.store
         finally:
             store.close()
 
-    def restore(self, snapshot: Snapshot) -> None:
-        self.reset(Initializer(**snapshot.manifest["initializer"]))
-        self.store.reset_state(dict(snapshot.manifest["state"]))
-        for ids, columns in snapshot.chunks(self.rank, self.size):
-            self.write(ids, dict(zip([WEIGHT, *self.store.fills], columns)))
-        self.optimizer, self.restored, self.changed = snapshot.manifest["optimizer"], True, False
+    def evict(self) -> None:
+        self._ledger.evict()
+        getattr(self.store, "evict", tuple)()

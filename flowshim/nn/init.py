@@ -7,6 +7,7 @@ from typing import Any
 
 import flowshim as fs
 from flowshim._core.tensor import Tensor
+from flowshim.nn._rows import InChunks
 
 _UNIT_GAIN = {"linear", "sigmoid", *(f"conv{kind}{n}d" for kind in ("", "_transpose") for n in (1, 2, 3))}
 _GAINS = {**dict.fromkeys(_UNIT_GAIN, 1), "tanh": 5.0 / 3, "relu": math.sqrt(2.0), "selu": 0.75}
@@ -102,6 +103,9 @@ def eye_(tensor: Tensor) -> Tensor:
     if tensor.dim() != 2:
         raise ValueError("Only tensors with 2 dimensions are supported")
     with fs.no_grad():
+        if isinstance(tensor, InChunks):
+            tensor.zero_()[: min(tensor.shape), : min(tensor.shape)] = fs.eye(min(tensor.shape)).to(tensor)
+            return tensor
         return tensor.copy_(fs.eye(*tensor.shape, dtype=tensor.dtype, device=tensor.device))
 
 
@@ -175,6 +179,10 @@ def orthogonal_(tensor: Tensor, gain: float = 1, generator: Any = None) -> Tenso
     if tensor.numel() == 0 or tensor.is_meta:
         return tensor
     with fs.no_grad():
+        if isinstance(tensor, InChunks) and tensor.dim() == 2 and len(tensor) >= 2 * tensor.shape[1]:
+            tall = fs.empty_like(tensor).normal_(0, 1, generator=generator).double()
+            # A tall random matrix is so well conditioned that R can come from its Gram matrix.
+            return tensor.copy_(tall @ (fs.linalg.cholesky(tall.t() @ tall, upper=True).inverse() * gain))
         draw = tensor.new_empty((len(tensor), tensor.numel() // len(tensor))).normal_(0, 1, generator=generator)
         wide = draw.shape[0] < draw.shape[1]
         q, r = fs.linalg.qr(draw.t() if wide else draw)

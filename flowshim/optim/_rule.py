@@ -7,7 +7,8 @@ from flowshim._core.arrays import to_array
 from flowshim._core.errors import refuse
 from flowshim._core.tensor import Tensor
 from flowshim._native import accelerated
-from flowshim.nn._rows import RowParameter
+from flowshim.nn._rows import InChunks
+from flowshim.optim._idle import IdleStep
 from flowshim.optim.optimizer import Optimizer, ParamsT
 
 Group = dict[str, Any]
@@ -128,9 +129,9 @@ class RuleOptimizer(Optimizer):
         """Updates some rows of a table, given densely with their part of the state."""
         self._apply_rule(rows, grad, state, group)
 
-    def _moves_unread_rows(self, group: Group) -> bool:
-        """Whether PyTorch would change a row whose gradient is zero."""
-        return True
+    def _idle_step(self, state: State, group: Group) -> IdleStep | None:
+        """What the step that has just made this state did where the gradient was zero. None if it has no such form."""
+        return None
 
     def step(self, closure: Any = None) -> Any:
         loss = None
@@ -141,9 +142,9 @@ class RuleOptimizer(Optimizer):
             for group in self.param_groups:
                 on_gpus: Pending = []
                 for parameter in group["params"]:
-                    if isinstance(parameter, RowParameter):
-                        parameter._step(self, group)
-                    elif (grad := parameter.grad) is not None:
+                    if parameter._is_stand_in and isinstance(parameter, InChunks) and parameter._step(self, group):
+                        continue
+                    if (grad := parameter.grad) is not None:
                         state = self.state.get(parameter, {})
                         if not state and (state := self._first_state(parameter, group)):
                             self.state[parameter] = state
@@ -151,7 +152,7 @@ class RuleOptimizer(Optimizer):
                             self._apply_rule_to_halves(parameter, grad, state, group)
                         elif grad.is_sparse:
                             self._apply_sparse_rule(parameter, grad, state, group)
-                        elif grad.is_cuda:
+                        elif grad.is_cuda and not parameter._is_stand_in:
                             on_gpus.append((parameter, grad, state))
                         else:
                             self._apply_rule(parameter, grad, state, group)

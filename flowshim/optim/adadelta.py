@@ -1,6 +1,7 @@
 """Adadelta."""
 
 from flowshim._core.tensor import Tensor
+from flowshim.optim._idle import IdleStep, single
 from flowshim.optim._rule import Group, RuleOptimizer, State, advance, descent, fresh_state
 from flowshim.optim.optimizer import ParamsT
 
@@ -41,3 +42,7 @@ class Adadelta(RuleOptimizer):
         delta = (state["acc_delta"] + eps).sqrt() / (squares + eps).sqrt() * grad
         state["acc_delta"].mul_(rho).addcmul_(delta, delta, value=1 - rho)
         parameter.add_(delta, alpha=-float(group["lr"]))
+
+    def _idle_step(self, state: State, group: Group) -> IdleStep | None:
+        decays = dict.fromkeys(("square_avg", "acc_delta"), single(group["rho"]))
+        return None if group["weight_decay"] else IdleStep(decays)

@@ -3,6 +3,7 @@
 import flowshim as fs
 from flowshim._core.tensor import Tensor
 from flowshim._ops.updates import adagrad_update
+from flowshim.optim._idle import IdleStep
 from flowshim.optim._rule import Group, RuleOptimizer, State, advance, scalar, sparse_rows
 from flowshim.optim.optimizer import ParamsT
 
@@ -36,7 +37,7 @@ class Adagrad(RuleOptimizer):
         )
         for group in self.param_groups:
             for parameter in group["params"]:
-                if isinstance(parameter, Tensor):
+                if not getattr(parameter, "_holds_optimizer_state", False):
                     self.state[parameter] = self._first_state(parameter, group)
 
     def _rule_state(self, parameter: Tensor, group: Group) -> State:
@@ -68,5 +69,5 @@ class Adagrad(RuleOptimizer):
         for state in self.state.values():
             state["sum"].share_memory_()
 
-    def _moves_unread_rows(self, group: Group) -> bool:
-        return bool(group["weight_decay"])
+    def _idle_step(self, state: State, group: Group) -> IdleStep | None:
+        return None if group["weight_decay"] else IdleStep({})

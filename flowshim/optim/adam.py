@@ -4,6 +4,7 @@ from typing import Any
 
 from flowshim._core.tensor import Tensor
 from flowshim._ops.updates import Call, adam_update, adam_updates
+from flowshim.optim._idle import IdleStep, like_adam
 from flowshim.optim._rule import Group, Pending, RuleOptimizer, State, advance, fresh_state
 from flowshim.optim.optimizer import ParamsT
 
@@ -66,3 +67,11 @@ class Adam(RuleOptimizer):
             bool(group["decoupled_weight_decay"]),
             bool(group["maximize"]),
         )
+
+    def _idle_step(self, state: State, group: Group) -> IdleStep | None:
+        step, lr, (beta1, beta2) = float(state["step"]), float(group["lr"]), map(float, group["betas"])
+        decay = float(group["weight_decay"]), group["decoupled_weight_decay"]
+        idle = like_adam((beta1, beta2), lr, *decay, lr / (1 - beta1**step), (1 - beta2**step) ** -0.5, group["eps"])
+        if idle is None or not group["amsgrad"]:
+            return idle
+        return idle._replace(decays={**idle.decays, "max_exp_avg_sq": 1.0})

@@ -9,7 +9,7 @@ from typing import Any
 
 import flowshim as fs
 from flowshim._core.tensor import Tensor
-from flowshim.nn._rows import RowParameter
+from flowshim.nn._rows import InChunks
 from flowshim.nn.modules.module import _clear_gradients
 from flowshim.utils._foreach_utils import _group_tensors_by_device_and_dtype
 from flowshim.utils.hooks import RemovableHandle, _add_hook
@@ -98,7 +98,11 @@ def _with_hooks(step: Hook) -> Hook:
 
 def _beside(parameter: Any, value: Any, key: Any = None) -> Any:
     """A loaded piece of state, on its parameter's device and in its dtype. Step counts stay as they are."""
+    if isinstance(value, InChunks) and not isinstance(parameter, InChunks):
+        value = parameter.new_empty(value.shape).copy_(value)
     if isinstance(value, Tensor) and key != "step":
+        if getattr(parameter, "_is_in_a_table", False) and value.shape == parameter.shape:
+            return value  # the table takes it in a chunk at a time
         return value.to(parameter.device, parameter.dtype if parameter.is_floating_point() else value.dtype)
     if isinstance(value, dict):
         return {name: _beside(parameter, item, name) for name, item in value.items()}
@@ -121,7 +125,7 @@ class Optimizer:
     )
 
     def __init__(self, params: ParamsT, defaults: dict[str, Any]) -> None:
-        if isinstance(params, (Tensor, RowParameter)):
+        if isinstance(params, Tensor):
             raise TypeError("params argument given to the optimizer should be an iterable of Tensors or dicts")
         self.defaults = defaults
         self.state: dict[Any, Any] = defaultdict(dict)
@@ -163,7 +167,7 @@ class Optimizer:
         given = param_group["params"]
         if isinstance(given, set):
             raise TypeError("optimizer parameters need to be in an ordered collection, and a set's order changes")
-        given = [given] if isinstance(given, (Tensor, RowParameter)) else list(given)
+        given = [given] if isinstance(given, Tensor) else list(given)
         names = [item[0] for item in given if isinstance(item, tuple)]
         parameters = param_group["params"] = [item[1] if isinstance(item, tuple) else item for item in given]
         if names:
@@ -171,7 +175,7 @@ class Optimizer:
                 raise ValueError("all optimizer params should be with/without names")
             param_group["param_names"] = names
         for parameter in parameters:
-            if not isinstance(parameter, (Tensor, RowParameter)):
+            if not isinstance(parameter, Tensor):
                 raise TypeError(
                     f"optimizer can only optimize Tensors, but one of the params is {type(parameter).__name__}"
                 )

@@ -4,8 +4,18 @@ import math
 from typing import Any
 
 from flowshim._core.tensor import Tensor
+from flowshim.optim._idle import IdleStep, like_adam
 from flowshim.optim._rule import Group, RuleOptimizer, State, advance, descent, fresh_state
 from flowshim.optim.optimizer import ParamsT
+
+
+def _rectifier(beta2: float, step: float) -> float:
+    """0 in the first steps, which go by the mean alone."""
+    correction, longest = 1 - beta2**step, 2 / (1 - beta2) - 1
+    length = longest - 2 * step * beta2**step / correction  # of the simple moving average that this one is like
+    if length <= 5:
+        return 0.0
+    return math.sqrt((length - 4) * (length - 2) * longest / ((longest - 4) * (longest - 2) * length) * correction)
 
 
 class RAdam(RuleOptimizer):
@@ -44,11 +54,15 @@ class RAdam(RuleOptimizer):
         grad = descent(parameter, grad, group, group["decoupled_weight_decay"])
         mean = state["exp_avg"].lerp_(grad, 1 - beta1)
         squares = state["exp_avg_sq"].mul_(beta2).addcmul_(grad, grad, value=1 - beta2)
-        rate, correction = lr / (1 - beta1**step), 1 - beta2**step
-        longest = 2 / (1 - beta2) - 1
-        length = longest - 2 * step * beta2**step / correction  # of the simple moving average that this one is like
-        if length > 5:
-            rectifier = (length - 4) * (length - 2) * longest / ((longest - 4) * (longest - 2) * length)
-            parameter.addcdiv_(mean, squares.sqrt() + group["eps"], value=-rate * math.sqrt(rectifier * correction))
+        rate, rectifier = lr / (1 - beta1**step), _rectifier(beta2, step)
+        if rectifier:
+            parameter.addcdiv_(mean, squares.sqrt() + group["eps"], value=-rate * rectifier)
         else:
             parameter.add_(mean, alpha=-rate)
+
+    def _idle_step(self, state: State, group: Group) -> IdleStep | None:
+        step, lr, (beta1, beta2) = float(state["step"]), float(group["lr"]), group["betas"]
+        rate, rectifier = lr / (1 - beta1**step), _rectifier(beta2, step)
+        decay = group["weight_decay"], group["decoupled_weight_decay"]
+        idle = like_adam((beta1, beta2), lr, *decay, rate * rectifier, 1.0, group["eps"])
+        return idle if idle is None or rectifier else idle._replace(from_mean=-rate * beta1)

@@ -1,6 +1,7 @@
 """RMSprop."""
 
 from flowshim._core.tensor import Tensor
+from flowshim.optim._idle import IdleStep, single
 from flowshim.optim._rule import Group, RuleOptimizer, State, advance, descent, fresh_state
 from flowshim.optim.optimizer import ParamsT
 
@@ -50,3 +51,11 @@ class RMSprop(RuleOptimizer):
             parameter.add_(state["momentum_buffer"].mul_(group["momentum"]).addcdiv_(grad, scale), alpha=-lr)
         else:
             parameter.addcdiv_(grad, scale, value=-lr)
+
+    def _idle_step(self, state: State, group: Group) -> IdleStep | None:
+        if group["weight_decay"]:
+            return None
+        momentum, alpha = max(0.0, group["momentum"]), group["alpha"]
+        decays = {"momentum_buffer": momentum or 1.0, "square_avg": single(alpha), "grad_avg": 1 - single(1 - alpha)}
+        kept = {name: decay for name, decay in decays.items() if name in state}
+        return IdleStep(kept, from_mean=-float(group["lr"]) * momentum)

@@ -4,6 +4,7 @@ from typing import Any
 
 import flowshim as fs
 from flowshim._core.tensor import Tensor
+from flowshim.optim._idle import IdleStep
 from flowshim.optim._rule import Group, RuleOptimizer, State, advance, descent, fresh_state
 from flowshim.optim.optimizer import ParamsT
 
@@ -45,3 +46,7 @@ class Rprop(RuleOptimizer):
         size = state["step_size"].mul_(factor).clamp_(*group["step_sizes"])
         kept = state["prev"].copy_(grad.masked_fill(agreement < 0, 0))
         parameter.addcmul_(kept.sign(), size, value=-1)
+
+    def _idle_step(self, state: State, group: Group) -> IdleStep | None:
+        least, most = group["step_sizes"]
+        return IdleStep({"prev": 0.0}) if least <= float(group["lr"]) <= most else None

@@ -3,6 +3,7 @@
 import flowshim as fs
 from flowshim._core.tensor import Tensor
 from flowshim._ops.updates import Call, sgd_update, sgd_updates
+from flowshim.optim._idle import IdleStep
 from flowshim.optim._rule import Group, Pending, RuleOptimizer, State, sparse_rows
 from flowshim.optim.optimizer import ParamsT
 
@@ -90,5 +91,11 @@ class SGD(RuleOptimizer):
         where, values = sparse_rows(grad)
         parameter.index_put_(where, parameter[where].add_(values, alpha=-float(group["lr"])))
 
-    def _moves_unread_rows(self, group: Group) -> bool:
-        return bool(group["momentum"] or group["weight_decay"])
+    def _idle_step(self, state: State, group: Group) -> IdleStep | None:
+        lr, momentum = float(group["lr"]), float(group["momentum"])
+        decay = float(group["weight_decay"])
+        if not momentum:
+            return IdleStep({name: 1.0 for name in state if name == "momentum_buffer"}, 1 - lr * decay)
+        taken = decay * (1 - group["dampening"])
+        on_weight, on_buffer = (decay + momentum * taken, momentum**2) if group["nesterov"] else (taken, momentum)
+        return IdleStep({"momentum_buffer": momentum}, 1 - lr * on_weight, -lr * on_buffer, taken)

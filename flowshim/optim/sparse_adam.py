@@ -5,6 +5,7 @@ from typing import Any
 
 from flowshim._core.tensor import Tensor
 from flowshim._ops.updates import adam_update
+from flowshim.optim._idle import IdleStep
 from flowshim.optim._rule import Group, RuleOptimizer, State, fresh_state, sparse_rows
 from flowshim.optim.optimizer import ParamsT
 
@@ -51,5 +52,5 @@ class SparseAdam(RuleOptimizer):
             state[name].index_put_(where, part[name])
         state["step"] = part["step"]
 
-    def _moves_unread_rows(self, group: Group) -> bool:
-        return False
+    def _idle_step(self, state: State, group: Group) -> IdleStep | None:
+        return IdleStep({})

@@ -52,9 +52,13 @@ def save(
     """Writes `obj` to a path or a binary file. A path holds either its old content or all of the new."""
     if not _is_path(f) and not hasattr(f, "write"):
         raise AttributeError("expected 'f' to be string, path, or a file-like object with a 'write' attribute")
-    pickled, storages = dump(obj, pickle_module, pickle_protocol, legacy=not _use_new_zipfile_serialization)
+    pickled, storages, afterwards = dump(obj, pickle_module, pickle_protocol, legacy=not _use_new_zipfile_serialization)
     with replacing(Path(f)) if _is_path(f) else contextlib.nullcontext(f) as file:
         (write_zip if _use_new_zipfile_serialization else write_legacy)(file, pickled, storages)
+    if _is_path(written := f if _is_path(f) else getattr(f, "name", None)):
+        for tell in afterwards:
+            getattr(f, "flush", tuple)()
+            tell(Path(written))
 
 
 def _weights_only(asked: bool | None, pickle_module: Any) -> bool:

@@ -12,6 +12,7 @@ from flowshim._core.portable import Call, LateName, late_name
 from flowshim._core.tensor import Tensor
 from flowshim._ops.pickling import reduce_tensor
 from flowshim._ops.storage_types import Storage
+from flowshim.nn._rows import SAVED, AfterSaving, InChunks
 from flowshim.serialization._storages import Run, span
 
 _OUR_OWN = ("flowshim.embedding",)
@@ -43,6 +44,7 @@ class _Saving:
     def start(self, extents: dict[Any, Run], may_grow: bool, legacy: bool) -> None:
         self.extents, self.may_grow, self.legacy = extents, may_grow, legacy
         self.grown = False
+        self.afterwards: AfterSaving = []
         self.storages: dict[int, tuple[str, Run]] = {}
 
     def _joined(self, own: Run) -> Run:
@@ -69,7 +71,11 @@ class _Saving:
     def reducer_override(self, value: Any) -> Any:
         if type(value) in (str, int, float, list, tuple, dict):
             return NotImplemented
+        if isinstance(value, InChunks):
+            return value._reduced(self._place_of, self.afterwards)
         if isinstance(value, Tensor):
+            if id(value) in SAVED:
+                self.afterwards.append(SAVED[id(value)])
             is_usual = type(value).__reduce_ex__ is Tensor.__reduce_ex__
             return reduce_tensor(value, self._place_of) if is_usual else NotImplemented
         if isinstance(value, (LateName, fs.dtype, fs.memory_format)):
@@ -107,7 +113,9 @@ def _pickler_class(pickle_module: Any) -> Any:
     return kind
 
 
-def dump(value: object, pickle_module: object, protocol: int, legacy: bool) -> tuple[bytes, dict[str, Run]]:
+def dump(
+    value: object, pickle_module: object, protocol: int, legacy: bool
+) -> tuple[bytes, dict[str, Run], AfterSaving]:
     extents: dict[Any, Run] = {}
     # A storage's size is written at its first use, so if a later view reaches further, all is written again.
     for may_grow in (True, False):
@@ -117,4 +125,4 @@ def dump(value: object, pickle_module: object, protocol: int, legacy: bool) -> t
         pickler.dump(value)
         if not pickler.grown:
             break
-    return buffer.getvalue(), dict(pickler.storages.values())
+    return buffer.getvalue(), dict(pickler.storages.values()), pickler.afterwards

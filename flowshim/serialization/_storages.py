@@ -16,10 +16,12 @@ from flowshim._core.memory import mark_shared
 from flowshim._core.raw import retyped
 from flowshim._core.tensor import Tensor
 from flowshim._ops.storage_types import Storage, StorageType, TypedStorage, UntypedStorage, class_name_of
+from flowshim.nn._rows import placement
 
 Bytes = NDArray[np.uint8]
 Kind = StorageType | type[UntypedStorage]  # what a checkpoint says that a storage holds
 _CHUNK = 1 << 20
+_KEPT_IN_A_FILE = 128 << 20
 
 
 def dtype_of(kind: Kind) -> DType:
@@ -35,7 +37,10 @@ def bytes_of(run: Tensor) -> Bytes:
 
 
 def read_elements(file: IO[bytes], dtype: DType, count: int, is_big_endian: bool = False) -> Tensor:
-    elements = fs.empty(count, dtype=dtype, device="cpu")
+    if count * dtype.itemsize > _KEPT_IN_A_FILE and (large := placement()) is not None:  # it may be a dense table
+        elements = mapped_elements(large._room_for(count * dtype.itemsize), dtype)
+    else:
+        elements = fs.empty(count, dtype=dtype, device="cpu")
     target, done = bytes_of(elements), 0
     while done < target.size:
         chunk = file.read(min(_CHUNK, target.size - done))

@@ -1,5 +1,6 @@
 """Unpickling PyTorch's names as flowshim's."""
 
+import importlib
 import pickle
 import re
 import struct
@@ -68,13 +69,15 @@ class Options:
         self, file: Any, persistent_load: Any = None, own_names: Callable[[str, str], Any] | None = None
     ) -> Any:
         base: Any = _Restricted if self.weights_only else self.pickle_module.Unpickler
-        weights_only = self.weights_only
+        weights_only, options = self.weights_only, self
 
         class Unpickler(base):
             def find_class(self, module: str, name: str) -> Any:
                 found = (own_names or _tensor_part)(module, name)
                 if found is not None:
                     return found
+                if (module, name) == ("flowshim.embedding", "_rebuild_table"):
+                    return importlib.import_module("flowshim.embedding._checkpoints").Loader(options).rebuild
                 if weights_only:
                     return allowed(module, name)
                 if (module, name) == ("torch._C", "_VariableFunctionsClass"):

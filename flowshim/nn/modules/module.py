@@ -465,7 +465,7 @@ class Module(StatefulModule):
 
 def _clear_gradients(parameters: Iterable[Tensor], set_to_none: bool) -> None:
     for parameter in parameters:
-        if set_to_none or not isinstance(parameter, Tensor):
+        if set_to_none:
             parameter.grad = None
         elif (grad := parameter.grad) is not None:
             if grad.requires_grad:

@@ -1,4 +1,4 @@
-"""Embedding tables that fit in memory."""
+"""Embedding tables. Under large_tables, a big one's weight is on a large store."""
 
 from collections.abc import Callable
 from typing import Any
@@ -8,9 +8,17 @@ from flowshim._core.tensor import Parameter, Tensor
 from flowshim.nn import functional as F
 from flowshim.nn import init
 from flowshim.nn._memory import check_table_fits
+from flowshim.nn._rows import InChunks, placement
 from flowshim.nn.modules.module import Module
 
 __all__ = ["Embedding", "EmbeddingBag"]
+
+
+def _empty_weight(rows: int, width: int, device: object, dtype: fs.dtype | None) -> Tensor:
+    if (large := placement()) is not None and (weight := large._empty_weight(rows, width, device, dtype)) is not None:
+        return weight
+    check_table_fits(rows, width, device, dtype)
+    return fs.empty((rows, width), device=device, dtype=dtype)
 
 
 class _Table(Module):
@@ -41,13 +49,24 @@ class _Table(Module):
         self.scale_grad_by_freq = scale_grad_by_freq
         self.sparse = sparse
         if _weight is None:
-            check_table_fits(num_embeddings, embedding_dim, device, dtype)
-            self.weight = Parameter(fs.empty((num_embeddings, embedding_dim), device=device, dtype=dtype), not _freeze)
+            self.weight = Parameter(_empty_weight(num_embeddings, embedding_dim, device, dtype), not _freeze)
             self.reset_parameters()
         elif tuple(_weight.shape) == (num_embeddings, embedding_dim):
             self.weight = Parameter(_weight, not _freeze)
         else:
             raise AssertionError("Shape of weight does not match num_embeddings and embedding_dim")
+
+    def _place_weight(self) -> None:
+        if (large := placement()) is not None and (weight := self._parameters.get("weight")) is not None:
+            large._adopt(weight)
+
+    def register_parameter(self, name: str, param: Parameter | None) -> None:
+        super().register_parameter(name, param)
+        self._place_weight()
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        super().__setstate__(state)
+        self._place_weight()
 
     def reset_parameters(self) -> None:
         init.normal_(self.weight)
@@ -60,12 +79,19 @@ class _Table(Module):
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Any:
         weight = self._parameters.get("weight")
-        if weight is not None and not weight.is_cuda and fs.cuda.is_available():
+        if isinstance(weight, InChunks):
+            with fs.no_grad():
+                sample = fn(weight.new_zeros(1, 1))
+            if not sample.is_meta:
+                weight._move(sample.device)
+        elif weight is not None and not weight.is_cuda and fs.cuda.is_available():
             with fs.no_grad():
                 sample = fn(weight[:1].clone())
             if sample.is_cuda:
                 check_table_fits(self.num_embeddings, self.embedding_dim, sample.device, sample.dtype)
-        return super()._apply(fn, recurse)
+        super()._apply(fn, recurse)
+        self._place_weight()
+        return self
 
     def _repr_settings(self, **usual: Any) -> str:
         changed = [f"{name}={getattr(self, name)!r}" for name, value in usual.items() if getattr(self, name) != value]

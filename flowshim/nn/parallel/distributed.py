@@ -11,6 +11,7 @@ from flowshim._core.errors import refuse
 from flowshim._core.state import context
 from flowshim._core.tensor import Tensor
 from flowshim.distributed._nccl import from_each_host
+from flowshim.nn._rows import InChunks
 from flowshim.nn.modules.module import Module
 from flowshim.nn.parallel.scatter_gather import _gpu, _moved
 
@@ -95,8 +96,8 @@ class DistributedDataParallel(Module):
             parameter.register_hook(functools.partial(_on_gradient, weakref.ref(self)))
 
     def _replicated(self, named: Any) -> list[Tensor]:
-        """A LargeEmbedding's weight is no Tensor: it is sharded, and averages its own gradient."""
-        return [item for name, item in named if isinstance(item, Tensor) and name not in self.parameters_to_ignore]
+        kept = [item for name, item in named if name not in self.parameters_to_ignore]
+        return [item for item in kept if not isinstance(item, InChunks) or item._is_replicated()]
 
     def _in_buckets(self, tensors: list[Tensor], collective: Any, is_source: bool = False) -> None:
         with fs.no_grad():
@@ -110,7 +111,11 @@ class DistributedDataParallel(Module):
 
     def _broadcast(self, tensors: list[Tensor]) -> None:
         from_first = functools.partial(fs.distributed.broadcast, group_src=0)
-        self._in_buckets(tensors, from_first, is_source=self.process_group.rank() == 0)
+        plain = [tensor for tensor in tensors if not isinstance(tensor, InChunks)]
+        self._in_buckets(plain, from_first, is_source=self.process_group.rank() == 0)
+        for table in tensors:
+            if isinstance(table, InChunks):
+                table._take_from_first(self.process_group)
 
     def _average_gradients(self) -> None:
         self._expects_gradients = False
@@ -118,7 +123,9 @@ class DistributedDataParallel(Module):
         everywhere = from_each_host(self.process_group, "DistributedDataParallel's backward", own, self._trained[0])
         average, dense = functools.partial(fs.distributed.all_reduce, op=fs.distributed.ReduceOp.AVG), []
         for parameter, kinds in zip(self._trained, map(set, zip(*everywhere))):
-            if _DENSE in kinds:
+            if isinstance(parameter, InChunks):
+                parameter._average_gradient(self.process_group)
+            elif _DENSE in kinds:
                 if parameter.grad is None or parameter.grad.is_sparse:
                     parameter.grad = fs.zeros_like(parameter) if parameter.grad is None else parameter.grad.to_dense()
                 dense.append(parameter.grad)

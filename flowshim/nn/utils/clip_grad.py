@@ -8,7 +8,6 @@ from typing import Any
 import flowshim as fs
 from flowshim._core.tensor import Tensor
 from flowshim._ops.lists import norm_of_all
-from flowshim.nn._rows import RowParameter
 
 __all__ = ["clip_grad_norm", "clip_grad_norm_", "clip_grad_value_", "clip_grads_with_norm_", "get_total_norm"]
 
@@ -16,17 +15,15 @@ Tensors = Tensor | Iterable[Tensor]
 
 
 def _listed(tensors: Any) -> list[Any]:
-    return [tensors] if isinstance(tensors, (Tensor, RowParameter)) else list(tensors)
+    return [tensors] if isinstance(tensors, Tensor) else list(tensors)
 
 
 def _gradients(parameters: Tensors) -> list[Any]:
     return [grad for parameter in _listed(parameters) if (grad := parameter.grad) is not None]
 
 
-def _dense(tensor: Any, order: float) -> Tensor:
+def _dense(tensor: Tensor) -> Tensor:
     """A tensor with the same norm."""
-    if not isinstance(tensor, Tensor):  # a LargeEmbedding's gradient
-        return tensor.norm(order)
     return tensor.coalesce().values() if tensor.is_sparse else tensor
 
 
@@ -34,7 +31,7 @@ def get_total_norm(
     tensors: Tensors, norm_type: float = 2.0, error_if_nonfinite: bool = False, foreach: bool | None = None
 ) -> Tensor:
     with fs.no_grad():
-        parts = [_dense(tensor, float(norm_type)) for tensor in _listed(tensors)]
+        parts = [_dense(tensor) for tensor in _listed(tensors)]
         if not parts:
             return fs.tensor(0.0)
         total = norm_of_all(parts, float(norm_type))

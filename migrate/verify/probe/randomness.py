@@ -123,7 +123,8 @@ class Draws:
         before = self._position(generator)
         is_same_law = self._has_same_parameters(name, [*args[name.endswith(("_", "_like")) :], *kwargs.values()])
         result = self._alone(original, *args, **kwargs)
-        if not isinstance(result, self._framework.Tensor):  # a LargeEmbedding's weight, which is taken over later
+        # A LargeEmbedding's weight is taken over later.
+        if not isinstance(result, self._framework.Tensor) or getattr(result, "_holds_optimizer_state", False):
             self._link.numbered(("draw", name, tuple(getattr(result, "shape", ()))))
         elif (array := to_array(result)) is not None:
             arguments = [plain(value) for value in (*args, *kwargs.values()) if plain(value) is not None]

@@ -1,0 +1,1 @@
+"""Snapshots. docs/large-embeddings.md gives their format."""
