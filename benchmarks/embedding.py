@@ -32,7 +32,8 @@ class PeakMemory(threading.Thread):
     def run(self) -> None:
         while True:
             status = Path("/proc/self/status").read_text()
-            self.megabytes = max(self.megabytes, int(status.split("RssAnon:")[1].split()[0]) * 1024 / 1e6)
+            kibibytes = sum(int(status.split(kind)[1].split()[0]) for kind in ("RssAnon:", "RssShmem:"))
+            self.megabytes = max(self.megabytes, kibibytes * 1024 / 1e6)
             time.sleep(0.02)
 
 

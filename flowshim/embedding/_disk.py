@@ -1,7 +1,7 @@
 """Rows in memory-mapped files, in the order of their first use.
 
 A row is a plain weight until it has optimizer state. Then it gets a line with all its columns side by side, so that a
-step reads and dirties one page for it.
+step reads one page for it.
 """
 
 from collections.abc import Sequence
@@ -9,15 +9,16 @@ from pathlib import Path
 
 import numpy as np
 
+from flowshim import _prims as prims
 from flowshim._backend import flow
-from flowshim._core.arrays import from_array, to_array
+from flowshim._core.arrays import to_array
 from flowshim._core.devices import CPU
 from flowshim._core.tensor import Tensor
-from flowshim.embedding._mapped import MappedArray, MappedLines
+from flowshim.embedding._lines import Lines, Log, copy_runs
+from flowshim.embedding._mapped import MappedArray
 from flowshim.embedding._store import WEIGHT, Columns, chunk_rows, spans
 
 _PLAIN, _FULL = range(2)
-_MOST_LINES = 2**32 - 1
 
 
 class DiskStore:
@@ -28,8 +29,8 @@ class DiskStore:
         self._start(rows)
 
     def _start(self, rows: int) -> None:
-        self._places = MappedArray(self._folder, np.uint32, (rows, 2))  # in each area, from 1
-        self._areas = [MappedLines(self._folder, self._width, 1)]
+        self._places = MappedArray(self._folder, np.uint32, (rows, 2), is_index=True)  # in each area, from 1
+        self._areas = [Lines(self._folder, rows, self._width, 1)]
         self.fills: dict[str, float] = {}
 
     def _located(self, ids: np.ndarray) -> np.ndarray:
@@ -41,45 +42,39 @@ class DiskStore:
         return (places[:, _PLAIN] | places[:, _FULL]) != 0
 
     def read(self, ids: np.ndarray, columns: Sequence[str]) -> list[Tensor]:
+        tensors = [prims.empty((len(ids), self._width), dtype=flow.float32, device=CPU) for _ in columns]
+        arrays = {[WEIGHT, *self.fills].index(name): to_array(tensor) for name, tensor in zip(columns, tensors)}
         plain, full = self._located(ids)
-        has_state, numbers = full >= 0, [[WEIGHT, *self.fills].index(name) for name in columns]
-        if len(ids) and has_state.all():
-            values = self._areas[_FULL].take(full, numbers)
-        elif len(ids) and numbers == [0] and not has_state.any():
-            values = self._areas[_PLAIN].take(plain, numbers)
-        else:
-            values = np.empty((len(columns), len(ids), self._width), np.float32)
-            for name, column in zip(columns, values):
-                if name != WEIGHT:
-                    column[:] = self.fills[name]
-                elif len(ids):
-                    column[~has_state] = self._areas[_PLAIN].take(plain[~has_state], [0])[0]
-            if has_state.any():
-                values[:, has_state] = self._areas[_FULL].take(full[has_state], numbers)
-        return [from_array(column, flow.float32, {"device": CPU}) for column in values]
+        if len(rows := np.flatnonzero(full >= 0)):
+            self._areas[_FULL].take(full[rows], arrays, rows)
+        if len(rows := np.flatnonzero(full < 0)):
+            for name, values in zip(columns, arrays.values()):
+                if name == WEIGHT:
+                    self._areas[_PLAIN].take(plain[rows], {0: values}, rows)
+                else:
+                    fill = np.full(self._width, self.fills[name], np.float32)
+                    copy_runs(values, rows * self._width, fill, np.zeros_like(rows), self._width)
+        return tensors
 
-    def _put(self, area: int, ids: np.ndarray, places: np.ndarray, columns: list[np.ndarray]) -> None:
-        if not len(ids):
-            return
-        if len(new := np.flatnonzero(places < 0)):
-            if self._areas[area].count + len(new) > _MOST_LINES:
-                raise OverflowError(f"a rank holds at most {_MOST_LINES} rows that were used")
-            places[new] = self._areas[area].append(len(new))
-        self._areas[area].put(places, columns)
-        self._places.values[ids[new], area] = places[new] + 1
+    def _put(self, area: int, ids: np.ndarray, places: np.ndarray, columns: list[np.ndarray], rows: np.ndarray) -> None:
+        """Those rows of the other arguments."""
+        if len(rows):
+            before = places[rows]
+            now = self._areas[area].put(before, columns, rows)
+            moved = np.flatnonzero(now != before)
+            self._places.values[ids[rows[moved]], area] = now[moved] + 1
+            self._areas[area].release(before[moved][before[moved] >= 0])
 
     def write(self, ids: np.ndarray, columns: Columns) -> None:
         given = (columns[name] for name in [WEIGHT, *self.fills][: len(columns)])
-        arrays = [to_array(values) if isinstance(values, Tensor) else values for values in given]
+        arrays = [np.ascontiguousarray(to_array(x) if isinstance(x, Tensor) else x, np.float32) for x in given]
         plain, full = self._located(ids)
-        has_state = full >= 0
-        if len(arrays) > 1 or has_state.all():
-            self._put(_FULL, ids, full, arrays)
-        elif not has_state.any():
-            self._put(_PLAIN, ids, plain, arrays)
-        else:
-            self._put(_PLAIN, ids[~has_state], plain[~has_state], [arrays[0][~has_state]])
-            self._put(_FULL, ids[has_state], full[has_state], [arrays[0][has_state]])
+        has_state = (full >= 0) | (len(arrays) > 1)
+        self._put(_PLAIN, ids, plain, arrays, np.flatnonzero(~has_state))
+        if len(rows := np.flatnonzero(has_state)) and len(arrays) == 1:
+            arrays += [np.empty_like(arrays[0]) for _ in self.fills]
+            self._areas[_FULL].take(full[rows], dict(enumerate(arrays[1:], 1)), rows)
+        self._put(_FULL, ids, full, arrays, rows)
 
     def prefetch(self, ids: np.ndarray) -> None:
         plain, full = self._located(ids)
@@ -91,10 +86,11 @@ class DiskStore:
         if len(self._areas) > 1 and self._areas[_FULL].count:
             for ids in spans(len(self._places.values), chunk_rows(self._width)):
                 plain, full = self._located(ids)
-                if (moves := full >= 0).any():
-                    self._put(_PLAIN, ids[moves], plain[moves], [self._areas[_FULL].take(full[moves], [0])[0]])
+                rows, weights = np.flatnonzero(full >= 0), np.empty((len(ids), self._width), np.float32)
+                self._areas[_FULL].take(full[rows], {0: weights}, rows)
+                self._put(_PLAIN, ids, plain, [weights], rows)
             self._places.values[:, _FULL] = 0
-        self._areas[1:] = [MappedLines(self._folder, self._width, 1 + len(fills))] if fills else []
+        self._areas[1:] = [Log(self._folder, len(self._places.values), self._width, 1 + len(fills))] if fills else []
         self.fills = dict(fills)
 
     def grow(self, rows: int) -> None:
