@@ -20,20 +20,22 @@ VALUES = """
 w.norm(); w.norm(1); w.norm(p=3, dim=0); w.norm(dim=1); torch.linalg.norm(w); torch.linalg.vector_norm(w, float("inf"))
 (w.norm(dim=1) - 1).relu().sum(); w.pow(2).sum(); w.abs().mean(); w.mean(0); w.sum(1, keepdim=True); (w * v).sum(1)
 w.var(); w.std(0); torch.var_mean(w, 0, correction=0); w.max(); w.min(0); w.argmax(); w.argmin(0); w.max(1); w.aminmax()
-w.logsumexp(0); (w / 9 + 1).prod(0); w.amax((0, 1)); (w > 0).sum(); w.count_nonzero(0); w.isfinite().all(); (w > 9).any()
-F.normalize(w); F.normalize(w, 1, 0); w.renorm(2, 0, 1.0); w.softmax(0); F.log_softmax(w, 1); w.cumsum(1); w.sort(1)
-w / w.norm(dim=1, keepdim=True).expand_as(w); w.clamp(-1, 1) * q[0]; torch.where(w > 0, w, v); w.masked_fill(v > 0, 2)
-F.mse_loss(w, v); F.l1_loss(w, big, reduction="sum"); torch.dist(w, v); F.layer_norm(w, (6,), q[0]); w.double().sum()
-q @ w.T; q @ w.t() + big[:, 0]; w @ q[0]; w.T @ w / 67; w.T @ big; F.linear(q, w, big[:, 0]); torch.addmm(big[:, 1], q, w.T)
-(q @ w.T).topk(5); (q @ w.T).softmax(-1) @ v; (q @ w.T).argmax(1); (q @ w.T)[[0, 1], [66, 3]]; (q @ w.T).sort(0)
-F.cross_entropy(q @ w.T, ids[:4]); F.cross_entropy(q @ w.T, ids[:4], ignore_index=3, label_smoothing=0.1)
+w.logsumexp(0); (w / 9 + 1).prod(0); w.amax((0, 1)); (w > 0).sum(); w.count_nonzero(0); w.isfinite().all()
+(w > 9).any(); F.normalize(w); F.normalize(w, 1, 0); w.renorm(2, 0, 1.0); w.softmax(0); F.log_softmax(w, 1); w.cumsum(1)
+w.sort(1); w / w.norm(dim=1, keepdim=True).expand_as(w); w.clamp(-1, 1) * q[0]; torch.where(w > 0, w, v)
+w.masked_fill(v > 0, 2); F.mse_loss(w, v); F.l1_loss(w, big, reduction="sum"); torch.dist(w, v)
+F.layer_norm(w, (6,), q[0]); w.double().sum(); q @ w.T; q @ w.t() + big[:, 0]; w @ q[0]; w.T @ w / 67; w.T @ big
+F.linear(q, w, big[:, 0]); torch.addmm(big[:, 1], q, w.T); (q @ w.T).topk(5); (q @ w.T).softmax(-1) @ v
+(q @ w.T).argmax(1); (q @ w.T)[[0, 1], [66, 3]]; (q @ w.T).sort(0); F.cross_entropy(q @ w.T, ids[:4])
+F.cross_entropy(q @ w.T, ids[:4], ignore_index=3, label_smoothing=0.1)
 F.cross_entropy((q.view(2, 2, 6) @ w.T).view(-1, 67), ids[:4], reduction="none"); (q @ w.T).gather(1, ids[:4, None])
-torch.cdist(q, w); torch.cdist(w, q, 1); torch.cdist(q[None], w[None]).topk(3, largest=False); (q[:, None] - w).norm(dim=-1)
-torch.einsum("bd,nd->bn", q, w); torch.einsum("nd,ne->de", w, v); torch.einsum("...d,nd", q, w); F.cosine_similarity(w, q[:1])
-F.pairwise_distance(w, q[0]); torch.sparse.mm(big[:, :3].T.relu().detach().to_sparse(), w)
-w[3]; w[-1, 2]; w[5:60:7]; w[:, 1]; w[:, 1:4].sum(0); w[ids]; w[ids.view(2, 3), 1:]; w[[1, -1]]; w[ids, ids % 6]; w[:, [0, 2]]
-w[big[:, 0] > 1]; w[None, ..., ids % 6]; w.T[:, ids]; w.index_select(0, ids); w.index_select(1, ids % 6); w[4:4]
-w.view(67, 2, 3).norm(dim=2); w.view(-1)[7:200:13]; w.flatten().norm(); w.reshape(6, 67).sum(1); w.t().contiguous().sum(0)
+torch.cdist(q, w); torch.cdist(w, q, 1); torch.cdist(q[None], w[None]).topk(3, largest=False)
+(q[:, None] - w).norm(dim=-1); torch.einsum("bd,nd->bn", q, w); torch.einsum("nd,ne->de", w, v)
+torch.einsum("...d,nd", q, w); F.cosine_similarity(w, q[:1]); F.pairwise_distance(w, q[0])
+torch.sparse.mm(big[:, :3].T.relu().detach().to_sparse(), w); w[3]; w[-1, 2]; w[5:60:7]; w[:, 1]; w[:, 1:4].sum(0)
+w[ids]; w[ids.view(2, 3), 1:]; w[[1, -1]]; w[ids, ids % 6]; w[:, [0, 2]]; w[big[:, 0] > 1]; w[None, ..., ids % 6]
+w.T[:, ids]; w.index_select(0, ids); w.index_select(1, ids % 6); w[4:4]; w.view(67, 2, 3).norm(dim=2)
+w.view(-1)[7:200:13]; w.flatten().norm(); w.reshape(6, 67).sum(1); w.t().contiguous().sum(0)
 w.unsqueeze(0).expand(2, 67, 6).sum(0); w.chunk(2, 1)[1] * 2; w.split(30)[1].sum(); w.diagonal(); list(w)[5]
 torch.cat([w, q]); torch.cat([w, v], 1).sum(1); torch.stack([w, v]).mean(0); torch.cat([q, w])[ids]; w.clone().mul_(2)
 F.embedding(ids, w); F.embedding(ids, w, 3); F.embedding(ids, w * 2, 3); F.embedding(ids, w, scale_grad_by_freq=True)
@@ -48,19 +50,21 @@ w.data.mul_(2); w.data.clamp_(-1, 1); w.data.add_(v, alpha=-2); w.data.div_(w.da
 w.data.sub_(0.1 * w.data); w.data.copy_(big); w.data.copy_(F.normalize(w.data)); w.data.copy_(q[0]); w.data.zero_()
 w.data = F.normalize(w.data); w.data = F.normalize(w, 1); w.data = big.detach() + 1; w.data = v.data; w.data *= 3
 w.data = F.normalize(w.data.view(67, 2, 3), dim=-1).view(67, 6); w.data = w.data[:50] * 2; w.data = w.data.double()
-w.data.renorm_(2, 0, 1.0); torch.div(w.data, 2, out=w.data); F.normalize(w.data, out=w.data); F.relu(w.data, inplace=True)
-w.data[3] = 1; w.data[3].copy_(q[0]); w.data[3, 2] = 5; w.data[ids[:3]] = q[:3]; w.data[ids[:3]] *= 2; w.data[:, 0] = 7
-w.data[:, [1, 3]] = big[:, :2]; w.data[w.data > 1] = 0; w.data[big[:, 0] > 0] = q[0]; w.data[10:20] = w.data[30:40]
-w.data[:40] = w.data[27:].clone(); w.data[:] = v; w.data.T[1].zero_(); w.data.view(-1)[5:300:11] = 9; w.data[2, 1].add_(1)
-w.data.index_add_(0, ids, big[:6]); w.data.index_fill_(0, ids, 2); w.data.index_copy_(0, ids[:3], q[:3])
-w.data.index_put_((ids,), q[0], accumulate=True); w.data.scatter_(0, ids[None], q[:1]); w.data.add_(big.detach().relu().to_sparse(1))
-F.embedding(ids, w, max_norm=1.0); torch._foreach_mul_([w.data, v.data], 2.0); w.data.lerp_(v, 0.25); w.data.addcdiv_(v, big)
+w.data.renorm_(2, 0, 1.0); torch.div(w.data, 2, out=w.data); F.normalize(w.data, out=w.data)
+F.relu(w.data, inplace=True); w.data[3] = 1; w.data[3].copy_(q[0]); w.data[3, 2] = 5; w.data[ids[:3]] = q[:3]
+w.data[ids[:3]] *= 2; w.data[:, 0] = 7; w.data[:, [1, 3]] = big[:, :2]; w.data[w.data > 1] = 0
+w.data[big[:, 0] > 0] = q[0]; w.data[10:20] = w.data[30:40]; w.data[:40] = w.data[27:].clone(); w.data[:] = v
+w.data.T[1].zero_(); w.data.view(-1)[5:300:11] = 9; w.data[2, 1].add_(1); w.data.index_add_(0, ids, big[:6])
+w.data.index_fill_(0, ids, 2); w.data.index_copy_(0, ids[:3], q[:3]); w.data.index_put_((ids,), q[0], accumulate=True)
+w.data.scatter_(0, ids[None], q[:1]); w.data.add_(big.detach().relu().to_sparse(1)); F.embedding(ids, w, max_norm=1.0)
+torch._foreach_mul_([w.data, v.data], 2.0); w.data.lerp_(v, 0.25); w.data.addcdiv_(v, big)
 """
 
 DRAWS = """
-m.reset_parameters(); init.xavier_uniform_(w); init.kaiming_normal_(w.data); init.trunc_normal_(w, std=2); init.orthogonal_(w, 2)
-init.eye_(w); init.sparse_(w, 0.3); init.constant_(w, 3); w.data.exponential_(); w.data.bernoulli_(0.3); w.data.random_(9)
-w.data.add_(torch.randn_like(w)); w.data[5:].normal_(); w.data[:, :4].uniform_(); init.normal_(w.data.view(67, 2, 3))
+m.reset_parameters(); init.xavier_uniform_(w); init.kaiming_normal_(w.data); init.trunc_normal_(w, std=2)
+init.orthogonal_(w, 2); init.eye_(w); init.sparse_(w, 0.3); init.constant_(w, 3); w.data.exponential_()
+w.data.bernoulli_(0.3); w.data.random_(9); w.data.add_(torch.randn_like(w)); w.data[5:].normal_()
+w.data[:, :4].uniform_(); init.normal_(w.data.view(67, 2, 3))
 """
 
 

@@ -80,7 +80,8 @@ class History:
         keep, from_mean, into_mean, first, second, third, rate, scale, eps = line.tolist()
         now = self.count
         if now + 1 == len(self._steps):
-            self._steps, self._drift = (np.concatenate([x, np.zeros_like(x)]) for x in (self._steps, self._drift))
+            self._steps = np.concatenate([self._steps, np.zeros_like(self._steps)])
+            self._drift = np.concatenate([self._drift, np.zeros_like(self._drift)])
             self._to_block_end = np.hstack([self._to_block_end, _NO_STEP.repeat(now + 1, 1)])
         own = self._steps[now]
         for products in (self._to_block_end[:, now - now % _BLOCK : now + 1], self._after_block[:, :-1]):

@@ -76,7 +76,7 @@ class large_tables:
             storage = weight._own.cell.home or weight._storage
             if storage.is_table or (weight.dtype is not fs.float32 and not isinstance(storage, Deferred)):
                 return
-        if (empty := self._empty_weight(*weight.shape, weight.device, weight.dtype)) is None:
+        if (empty := self._empty_weight(len(weight), weight.shape[1], weight.device, weight.dtype)) is None:
             return
         grad, former = weight.grad, Parameter(empty.copy_(weight.detach()), weight.requires_grad)
         swap(weight, former)

@@ -195,7 +195,7 @@ def step(weight: Weight, parameter: Tensor, optimizer: RuleOptimizer, group: Gro
         if entries is None:
             one.on_all(grad)
         elif not one.on_rows(entries, may_stand_still=not weight.is_strict):
-            cheaper = "AdamW, and Adam, RMSprop and Adagrad without weight_decay, cost only the rows in use."
+            cheaper = "AdamW, and Adam or Adagrad without weight_decay, are exact and cost only the rows in use."
             if weight.is_strict:
                 weight.warn_once(
                     name,
@@ -208,7 +208,7 @@ def step(weight: Weight, parameter: Tensor, optimizer: RuleOptimizer, group: Gro
                 weight.warn_once(
                     name,
                     f"With these settings, {name} updates only the rows of a LargeEmbedding that were read, where "
-                    f"PyTorch would go on moving all rows of a dense table. {cheaper[:-1]}, and give PyTorch's numbers.",
+                    f"PyTorch would go on moving all rows of a dense table. {cheaper}",
                 )
         one.count()
         if not weight.is_strict:

@@ -35,6 +35,12 @@ class InChunks:
     """A tensor that is never in memory as a whole."""
 
     __slots__ = ()
+    dtype: DType
+    device: Device
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        raise NotImplementedError
 
     def _step(self, optimizer: RuleOptimizer, group: Group) -> bool:
         """Takes an optimizer's step by rows, or says that it cannot."""

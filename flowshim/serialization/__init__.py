@@ -55,7 +55,7 @@ def save(
     pickled, storages, afterwards = dump(obj, pickle_module, pickle_protocol, legacy=not _use_new_zipfile_serialization)
     with replacing(Path(f)) if _is_path(f) else contextlib.nullcontext(f) as file:
         (write_zip if _use_new_zipfile_serialization else write_legacy)(file, pickled, storages)
-    if _is_path(written := f if _is_path(f) else getattr(f, "name", None)):
+    if isinstance(written := f if _is_path(f) else getattr(f, "name", None), (str, os.PathLike)):
         for tell in afterwards:
             getattr(f, "flush", tuple)()
             tell(Path(written))

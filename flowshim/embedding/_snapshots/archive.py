@@ -85,7 +85,7 @@ def _version_of(table: Table) -> object:
 def check_fits(snapshot: Snapshot, first_shape: tuple[int, int], has_keys: bool, layout: Layout) -> None:
     """A table takes the size of a snapshot of itself from after it grew."""
     manifest, (first, width) = snapshot.manifest, first_shape
-    shape, theirs = tuple(manifest["shape"]), manifest["layout"] and [tuple(x) for x in manifest["layout"]]
+    shape, theirs = tuple(manifest["shape"]), manifest["layout"] and [(name, n) for name, n in manifest["layout"]]
     if theirs != layout:
         raise ValueError(
             f"{snapshot.folder} holds {dict(theirs or ()) or 'one table'}, not {dict(layout or ()) or 'one'}"

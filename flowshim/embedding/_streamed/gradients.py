@@ -10,7 +10,6 @@ from flowshim._core.arrays import array_beside, from_array, to_array
 from flowshim._core.declare import ops
 from flowshim._core.tensor import Tensor
 from flowshim._ops.sparse import SparseTensor
-from flowshim.embedding._store import spans
 from flowshim.embedding._streamed import sizes
 from flowshim.embedding._streamed.storages import Spill, Storage
 
@@ -30,9 +29,6 @@ class Gradient(Storage):
         self._is_summed = False
         self._spill: Spill | None = None
 
-    def _spans(self) -> list[np.ndarray]:
-        return list(spans(self.count, max(1, sizes.CHUNK_BYTES // (4 * self.width))))
-
     def add(self, ids: np.ndarray, values: Tensor, is_of_a_pass: bool = False) -> None:
         """Ids may repeat."""
         values = values if values.device == self.device else values.to(self.device)
@@ -51,7 +47,7 @@ class Gradient(Storage):
         self.grow(other.count)
         for ids, values in other._parts:
             self.add(ids, values)
-        for ids in other._spans() if other._spill else ():
+        for ids in other.spans() if other._spill else ():
             self.add(ids, other.read(ids), is_of_a_pass=True)
 
     def _spill_over(self) -> None:
@@ -60,19 +56,21 @@ class Gradient(Storage):
             spill.write(*entries)
             self._parts, self._spill = [], spill
 
+    def nothing(self) -> Entries:
+        return np.empty(0, np.int64), fs.empty((0, *self.row_shape), dtype=self.dtype, device=self.device)
+
     def entries(self) -> Entries | None:
         """With rising ids, or None if it has all rows in a file."""
         with self.lock:
             if self._spill is not None:
                 return None
             if not self._is_summed:
-                nothing = np.empty(0, np.int64), fs.empty((0, *self.row_shape), dtype=self.dtype, device=self.device)
-                self._parts, self._is_summed = [_summed(self._parts) if self._parts else nothing], True
+                self._parts, self._is_summed = [_summed(self._parts) if self._parts else self.nothing()], True
             return self._parts[0]
 
     def as_sparse(self) -> Tensor:
         """As in PyTorch, it is not coalesced."""
-        parts = self._parts or [self.entries() or ()]
+        parts = self._parts or [self.nothing()]
         values = fs.cat([values for _, values in parts])
         ids = array_beside(np.concatenate([ids for ids, _ in parts])[None], values, fs.int64)
         return SparseTensor(ids, values, (self.count, *self.row_shape))

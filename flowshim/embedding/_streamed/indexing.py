@@ -4,13 +4,14 @@ import numpy as np
 
 import flowshim as fs
 from flowshim._core.arguments import axis as checked_axis
+from flowshim._core.arguments import number
 from flowshim._core.arrays import array_beside, to_array
 from flowshim._core.errors import require
 from flowshim._core.promotion import map_tensors
 from flowshim._core.tensor import Tensor
 from flowshim._kinds.calls import Call
 from flowshim._ops.subscripts import index_items
-from flowshim.embedding._streamed.results import RULES, by_chunks, is_large, plain, samples, taken
+from flowshim.embedding._streamed.results import RULES, by_chunks, function_of, is_large, plain, samples, taken
 from flowshim.embedding._streamed.shapes import twin_of, view_as_twin
 from flowshim.embedding._streamed.tensor import Streamed
 from flowshim.embedding._streamed.writes import edit_all, edit_rows, records, require_unrecorded
@@ -160,7 +161,7 @@ def _selected(call: Call) -> object:
         ids = numbers(index, tensor.shape[axis], error=IndexError if call.name == "index_select" else RuntimeError)
         distinct, renumbered = _renumbered(index, ids)
         return call.with_named(input=taken(tensor, axis, distinct), index=renumbered)
-    function = call.function
+    function = function_of(call)
     if not is_large(tensor) or (call.name == "gather" and index.shape[axis : axis + 1] != (tensor.shape[axis],)):
         return NotImplemented
     along = [(tensor, axis), (index, axis if call.name == "gather" else None)]
@@ -188,7 +189,7 @@ def _add_sparse(call: Call) -> object:
         return NotImplemented
     if other.sparse_dim() != 1 or other.shape != tensor.shape or records(call.tensors):
         return NotImplemented
-    alpha = call.kwargs.get("alpha", 1)
+    alpha = number(call.kwargs.get("alpha", 1))
     return tensor.index_add_(0, other._indices()[0], other._values(), alpha=alpha if call.name == "add_" else -alpha)
 
 
@@ -217,8 +218,7 @@ def _padding_of(padding_idx: int | None, count: int) -> int | None:
 
 @RULES.generic("F.embedding F.embedding_bag")
 def _lookup(call: Call) -> object:
-    assert call.declaration is not None
-    given = dict(zip(call.declaration.parameters, call.args), **call.kwargs)
+    given = call.bound().arguments
     weight, input, is_bag = given["weight"], plain(given["input"]), call.name == "F.embedding_bag"
     if not isinstance(weight, Streamed) or weight.dim() != 2:
         return NotImplemented

@@ -17,7 +17,7 @@ from flowshim._core.tensor import Tensor
 from flowshim.distributed._group import ProcessGroup
 from flowshim.embedding._streamed.gradients import Entries, Gradient
 from flowshim.embedding._streamed.sources import Evaluation, Source
-from flowshim.embedding._streamed.storages import Cell, Storage, chunks
+from flowshim.embedding._streamed.storages import Cell, Storage
 from flowshim.nn._rows import InChunks
 
 Hook = Callable[[Tensor], Tensor | None]
@@ -37,7 +37,7 @@ def own_gradient(tensor: Tensor | None) -> Gradient | None:
 def entries_of(grad: Tensor, like: Storage) -> Entries | None:
     if (gradient := own_gradient(grad)) is None and grad.is_sparse and grad.sparse_dim() == 1:
         (gradient := Gradient(like)).add(np.array(to_array(grad._indices()[0])), grad._values())
-    return gradient and gradient.entries()
+    return None if gradient is None else gradient.entries()
 
 
 class Leaf:
@@ -151,9 +151,9 @@ class Leaf:
                 mean.add(ids, from_array(values / group.size(), storage.dtype, place))
             return self._tensor_of(mean)
         if grad is None or entries:
-            (whole := Gradient(storage)).add(*(entries or (np.empty(0, np.int64), mean.read(np.empty(0, np.int64)))))
+            (whole := Gradient(storage)).add(*(entries or mean.nothing()))
             grad = self.shown(whole)
-        for ids in chunks(storage.count, [mean.source()]):
+        for ids in mean.spans():
             part = grad[int(ids[0]) : int(ids[-1]) + 1]
             total = sum(group._gather(label, np.array(to_array(part))))
             mean.add(ids, from_array(total / group.size(), storage.dtype, place), is_of_a_pass=True)

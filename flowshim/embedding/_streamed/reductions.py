@@ -146,7 +146,7 @@ def _best(call: Call, tensor: Streamed, dims: list[int], given: Arguments) -> ob
     result = best(candidates)
     both = [result[0], ids.gather(axis, result[1])]
     both = both if name == "topk" or given["keepdim"] else [x.squeeze(axis) for x in both]
-    return both[1] if name != call.name else type(result)(*both)  # type: ignore[call-arg]
+    return both[1] if name != call.name else getattr(fs.return_types, name)(*both)
 
 
 @_along_rows("aminmax")

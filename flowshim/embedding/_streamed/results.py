@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 
@@ -47,9 +48,14 @@ def operands(along: Along, lasts: bool = True) -> list[Operand]:
     ]
 
 
+def function_of(call: Call) -> Callable[..., Tensor]:
+    """For an op that gives a tensor."""
+    return cast(Callable[..., Tensor], call.function)
+
+
 def on_tensors(call: Call) -> Callable[..., Tensor]:
     """The call as a function of its tensors. It has no hold on those that it was made with."""
-    function, blank = call.function, fs.empty(0, device="cpu")
+    function, blank = function_of(call), fs.empty(0, device="cpu")
     template = map_tensors((call.args, call.kwargs), lambda _: blank)
 
     def with_these(*tensors: Tensor) -> Tensor:

@@ -17,6 +17,7 @@ from flowshim.embedding._streamed.results import (
     LARGE,
     RULES,
     by_chunks,
+    function_of,
     is_large,
     largest,
     on_tensors,
@@ -30,8 +31,9 @@ from flowshim.embedding._streamed.tensor import Streamed, streamed
 from flowshim.embedding._streamed.windows import Window
 from flowshim.embedding._streamed.writes import edit_rows
 
-_VIEWS = """view reshape view_as reshape_as flatten ravel unflatten squeeze unsqueeze permute transpose swapaxes t movedim
-expand expand_as broadcast_to narrow select split split_with_sizes chunk tensor_split unbind diagonal positive adjoint"""
+_VIEWS = """view reshape view_as reshape_as flatten ravel unflatten squeeze unsqueeze permute transpose swapaxes t
+movedim expand expand_as broadcast_to narrow select split split_with_sizes chunk tensor_split unbind diagonal positive
+adjoint"""
 _RANDOM_LIKE = {"rand_like": "uniform_", "randn_like": "normal_"}
 
 RULES.composed("numel is_same_size is_signed get_device is_floating_point is_complex is_conj is_neg")
@@ -90,7 +92,7 @@ def _conversion(call: Call) -> object:
     tensor, (args, kwargs) = call.args[0], map_tensors((call.args[1:], call.kwargs), _hollow)
     if not isinstance(tensor, Streamed):
         return call.function(tensor, *args, **kwargs)
-    function, sample = call.function, tensor._sample()
+    function, sample = function_of(call), tensor._sample()
     if (converted := function(sample, *args, **kwargs)) is sample:
         return tensor
     if converted.is_meta:
@@ -127,7 +129,7 @@ def _like(call: Call) -> object:
         return NotImplemented
     options = {**call.kwargs, "requires_grad": False}
     generator = options.pop("generator", None)
-    function = fs.zeros_like if call.name in (*_RANDOM_LIKE, "empty_like") else call.function
+    function = fs.zeros_like if call.name in (*_RANDOM_LIKE, "empty_like") else function_of(call)
     sample = function(tensor._sample(), *call.args[1:], **options)
     if not is_large(tensor) or id(sample.dtype) in dtypes.EMULATED_IDS or sample.is_meta:
         return call.function(_hollow(tensor), *call.args[1:], **{**call.kwargs, "memory_format": fs.contiguous_format})
@@ -180,7 +182,7 @@ def _of_gradients(call: Call) -> object:
     """One zero stands for all the rows that a gradient lacks."""
 
     def present(tensor: Tensor) -> Tensor:
-        if (entries := (gradient := own_gradient(tensor)) and gradient.entries()) is None:
+        if (gradient := own_gradient(tensor)) is None or (entries := gradient.entries()) is None:
             return tensor
         return fs.cat([entries[1].reshape(-1), entries[1].new_zeros(int(len(entries[0]) < len(tensor)))])
 

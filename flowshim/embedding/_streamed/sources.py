@@ -120,7 +120,8 @@ class InMemory(Source):
     def __init__(self, tensor: Tensor, axis: int | None, lasts: bool = True) -> None:
         value = _private_copy(tensor) if lasts else tensor
         self._value, self._is_cut = first(value, axis or 0), axis is not None
-        super().__init__(*((len(self._value), self._value.shape[1:]) if self._is_cut else (0, ())), tensor)
+        count, *row_shape = self._value.shape if self._is_cut else (0,)
+        super().__init__(count, row_shape, tensor)
         self.requires_grad = self._value.requires_grad and fs.is_grad_enabled()
         self.ends = [self._value] * self.requires_grad
 

@@ -48,6 +48,9 @@ class Storage:
     def width(self) -> int:
         return max(1, math.prod(self.row_shape))
 
+    def spans(self) -> Iterator[np.ndarray]:
+        return spans(self.count, max(1, sizes.CHUNK_BYTES // (self.dtype.itemsize * self.width)))
+
     def read(self, ids: np.ndarray) -> Tensor:
         """A fresh, contiguous tensor."""
         raise NotImplementedError
@@ -61,7 +64,7 @@ class Storage:
         raise NotImplementedError
 
     def source(self) -> Source:
-        reading = self._reading and self._reading()
+        reading = None if self._reading is None else self._reading()
         if reading is None or (reading.count, reading.device) != (self.count, self.device):
             self.before_write()
             self._reading = weakref.ref(reading := Reading(self))
@@ -165,7 +168,7 @@ class Spill(Storage):
     def _opened(self) -> MappedArray:
         if self.file is None:
             file = MappedArray(self.folder, dtypes.to_numpy(self.dtype), (self.count, *self.row_shape))
-            for ids in spans(self.count if self.fill else 0, max(1, sizes.CHUNK_BYTES // self.width)):
+            for ids in self.spans() if self.fill else ():
                 file.put(ids, self.fill)
             self.file = file
         return self.file
@@ -242,7 +245,7 @@ class Cell:
         """Only the rows that differ, so that a snapshot need not write the others."""
         if (home := self.home) is None:
             return
-        for ids in spans(home.count, max(1, sizes.CHUNK_BYTES // (4 * home.width))):
+        for ids in home.spans():
             values = self._storage.read(ids)
             differs = (to_array(values).view(np.uint32) != to_array(home.read(ids)).view(np.uint32)).any(1)
             if differs.any():

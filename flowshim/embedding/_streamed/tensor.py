@@ -169,7 +169,7 @@ class Streamed(Kind, InChunks):
             self._own.requires_grad = bool(requires_grad)
         return self
 
-    requires_grad = property(_get_requires_grad, requires_grad_)
+    requires_grad = property(_get_requires_grad, lambda self, on: self.requires_grad_(on))
 
     def _as_leaf(self) -> Leaf:
         if not self.is_leaf:
@@ -201,7 +201,7 @@ class Streamed(Kind, InChunks):
     def register_post_accumulate_grad_hook(self, hook: Callable[[Tensor], None]) -> RemovableHandle:
         require(self.requires_grad, "cannot register a hook on a tensor that doesn't require gradient")
         own = weakref.ref(self)
-        return add_hook(self._as_leaf().accumulation_hooks, lambda: (tensor := own()) is None or hook(tensor))
+        return add_hook(self._as_leaf().accumulation_hooks, lambda: None if (tensor := own()) is None else hook(tensor))
 
     def retain_grad(self) -> None:
         self._as_leaf()

@@ -50,7 +50,7 @@ class Window:
         order = sorted(range(len(self.shape)), key=lambda d: d != axis)
         shape, strides = [self.shape[d] for d in order], [self.strides[d] for d in order]
         is_whole = not self.offset and math.prod(shape) == count * math.prod(row_shape)
-        return is_whole and (not count or layouts.is_contiguous(shape, strides))
+        return is_whole and (not count or layouts.is_contiguous(shape, tuple(strides)))
 
     def reach_across(self, axis: int) -> int:
         return 1 + sum((size - 1) * step for d, (size, step) in enumerate(zip(self.shape, self.strides)) if d != axis)
@@ -68,7 +68,7 @@ class Window:
             strides = replaced(self.strides, axis, width)
             order = sorted(range(len(shape)), key=lambda d: (d != axis, -strides[d]))
             sizes = [shape[d] for d in order]
-            if math.prod(sizes[1:]) == width and layouts.is_contiguous(sizes[1:], [strides[d] for d in order[1:]]):
+            if math.prod(sizes[1:]) == width and layouts.is_contiguous(sizes[1:], tuple(strides[d] for d in order[1:])):
                 back = np.argsort(order).tolist()
                 return Cut(rows, lambda chunk: _arranged(chunk, sizes, back), True)
             return Cut(rows, _strided(shape, strides, self.offset % width))

@@ -81,7 +81,7 @@ class _Table(Module):
         weight = self._parameters.get("weight")
         if isinstance(weight, InChunks):
             with fs.no_grad():
-                sample = fn(weight.new_zeros(1, 1))
+                sample = fn(fs.zeros(1, 1, dtype=weight.dtype, device=weight.device))
             if not sample.is_meta:
                 weight._move(sample.device)
         elif weight is not None and not weight.is_cuda and fs.cuda.is_available():
