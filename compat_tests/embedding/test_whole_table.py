@@ -272,6 +272,7 @@ def test_what_cannot_stream_is_loaded_if_it_fits_and_else_refused(large, request
         ("m(ids + 1)", IndexError, "67 rows"),
         ("w + q", RuntimeError, "must match"),
         ("w.numpy()", RuntimeError, "requires grad"),
+        ("torch.nn.Embedding(10**12, 1000)", OSError, "needs 4000000.0 GB, and the disk has"),
         ("m.share_memory()", NotImplementedError, "share_memory_"),
         ("torch.autograd.grad(m(ids).sin().sum(), w, create_graph=True)", NotImplementedError, "create_graph"),
         ("w.data = big.data; big.data.zero_()", NotImplementedError, "became a large table's weight"),

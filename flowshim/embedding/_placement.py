@@ -1,6 +1,8 @@
 """large_tables: puts the weights of big nn.Embedding and nn.EmbeddingBag modules on a large store."""
 
+import errno
 import os
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -59,12 +61,21 @@ class large_tables:
         fitting = total_host_memory() // _SHARE_OF_MEMORY // (width * sample.element_size())
         if rows < (self._min_rows or max(1, min(_MOST_ROWS, fitting))):
             return None
+        self._require_room(int(rows), int(width), sample.element_size())
         storage: Storage = Spill(self._folder, int(rows), (int(width),), sample)
         if sample.dtype is fs.float32:
             group = all_ranks() if self._shard else alone()
             choice = StoreChoice("auto", self._folder, int(width), group.size(), "adam", None, None)
             storage = Weight(Table(choice, int(rows), sample.device, group), Saver(self._folder, self._keep))
         return streamed(storage)
+
+    def _require_room(self, rows: int, width: int, item: int) -> None:
+        """Before its first rows fill the disk."""
+        self._folder.mkdir(parents=True, exist_ok=True)
+        needed = rows * width * item // (all_ranks().size() if self._shard else 1)
+        if needed > (free := shutil.disk_usage(self._folder).free):
+            sizes = f"needs {needed / 1e9:.1f} GB, and the disk has {free / 1e9:.1f} GB free"
+            raise OSError(errno.ENOSPC, f"An embedding table of {rows} x {width} {sizes}", str(self._folder))
 
     def _room_for(self, size: int) -> np.ndarray:
         return MappedArray(self._folder, np.uint8, (size,)).seen_anew()

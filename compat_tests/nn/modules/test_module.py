@@ -199,7 +199,7 @@ def test_data_parallel_keeps_the_module_prefix(same_as_torch):
 
 
 def test_an_embedding_that_cannot_fit_points_to_large_embedding():
-    with pytest.raises(RuntimeError, match=r"LargeEmbedding\(10000000000, 1000"):
+    with pytest.raises(RuntimeError, match=r"--large-tables.*LargeEmbedding\(10000000000, 1000"):
         flowshim.nn.Embedding(10**10, 1000)
 
 

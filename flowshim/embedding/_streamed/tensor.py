@@ -304,6 +304,10 @@ class Streamed(Kind, InChunks):
     def _refuse_memory(self, what: str, *_: object, **__: object) -> NoReturn:
         refuse(f"{what} on a large table", "its rows are not in one block of this process's memory. Use a clone()")
 
+    def _meta_repr(self) -> NoReturn:
+        """It is the first thing that nn.Graph asks of a parameter."""
+        refuse("a large table in nn.Graph", "run the model eagerly")
+
     def data_ptr(self) -> int:
         return int(self._pinned("data_ptr()").data_ptr())
 
