@@ -146,6 +146,16 @@ def test_changes_in_mid_run(large):
 
 
 @pytest.mark.cpu_only
+@pytest.mark.parametrize("rows", [3, ROWS])
+def test_equal_and_opposite_lookups_cancel_exactly(large, rows):
+    """Adam would make a whole step of a rounding error."""
+    table, ids = flowshim.nn.Embedding(rows, WIDTH), flowshim.arange(300) % 3
+    weights = flowshim.tensor(randn(300, WIDTH))
+    ((table(ids) - table(ids)) * weights).sum().backward()
+    assert not table.weight.grad.any()
+
+
+@pytest.mark.cpu_only
 def test_a_row_left_for_thousands_of_steps(large):
     both(lambda run: run.train([*range(20), *[20] * 3000]), "Adam(p,1e-4)")
 

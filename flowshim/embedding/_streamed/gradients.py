@@ -116,12 +116,19 @@ class Gradient(Storage):
             self._spill.device = device
 
 
+def _sums(values: Tensor, groups: np.ndarray, count: int) -> Tensor:
+    rows = values.reshape(len(values), -1)
+    return ops.sum_rows(rows, array_beside(groups, rows, fs.int64), 0, count).reshape(count, *values.shape[1:])
+
+
 def _summed(parts: list[Entries]) -> Entries:
+    """As in PyTorch, each lookup is summed by itself, so that equal and opposite ones cancel exactly."""
     ids, inverse = np.unique(np.concatenate([ids for ids, _ in parts]), return_inverse=True)
     with fs.no_grad():
         values = fs.cat([values for _, values in parts])
-        if len(ids):
-            rows = values.reshape(len(values), -1)
-            sums = ops.sum_rows(rows, array_beside(inverse, rows, fs.int64), 0, len(ids))
-            values = sums.reshape(len(ids), *values.shape[1:])
-    return ids, values
+        if len(parts) > 1 and len(ids) < len(inverse):
+            lookups = np.repeat(np.arange(len(parts)), [len(ids) for ids, _ in parts])
+            pairs, groups = np.unique(lookups * len(ids) + inverse, return_inverse=True)
+            if len(pairs) < len(inverse):
+                values, inverse = _sums(values, groups, len(pairs)), pairs % len(ids)
+        return ids, _sums(values, inverse, len(ids)) if len(ids) else values

@@ -1,5 +1,6 @@
 // Embeddings and gathers. A pick and its gradient are linear, and each is the other's gradient.
 #include <algorithm>
+#include <vector>
 
 #include "../kernels/scatters.h"
 #include "core.h"
@@ -10,11 +11,30 @@ namespace {
 
 using kernels::Combine;
 
+// The distinct indices, and for each index its place among them.
+std::pair<Tensor, Tensor> renumbered(const Tensor& at) {
+  int bits = 1;
+  while (int64_t{1} << bits < 2 * at.numel()) ++bits;
+  std::vector<int64_t> slots(size_t{1} << bits, -1), found;
+  Tensor places = Tensor::empty({at.numel()}, DType::kInt64);
+  for (int64_t i = 0; i < at.numel(); ++i) {
+    int64_t index = at.as<int64_t>()[i];
+    size_t slot = uint64_t(index) * 0x9E3779B97F4A7C15 >> (64 - bits);
+    while (slots[slot] >= 0 && found[slots[slot]] != index) slot = (slot + 1) & (slots.size() - 1);
+    if (slots[slot] < 0) slots[slot] = found.size(), found.push_back(index);
+    places.as<int64_t>()[i] = slots[slot];
+  }
+  Tensor distinct = Tensor::empty({int64_t(found.size())}, DType::kInt64);
+  std::copy(found.begin(), found.end(), distinct.as<int64_t>());
+  return {distinct, places};
+}
+
 // Whole rows of a table.
 struct Rows {
   Dims table;
   int dim;
   int64_t padding = -1;  // a row that gets no gradient
+  bool is_embedding = false;
 
   Dims picked(const Tensor& at) const { return table.slice(0, dim) + at.shape + table.slice(dim + 1, table.size()); }
   void take(const Tensor& out, const Tensor& whole, const Tensor& at, bool is_gradient) const {
@@ -32,6 +52,17 @@ struct Rows {
                            at.numel(), padding);
     });
   }
+  // As in PyTorch, each lookup is summed by itself. Those of a true and a false triple then cancel exactly, where a
+  // running sum would leave a rounding error, which Adam blows up to a step.
+  void add_to_sum(const Tensor& whole, const Tensor& part, const Tensor& at) const {
+    if (!is_embedding) return add(whole, part, at);
+    auto [distinct, places] = renumbered(at);
+    if (distinct.numel() == at.numel()) return add(whole, part, at);
+    Rows own{table.with(dim, distinct.numel()), dim};
+    Tensor sums = filled(own.table, 0, whole.dtype);
+    own.add(sums, part, places);
+    add(whole, sums, distinct);
+  }
 };
 
 // Single elements along one dimension.
@@ -47,6 +78,7 @@ struct Elements {
   void add(const Tensor& whole, const Tensor& part, const Tensor& at) const {
     kernels::scatter_along(Combine::kAdd, whole, wide(part).seen_as(at.shape), dim, at);
   }
+  void add_to_sum(const Tensor& whole, const Tensor& part, const Tensor& at) const { add(whole, part, at); }
 };
 
 template <class Pick>
@@ -73,18 +105,20 @@ Tensor take(const Tensor& table, const Pick& pick, const Tensor& indices, bool i
       Tensor grad = pass.grad(), indices = at.get();
       if (grad_enabled() || is_half(grad.dtype)) return pass.set(0, spread(grad, pick, indices));
       // Every lookup adds its rows into one gradient, instead of making a dense one of its own.
-      Tensor total = pass.accumulator(0, pick.table, grad.dtype);
-      pick.add(total, grad, indices);
+      bool has_sum = false;
+      Tensor total = pass.accumulator(0, pick.table, grad.dtype, &has_sum);
+      has_sum ? pick.add_to_sum(total, grad, indices) : pick.add(total, grad, indices);
       pass.set(0, total);
     });
   }
   return y;
 }
 
-Object rows_along(Call& call, const Tensor& table, int dim, const Tensor& given, int64_t padding = -1) {
+Object rows_along(Call& call, const Tensor& table, int dim, const Tensor& given, int64_t padding = -1,
+                  bool is_embedding = false) {
   if (!call.require(table.ndim() + given.ndim() < kMaxDims)) return {};
   Tensor indices = dense(checked(call, given, table.shape[dim]));
-  return call.declined() ? Object() : call.result(take(table, Rows{table.shape, dim, padding}, indices));
+  return call.declined() ? Object() : call.result(take(table, Rows{table.shape, dim, padding, is_embedding}, indices));
 }
 
 Object embedding(Call& call) {
@@ -93,7 +127,7 @@ Object embedding(Call& call) {
   if (!call.require(weight.ndim() == 2 && !((by_frequency || sparse) && call.is_tracked()))) return {};
   int64_t rows = weight.shape[0], padding = call.has(2) ? call.integer(2) : 0;
   if (!call.require(padding >= -rows && padding < rows)) return {};
-  return rows_along(call, weight, 0, indices, !call.has(2) ? -1 : padding < 0 ? padding + rows : padding);
+  return rows_along(call, weight, 0, indices, !call.has(2) ? -1 : padding < 0 ? padding + rows : padding, true);
 }
 
 Object index_select(Call& call) {

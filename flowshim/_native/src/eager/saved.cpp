@@ -209,8 +209,9 @@ void Backward::set(int input, const Tensor& grad) {
   if (needs(input)) turn_.results[input] = grad.handle;
 }
 
-Tensor Backward::accumulator(int input, const Dims& shape, DType dtype) {
+Tensor Backward::accumulator(int input, const Dims& shape, DType dtype, bool* has_sum) {
   Tensor earlier = turn_.take_partial_sum(input);
+  if (has_sum) *has_sum = bool(earlier);
   return earlier ? cast(earlier, dtype) : filled(shape, 0, dtype);
 }
 

@@ -48,7 +48,7 @@ class Backward {
   bool needs(int input) const { return size_t(input) < turn_.needed.size() && turn_.needed[input]; }
   void set(int input, const Tensor& grad);
   // Memory to add this input's gradient into, before set(): what other nodes have sent it so far, or zeros.
-  Tensor accumulator(int input, const Dims& shape, DType dtype);
+  Tensor accumulator(int input, const Dims& shape, DType dtype, bool* has_sum = nullptr);
 
  private:
   Turn& turn_;
