@@ -27,7 +27,7 @@ def _is_sequence(value: object) -> bool:
 
 def _as_tensors(actual: object, expected: object, allow_subclasses: bool) -> list[Tensor]:
     pair = [value.item() if isinstance(value, np.generic) else value for value in (actual, expected)]
-    kinds = [type(value) for value in pair]
+    kinds = [value.__class__ for value in pair]
     if all(kind in _NUMBERS for kind in kinds) and (kinds[0] is bool) == (kinds[1] is bool):
         widest = max(kinds, key=list(_NUMBERS).index)
         return [ops.tensor(value, dtype=_NUMBERS[widest], device="cpu") for value in pair]

@@ -29,6 +29,6 @@ def streams():
     with (
         mock.patch.multiple("flowshim.embedding._streamed.sizes", WHOLE_BYTES=400, CHUNK_BYTES=400),
         mock.patch("flowshim.embedding._store.CHUNK_BYTES", 1000),
-        mock.patch("flowshim.embedding._streamed.answer.free_host_memory", return_value=0),
+        mock.patch("flowshim.embedding._streamed.results.free_host_memory", return_value=0),
     ):
         yield

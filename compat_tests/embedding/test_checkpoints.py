@@ -44,6 +44,7 @@ def test_a_checkpoint_resumes_large_or_dense(large, tmp_path, device):
     assert_same(want, dense.train(range(20, 40)).state())
 
 
+@pytest.mark.cpu_only
 def test_a_whole_model_and_a_clone(large, tmp_path):
     table = flowshim.nn.Embedding(ROWS, WIDTH)
     flowshim.save(table, tmp_path / "model.pt")

@@ -198,6 +198,29 @@ PROGRAMS = {
             scores[2] = 0
         seen += [w.grad, big.grad, scores]
     """,
+    "a write outside autograd keeps a result in the graph": """
+        scores = q @ w.T
+        scores.data[[0, 1], [5, 66]] = -9
+        scores.sin().sum().backward()
+        seen += [w.grad, q.grad, scores]
+    """,
+    "only the leaves that were asked for, and are not frozen": """
+        loss = (m(ids)[:4] * q).sum() + v.norm()
+        loss.backward(inputs=[w], retain_graph=True)
+        seen += [w.grad.clone(), v.grad, q.grad]
+        w.requires_grad_(False)
+        loss.backward()
+        seen += [w.grad, v.grad]
+    """,
+    "ties share a gradient": """
+        w.data[::9] = 7
+        (w.max() + w.norm(float("inf"), 0).sum()).backward()
+        seen += [w.grad]
+    """,
+    "a contiguous copy is no alias": """
+        w.data.T.contiguous().zero_()
+        torch.testing.assert_close(w[:2], w[:2].clone())
+    """,
     "a loop of results stays short": """
         mean = w.detach().clone()
         for _ in range(40):
@@ -302,6 +325,7 @@ def test_a_tensor_that_would_have_trained_with_the_table_is_named(large):
         table(flowshim.tensor(0)).sum().backward()
 
 
+@pytest.mark.cpu_only
 def test_which_tables_are_large(tmp_path, monkeypatch):
     def is_large(module):
         return isinstance(module.weight, InChunks)

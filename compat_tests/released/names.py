@@ -12,7 +12,15 @@ from compat_tests.support_table import flowshim_modules, in_torch, is_api
 
 # What PyTorch does not have. Of these, the parameters are pinned too.
 OUR_OWN = {
-    "flowshim.embedding": ["LargeEmbedding", "Plan", "SnapshotError", "plan"],
+    "flowshim.embedding": [
+        "LargeEmbedding",
+        "LargeEmbeddingBag",
+        "LargeEmbeddingCollection",
+        "Plan",
+        "SnapshotError",
+        "large_tables",
+        "plan",
+    ],
     "flowshim.optim": ["to_oneflow"],
     "flowshim.redirect": [],
 }

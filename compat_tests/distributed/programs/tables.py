@@ -12,12 +12,12 @@ import flowshim
 from compat_tests.oracle import assert_same, plain, randn
 from flowshim import distributed as dist
 from flowshim.embedding import LargeEmbedding, LargeEmbeddingBag, _checkpoints, large_tables
-from flowshim.embedding._streamed import answer, sizes
+from flowshim.embedding._streamed import results, sizes
 
 dist.init_process_group()
 RANK, SIZE, FOLDER = dist.get_rank(), dist.get_world_size(), Path(sys.argv[1])
 sizes.WHOLE_BYTES = sizes.CHUNK_BYTES = 400
-_checkpoints._SAVED_WHOLE, answer.free_host_memory = 0, lambda: 0
+_checkpoints._SAVED_WHOLE, results.free_host_memory = 0, lambda: 0
 warnings.simplefilter("ignore")
 
 

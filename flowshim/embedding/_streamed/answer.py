@@ -21,6 +21,7 @@ from flowshim.embedding._streamed.results import (
     broadcast_axes,
     is_large,
     largest,
+    loaded,
     on_tensors,
     operands,
     plain,
@@ -29,14 +30,13 @@ from flowshim.embedding._streamed.results import (
 from flowshim.embedding._streamed.sources import Evaluation, InMemory, chunks_of
 from flowshim.embedding._streamed.storages import chunks
 from flowshim.embedding._streamed.tensor import Streamed
-from flowshim.nn._memory import free_host_memory
 
 _ALSO_POINTWISE = frozenset(
     """masked_fill Tensor.where hardtanh F.relu F.leaky_relu F.elu F.celu F.selu F.hardtanh F.relu6 F.hardsigmoid
     F.hardswish F.silu F.mish F.threshold fill""".split()
 )
 _WRITES_EACH_ELEMENT = frozenset([*writes.RANDOM_FILLS, "copy_", "fill_", "zero_", "masked_fill_"])
-_ROOM = 3  # times the operands, for an op that loads them whole
+_UNRECORDED = frozenset(["copy_", "fill_", "zero_", "uniform_", "normal_", "__setitem__"])
 
 
 def _is_pointwise(call: Call) -> bool:
@@ -79,14 +79,7 @@ def _write_back(call: Call, target: Streamed, copy: Tensor) -> None:
 def on_copies(call: Call) -> object:
     """What the op writes to a copy goes back. A view of one cannot be written to."""
     wanted = {id(tensor): tensor for tensor in call.tensors if isinstance(tensor, Streamed)}
-    if large := [tensor for tensor in wanted.values() if is_large(tensor)]:
-        if _ROOM * sum(tensor.nbytes for tensor in large) > free_host_memory():
-            refuse(
-                f"{call.name} in this form on a large table of shape {tuple(large[0].shape)}",
-                "it would load the whole table, which does not fit in memory. Apply it to slices of the rows, or to "
-                "those that a batch looks up. docs/large-embeddings.md lists the ops that stream",
-            )
-    copies = {key: tensor._stored() for key, tensor in wanted.items()}
+    copies = dict(zip(wanted, loaded(list(wanted.values()), call.name)))
     versions = {key: copy._version for key, copy in copies.items()}
     args, kwargs = map_tensors((call.args, call.kwargs), lambda tensor: copies.get(id(tensor), tensor))
     result = call.function(*args, **kwargs)
@@ -152,5 +145,4 @@ def answer(function: Function, args: Sequence[object], kwargs: Mapping[str, obje
     return on_copies(call) if result is NotImplemented else result
 
 
-_UNRECORDED = frozenset(["copy_", "fill_", "zero_", "uniform_", "normal_", "__setitem__"])
 Streamed._answer_first = staticmethod(answer)  # type: ignore[assignment]

@@ -50,7 +50,7 @@ class Leaf:
         self.hooks: dict[int, Hook] = {}
         self.accumulation_hooks: dict[int, Callable[[], object]] = {}
         self.captured = threading.local()  # `grad`, for autograd.grad()
-        self.was_read = False
+        self.was_read = self.is_frozen = False
         self._grad: Tensor | None = None
         self._unshared: Tensor | None = None  # this rank's part, which has yet to be averaged with the others'
         self._arriving: weakref.WeakKeyDictionary[Pass, Gradient] = weakref.WeakKeyDictionary()
@@ -84,7 +84,7 @@ class Leaf:
 
     def _finish(self, current: Pass) -> None:
         with self._lock, fs.no_grad():
-            if (arrived := self._arriving.pop(current, None)) is None:
+            if (arrived := self._arriving.pop(current, None)) is None or (self.is_frozen and current.accumulates):
                 return
             grad = self._tensor_of(arrived)
             for hook in list(self.hooks.values()):

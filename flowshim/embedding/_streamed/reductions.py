@@ -1,5 +1,6 @@
 """Ops along dimensions. Across the rows they work chunk by chunk. Along them, the chunks' results are combined."""
 
+import math
 from collections.abc import Callable
 from typing import cast
 
@@ -10,6 +11,7 @@ from flowshim._core.arguments import axis as checked_axis
 from flowshim._core.arguments import integers, reduced_axes, reduced_shape
 from flowshim._core.declare import F
 from flowshim._core.errors import require
+from flowshim._core.primitives import unchanged, with_gradient
 from flowshim._core.tensor import Tensor
 from flowshim._kinds.calls import Call
 from flowshim.embedding._streamed.passes import folded
@@ -81,7 +83,19 @@ def _settings(given: Arguments) -> Arguments:
     return {name: value for name, value in given.items() if not isinstance(value, Tensor)}
 
 
-@_along_rows("sum nansum mean prod any all amax amin logsumexp count_nonzero")
+@_along_rows("amax amin")
+def _extreme(call: Call, tensor: Streamed, dims: list[int], given: Arguments) -> Tensor:
+    """Elements that tie share the gradient evenly, in whichever chunks they are."""
+    name = call.name
+    with fs.no_grad():
+        value = getattr(_partials(tensor, lambda chunk: getattr(chunk, name)(dims, True)), name)(dims, True)
+    if tensor.requires_grad and fs.is_grad_enabled():
+        ties = tensor == value
+        value = with_gradient(name, value, [tensor.where(ties, 0).sum(dims, True) / ties.sum(dims, True)], unchanged)
+    return value.reshape(reduced_shape(tensor.shape, dims, bool(given["keepdim"])))
+
+
+@_along_rows("sum nansum mean prod any all logsumexp count_nonzero")
 def _associative(call: Call, tensor: Streamed, dims: list[int], given: Arguments) -> Tensor:
     name, given = {"mean": "sum", "count_nonzero": "sum"}.get(call.name, call.name), _settings(given)
     counts = call.name == "count_nonzero"
@@ -106,6 +120,8 @@ def _norm(call: Call, tensor: Streamed, dims: list[int], given: Arguments) -> Te
     if order == "nuc" or (is_of_a_matrix and order not in (None, "fro")):
         return NotImplemented
     order, keepdim = 2 if order in (None, "fro") else order, bool(given["keepdim"])
+    if order in (math.inf, -math.inf):
+        return _narrow(getattr(tensor.abs(), "amax" if order == math.inf else "amin")(dims, keepdim), tensor, given)
     partials = _partials(tensor, lambda chunk: fs.linalg.vector_norm(_wide(chunk, given), order, dims, True))
     result = fs.linalg.vector_norm(partials, order, dims, keepdim) if order else partials.sum(dims, keepdim)
     return _narrow(result, tensor, given)
@@ -126,7 +142,7 @@ def _spread(call: Call, tensor: Streamed, dims: list[int], given: Arguments) -> 
 def _best(call: Call, tensor: Streamed, dims: list[int], given: Arguments) -> object:
     name, axis = call.name.removeprefix("arg"), tensor._window.axis
     if given["dim"] is None and name == call.name:
-        return getattr(_partials(tensor, lambda chunk: getattr(chunk, f"a{name}")(dims, True)), name)()
+        return getattr(tensor, f"a{name}")(dims)
     if given["dim"] is None:
         flat = tensor.reshape(-1)
         return getattr(flat, call.name)(0).reshape([1] * tensor.dim() * bool(given["keepdim"]))

@@ -10,6 +10,7 @@ import numpy as np
 import flowshim as fs
 from flowshim._core import dtypes
 from flowshim._core.arguments import tensors_in
+from flowshim._core.errors import refuse
 from flowshim._core.promotion import map_tensors
 from flowshim._core.tensor import Tensor
 from flowshim._kinds.calls import Call, Rules
@@ -18,10 +19,12 @@ from flowshim.embedding._streamed.passes import realized
 from flowshim.embedding._streamed.sources import Computed, InMemory, Operand, Source
 from flowshim.embedding._streamed.storages import Deferred, group_of, most_of, storage_for
 from flowshim.embedding._streamed.tensor import Streamed, streamed
+from flowshim.nn._memory import free_host_memory
 
 # A rule may return NotImplemented. The first are for any streamed tensor, and the second for large ones.
 RULES, LARGE = Rules(), Rules()
 Along = Sequence[tuple[Tensor, int | None]]  # each tensor, with the axis along which it is cut
+_ROOM = 3  # times the operands, for an op that loads them whole
 
 
 def is_large(tensor: Tensor) -> bool:
@@ -38,6 +41,18 @@ def largest(tensors: Sequence[Tensor]) -> Streamed:
 
 def plain(tensor: Tensor) -> Tensor:
     return tensor._stored() if isinstance(tensor, Streamed) else tensor
+
+
+def loaded(tensors: Sequence[Streamed], name: str) -> list[Tensor]:
+    """Plain copies, for an op that cannot stream."""
+    large = [tensor for tensor in tensors if is_large(tensor)]
+    if large and _ROOM * sum(tensor.nbytes for tensor in large) > free_host_memory():
+        refuse(
+            f"{name} in this form on a large table of shape {tuple(large[0].shape)}",
+            "it would load the whole table, which does not fit in memory. Apply it to slices of the rows, or to those "
+            "that a batch looks up. docs/large-embeddings.md lists the ops that stream",
+        )
+    return [tensor._stored() for tensor in tensors]
 
 
 def operands(along: Along, lasts: bool = True) -> list[Operand]:

@@ -10,7 +10,7 @@ from flowshim._core.emulation import make
 from flowshim._core.errors import require
 from flowshim._core.promotion import map_tensors
 from flowshim._core.tensor import Tensor
-from flowshim._kinds.calls import CASTS, Call
+from flowshim._kinds.calls import CASTS, QUESTIONS, Call
 from flowshim._kinds.meta.tensor import Description, Extent, Meta
 from flowshim.embedding._streamed.leaves import own_gradient
 from flowshim.embedding._streamed.results import (
@@ -20,12 +20,13 @@ from flowshim.embedding._streamed.results import (
     function_of,
     is_large,
     largest,
+    loaded,
     on_tensors,
     operands,
     pointwise,
     result_of,
 )
-from flowshim.embedding._streamed.sources import Evaluation, Joined, chunks_of
+from flowshim.embedding._streamed.sources import Evaluation, Joined, chunks_of, placed
 from flowshim.embedding._streamed.storages import Spill, chunks
 from flowshim.embedding._streamed.tensor import Streamed, streamed
 from flowshim.embedding._streamed.windows import Window
@@ -36,7 +37,7 @@ movedim expand expand_as broadcast_to narrow select split split_with_sizes chunk
 adjoint"""
 _RANDOM_LIKE = {"rand_like": "uniform_", "randn_like": "normal_"}
 
-RULES.composed("numel is_same_size is_signed get_device is_floating_point is_complex is_conj is_neg")
+RULES.composed(QUESTIONS)
 
 
 def twin_of(tensor: Streamed) -> Meta:
@@ -65,7 +66,8 @@ def _view(call: Call) -> object:
     result = call.function(twin, *args, **kwargs)
     if all(each._extent is twin._extent for each in tensors_in([result])):
         return map_tensors(result, lambda each: view_as_twin(tensor, each))
-    return NotImplemented
+    is_a_copy = tensor._storage.is_table and not call.name.startswith("view")  # a result may lie otherwise on PyTorch
+    return call.function(*loaded([tensor], call.name), *args, **kwargs) if is_a_copy else NotImplemented
 
 
 @RULES.of("detach")
@@ -106,7 +108,7 @@ def _conversion(call: Call) -> object:
 def _contiguous(call: Call) -> object:
     """A large result keeps its rows together, whatever its shape."""
     tensor = largest(call.tensors)
-    return tensor if tensor.is_contiguous() else pointwise(call) if is_large(tensor) else NotImplemented
+    return tensor if tensor.is_contiguous() else pointwise(call) if is_large(tensor) else tensor._stored()
 
 
 LARGE.generic("clone")(pointwise)
@@ -131,9 +133,10 @@ def _like(call: Call) -> object:
     generator = options.pop("generator", None)
     function = fs.zeros_like if call.name in (*_RANDOM_LIKE, "empty_like") else function_of(call)
     sample = function(tensor._sample(), *call.args[1:], **options)
-    if not is_large(tensor) or id(sample.dtype) in dtypes.EMULATED_IDS or sample.is_meta:
-        return call.function(_hollow(tensor), *call.args[1:], **{**call.kwargs, "memory_format": fs.contiguous_format})
     axis, shape = tensor._window.axis, tuple(tensor.shape)
+    if not is_large(tensor) or id(sample.dtype) in dtypes.EMULATED_IDS or sample.is_meta:
+        like = placed(tensor.new_empty(shape[axis : axis + 1] + shape[:axis] + shape[axis + 1 :]), axis)
+        return call.function(like, *call.args[1:], **call.kwargs)
     result = streamed(
         Spill(tensor._storage.folder, shape[axis], shape[:axis] + shape[axis + 1 :], sample, sample.item()), axis
     )

@@ -9,6 +9,7 @@ import numpy as np
 import flowshim as fs
 from flowshim._core.arrays import array_beside
 from flowshim._core.dtypes import DType
+from flowshim._core.primitives import unchanged, with_gradient
 from flowshim._core.state import context
 from flowshim._core.tensor import Tensor
 from flowshim.embedding._streamed.windows import Window
@@ -79,6 +80,19 @@ class Detached(Source):
     def _rows(self, ids: np.ndarray, evaluation: Evaluation) -> Tensor:
         with fs.no_grad():
             return evaluation.rows(self.inputs[0], ids)
+
+
+class Overwritten(Source):
+    """A result that was written to outside autograd. Its gradient goes where the old one's would have gone."""
+
+    def __init__(self, new: Source, old: Source) -> None:
+        super().__init__(new.count, new.row_shape, new, [new, old])
+
+    def _rows(self, ids: np.ndarray, evaluation: Evaluation) -> Tensor:
+        rows = evaluation.rows(self.inputs[0], ids)
+        if not fs.is_grad_enabled():
+            return rows
+        return with_gradient("overwritten", rows.clone(), [evaluation.rows(self.inputs[1], ids)], unchanged)
 
 
 class Windowed(Source):

@@ -13,7 +13,6 @@ import numpy as np
 import flowshim as fs
 from flowshim._core import dtypes
 from flowshim._core.arrays import from_array, to_array
-from flowshim._core.errors import refuse
 from flowshim._core.portable import Reduced
 from flowshim._core.tensor import Tensor
 from flowshim.distributed._group import ProcessGroup
@@ -226,6 +225,7 @@ class Cell:
     def __init__(self, storage: Storage) -> None:
         self._storage, self.version = storage, 0
         self.home: Storage | None = None
+        self.overwritten: Deferred | None = None  # what autograd knows it as
         self.pinned: np.ndarray | None = None  # the memory whose address was given out
 
     @property
@@ -239,7 +239,7 @@ class Cell:
 
     @storage.setter
     def storage(self, storage: Storage) -> None:
-        self._storage, self.home, self.pinned = storage, None, None
+        self._storage, self.home, self.overwritten, self.pinned = storage, None, None, None
 
     def write_home(self) -> None:
         """Only the rows that differ, so that a snapshot need not write the others."""
@@ -252,26 +252,28 @@ class Cell:
                 home.before_write()
                 home.write(ids[differs], values[fs.from_numpy(differs)])
 
-    def writable(self) -> Storage:
+    @property
+    def is_in_the_graph(self) -> bool:
+        storage = self.overwritten or self._storage
+        return isinstance(storage, Deferred) and storage.source().requires_grad
+
+    def _write_out(self) -> None:
         if isinstance(storage := self.storage, Deferred):
-            if storage.source().requires_grad:
-                refuse(
-                    "this write to a result of a large table's size that requires a gradient",
-                    "compute the result under no_grad(), or use an op that gives a new one, such as masked_fill",
-                )
             self.storage = Spill.of(storage.source(), storage.folder)
+            self.overwritten = storage if storage.source().requires_grad else None
+
+    def writable(self) -> Storage:
+        self._write_out()
         self.version += 1
         return self._storage
 
     def array(self) -> np.ndarray:
+        self._write_out()
         with (storage := self.storage).lock:
-            if not isinstance(spill := self._storage, Spill):
-                spill = Spill.of(storage.source(), storage.folder)
-                if storage.source().requires_grad:
-                    return spill.array()
+            spill = storage if isinstance(storage, Spill) else Spill.of(storage.source(), storage.folder)
             spill.before_write()
             array = spill.array()
-            if spill is not self._storage:
+            if spill is not storage:
                 self._storage, self.home = spill, storage if storage.is_table else None
             return array
 

@@ -23,7 +23,7 @@ from flowshim.distributed._group import ProcessGroup
 from flowshim.embedding._streamed.gradients import Gradient
 from flowshim.embedding._streamed.leaves import Hook, Leaf, Tracked, own_gradient
 from flowshim.embedding._streamed.passes import realized
-from flowshim.embedding._streamed.sources import Detached, Source, Windowed
+from flowshim.embedding._streamed.sources import Detached, Overwritten, Source, Windowed
 from flowshim.embedding._streamed.storages import Cell, Deferred, Spill, Storage, chunks
 from flowshim.embedding._streamed.windows import Window
 from flowshim.nn._rows import AfterSaving, InChunks
@@ -115,6 +115,8 @@ class Streamed(Kind, InChunks):
             source = Detached(source)
         if is_tracked and own.leaf is not None:
             source = Tracked(source, own.leaf)
+        elif is_tracked and own.cell.overwritten is not None:
+            source = Overwritten(source, own.cell.overwritten.source())
         return source if not axis and self._whole_storage() else Windowed(source, self._window.with_a_dimension(), axis)
 
     def _sample(self) -> Tensor:
@@ -143,7 +145,8 @@ class Streamed(Kind, InChunks):
         return make(Streamed, Handle(cast(Cell, memo[id(self._own.cell)]), self._window))
 
     def _view(self, window: Window) -> Tensor:
-        own, follows = self._own, fs.is_grad_enabled() and self.requires_grad
+        own = self._own
+        follows = fs.is_grad_enabled() and (self.requires_grad or own.follows)
         base = self if own.base is None else own.base
         return make(Streamed, Handle(own.cell, window, own.leaf if follows else None, follows, follows, base))
 
@@ -157,7 +160,7 @@ class Streamed(Kind, InChunks):
 
     def _get_requires_grad(self) -> bool:
         if (own := self._own).follows and own.leaf is None:
-            return isinstance(storage := self._storage, Deferred) and storage.source().requires_grad
+            return own.cell.is_in_the_graph
         return own.requires_grad
 
     def requires_grad_(self, requires_grad: bool = True) -> Tensor:
@@ -165,7 +168,7 @@ class Streamed(Kind, InChunks):
             require(self.is_leaf, "you can only change requires_grad flags of leaf variables.")
             require(self.is_floating_point(), "only Tensors of floating point dtype can require gradients")
             self._own.follows = False
-            self._as_leaf()
+            self._as_leaf().is_frozen = not requires_grad
             self._own.requires_grad = bool(requires_grad)
         return self
 

@@ -154,7 +154,10 @@ def replace_value(target: Streamed, name: str, make_source: Callable[[int], Sour
         refuse(f"the gradient of {name} on a large table, or on a part of a result of its size", "use no_grad()")
     target._own.cell.storage = storage_for(make_source(window.axis), storage.folder)
     target._own.cell.version += 1
-    target._own.follows, target._own.window = True, window
+    target._own.window = window
+    for tensor in (target, target._base):
+        if isinstance(tensor, Streamed) and tensor.is_floating_point() and fs.is_grad_enabled():
+            tensor._own.follows, tensor._own.leaf = True, None
 
 
 def in_place(call: Call) -> Tensor:
@@ -223,7 +226,7 @@ def assign(target: Streamed, data: Tensor) -> None:
             aliases.let_go()
         target._move(data.device)
         shares = is_streamed and data._window.is_all_of(data._storage.count, data._storage.row_shape)
-        shares = shares and not data._storage.is_exported and not data._storage.source().requires_grad
+        shares = shares and not data._storage.is_exported and not data._own.cell.is_in_the_graph
         written = make(Streamed, Handle(cell))
         edit_all(written, 0, Tensor.copy_, [(data, 0)], "copy_", _spent(data, written))
         if shares and not data._storage.is_table:
