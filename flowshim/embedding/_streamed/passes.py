@@ -62,7 +62,8 @@ class _Pass:
         totals: dict[int, Tensor] = {}
         for ids, length, stop in zip(chunks(self.count, self.sources), self._lengths, np.cumsum(self._lengths)):
             (evaluation := Evaluation(apart=True)).totals = totals
-            with fs.enable_grad():
+            # Or else the node that is running would gather what each chunk saves.
+            with fs.enable_grad(), context.changed(saves=None, saved_tensor_hooks=None):
                 result = self._results(ids, evaluation)[0]
             if not result.requires_grad:
                 continue
