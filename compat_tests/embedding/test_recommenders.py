@@ -133,3 +133,14 @@ def test_prefetched_rows_need_no_disk(tmp_path):
         pytest.skip("the temporary folder is not on a disk")
     shard.evict()
     assert blocks_read(lambda: table.prefetch(ids)) and not blocks_read(lambda: table(ids))
+
+
+def test_the_initializer_is_for_the_rows_to_come(make_table):
+    table = make_table(None, 16, initializer=flowshim.nn.init.kaiming_normal_, most_keys=512)
+    assert table(flowshim.arange(500)).std().item() == pytest.approx((2 / 16) ** 0.5, rel=0.05)
+    with pytest.raises(NotImplementedError, match="orthogonal_ for a table that gains rows"):
+        flowshim.nn.init.orthogonal_(table.weight)
+    tables = make_table({"user": 10, "tag": None}, 4, kind=LargeEmbeddingCollection)
+    flowshim.nn.init.zeros_(tables.weight_of("user"))
+    rows = tables(dict.fromkeys(["user", "tag"], flowshim.arange(10)))
+    assert rows["tag"].all() and not rows["user"].any()

@@ -297,3 +297,21 @@ def test_import_from_oneflows_writer(make_table, tmp_path):
         os.truncate(file, 10)
     with pytest.raises(RuntimeError, match="cut short"):
         table.import_one_embedding(source, "s")
+
+
+def test_missed_steps_follow_the_rule_that_they_were_taken_under(make_table):
+    table = make_table(30, 4, normalize=2)
+    want = train(table, flowshim.optim.Adam(table.parameters(), 0.1), 0)
+    table.save_snapshot()
+    np.testing.assert_allclose(flowshim.nn.functional.normalize(make_table(30, 4).to_dense()).numpy(), want, atol=1e-6)
+
+
+def test_an_optimizer_whose_state_was_replaced_is_an_error(make_table):
+    table = make_table(30, 4)
+    first, second = (flowshim.optim.SGD(table.parameters(), 0.1) for _ in range(2))
+    for optimizer in (first, second):
+        train(table, optimizer, 0)
+        optimizer.param_groups[0]["momentum"] = 0.9
+        train(table, optimizer, 0)
+    with pytest.raises(RuntimeError, match="another optimizer"):
+        train(table, first, 0)

@@ -1,4 +1,5 @@
 import copy
+import multiprocessing
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
@@ -194,3 +195,44 @@ def test_one_embedding_without_a_gpu_is_an_error_and_no_abort(tmp_path):
     with pytest.raises(RuntimeError, match="no usable GPU"):
         LargeEmbedding(5, 2, path=tmp_path, store="one_embedding")
     assert LargeEmbedding(5, 2, path=tmp_path).plan is None
+
+
+def test_what_the_first_release_took(make_table):
+    table = make_table(5, 2)
+    table.weight[np.array([3, 0], np.uint8)] = [[1, 2], [3, 4]]
+    table(flowshim.tensor([3, 3])).sum().backward()
+    table.weight.grad.values *= 0.5
+    flowshim.optim.SGD(table.parameters(), 1.0).step()
+    assert table(flowshim.tensor([0, 3])).tolist() == [[3, 4], [0, 1]]
+    table.close()
+    assert "closed" in repr(table.weight)
+
+
+@pytest.mark.cpu_only
+@pytest.mark.parametrize("first_steps", [0, 1])
+def test_a_forked_reader_beside_a_training_parent(tmp_path, large, first_steps):
+    tables = LargeEmbedding(None, 2, path=tmp_path / "keys"), flowshim.nn.Embedding(400, 2)
+    optimizer = flowshim.optim.Adam([table.weight for table in tables], 1e-4)
+
+    def train(steps):
+        for step in range(steps):
+            optimizer.zero_grad()
+            sum(table(flowshim.tensor([0, step])).sum() for table in tables).backward()
+            optimizer.step()
+
+    def read(link):
+        link.recv()
+        with flowshim.no_grad(), pytest.raises(NotImplementedError, match="after its parent has changed it"):
+            link.send(tables[0](flowshim.tensor([0, 200])).tolist())
+            tables[1](flowshim.tensor(0))
+
+    train(first_steps)
+    ours, theirs = multiprocessing.Pipe()
+    (child := multiprocessing.get_context("fork").Process(target=read, args=[theirs])).start()
+    train(300)
+    ours.send("go")
+    child.join(60)
+    assert child.exitcode == 0
+    np.testing.assert_allclose(
+        ours.recv(), tables[0](flowshim.tensor([0, 200])).tolist(), atol=0.031
+    )  # 300 steps' worth

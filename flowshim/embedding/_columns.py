@@ -16,7 +16,7 @@ from flowshim.embedding._streamed.storages import Cell, Storage
 from flowshim.embedding._streamed.tensor import Streamed, streamed
 from flowshim.embedding._table import Limit, Table
 from flowshim.nn._rows import AfterSaving
-from flowshim.optim._rule import Group, RuleOptimizer
+from flowshim.optim._rule import Group, RuleOptimizer, State
 
 Refer = Callable[[Table, str, AfterSaving], Reduced | None]  # gives what stands for a column in a checkpoint
 _STEPS_WITH_A_PASS = 3  # in a row, before it is said
@@ -33,10 +33,16 @@ class Column(Storage):
 
     count = property(lambda self: self.table.shape[0])  # type: ignore[assignment]
     device = property(lambda self: self.table.device)  # type: ignore[assignment]
+    is_readable = property(lambda self: self.table.fault is None)  # type: ignore[assignment]
     lock = property(lambda self: self.table.lock)
 
     def read(self, ids: np.ndarray) -> Tensor:
-        return self.table.read(ids, self.name)
+        return self._as_at_a_fork(self.table.read(ids, self.name))
+
+    def _as_at_a_fork(self, rows: Tensor) -> Tensor:
+        if self.is_strict:
+            self.table.shard.forks.after_reading()
+        return rows
 
     def read_to_write(self, ids: np.ndarray) -> Tensor:
         return self.table.read_own(ids, self.name)
@@ -58,10 +64,11 @@ class Weight(Column):
         self.warned: set[str] = set()
         self.checked: set[object] = set()  # the kinds of step that PyTorch has been seen to accept
         self._state: weakref.WeakValueDictionary[str, Cell] = weakref.WeakValueDictionary()
+        self.owner: State | None = None  # in a LargeEmbedding, that of the optimizer whose columns the rows hold
         self._rows_passed = self._steps_with_a_pass = 0
 
     def look_up(self, ids: np.ndarray, training: bool, limit: Limit | None) -> Tensor:
-        return self.table.look_up(ids, training, limit)
+        return self._as_at_a_fork(self.table.look_up(ids, training, limit))
 
     def move(self, device: fs.device) -> None:
         self.table.move(device)
@@ -119,6 +126,10 @@ class OwnWeight(Weight):
     def __init__(self, table: Table, seed: int | None) -> None:
         super().__init__(table, None)
         self._seed = seed
+
+    @property
+    def gains_rows(self) -> bool:  # type: ignore[override]
+        return self.table.has_keys
 
     def start_anew(self, kind: str, first: float, second: float, generator: object) -> bool:
         seed = self._seed or 0

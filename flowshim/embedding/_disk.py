@@ -35,11 +35,13 @@ class DiskStore:
 
     def _located(self, ids: np.ndarray) -> np.ndarray:
         """For each area, the rows' places in it, or -1."""
-        return self._places.take(ids).T.astype(np.int64) - 1
+        places = self._places.take(ids).T.astype(np.int64) - 1
+        places[len(self._areas) :] = -1  # a forked process lacks a log that was begun later
+        return places
 
     def known(self, ids: np.ndarray) -> np.ndarray:
         places = self._places.take(ids)
-        return (places[:, _PLAIN] | places[:, _FULL]) != 0
+        return (places[:, _PLAIN] | places[:, len(self._areas) - 1]) != 0
 
     def read(self, ids: np.ndarray, columns: Sequence[str]) -> list[Tensor]:
         tensors = [prims.empty((len(ids), self._width), dtype=flow.float32, device=CPU) for _ in columns]

@@ -35,7 +35,10 @@ class KeyIndex:
         found, sought, slots = np.full(len(pairs), -1), np.arange(len(pairs)), self._homes(pairs)
         while len(sought):
             numbers = self._slots.take(slots) - 1
-            sought, slots, numbers = (x[numbers >= 0] for x in (sought, slots, numbers))
+            is_taken = (numbers >= 0) & (
+                numbers < len(self)
+            )  # a forked process sees later keys, and has no rows for them
+            sought, slots, numbers = (x[is_taken] for x in (sought, slots, numbers))
             matches = (self.pairs.take(numbers) == pairs[sought]).all(1)
             found[sought[matches]] = numbers[matches]
             sought, slots = sought[~matches], (slots[~matches] + 1) % len(self._slots.values)

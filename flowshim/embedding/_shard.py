@@ -1,6 +1,5 @@
 """One rank's part of a table. Rows are made on first use, and catch up on missed steps when they are read."""
 
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -9,6 +8,7 @@ import numpy as np
 import flowshim as fs
 from flowshim._core.arrays import from_array, to_array
 from flowshim._core.tensor import Tensor
+from flowshim.embedding._forks import ForkGuard
 from flowshim.embedding._history import History
 from flowshim.embedding._initializer import Initializer
 from flowshim.embedding._keys import KeyIndex, hashed
@@ -40,7 +40,7 @@ class Shard:
         self.normalize: float | None = None
         self.keys: KeyIndex | None = None  # of the last rows
         self.lineage = 0  # changes when old snapshots stop being a part of new ones
-        self.writes, self._process = 0, os.getpid()
+        self.writes, self.forks = 0, ForkGuard()
         self._start(ZEROS)
 
     def _start(self, initializer: Initializer) -> None:
@@ -63,19 +63,15 @@ class Shard:
     def _tensor(self, values: np.ndarray) -> Tensor:
         return from_array(values, fs.float32, {"device": self.store.device})
 
-    def _require_own_process(self) -> None:
-        if os.getpid() != self._process:
-            raise RuntimeError("a forked process may read a large table under no_grad, but not change it")
-
     def reset(self, initializer: Initializer, count: int) -> None:
-        self._require_own_process()
+        self.forks.before_change()
         self.store.clear()
         self.count = count
         self.store.grow(self.own_count)
         self._start(initializer)
 
     def _make_room(self, count: int) -> None:
-        self._require_own_process()
+        self.forks.before_change()
         own = len(range(self.rank, count, self.size))
         self.store.grow(own)
         self._ledger.grow(own)
@@ -103,7 +99,7 @@ class Shard:
 
     def put(self, ids: np.ndarray, columns: Columns, stamps: np.ndarray | int) -> None:
         """The weight alone, or all columns, of distinct rows."""
-        self._require_own_process()
+        self.forks.before_change()
         local = ids // self.size
         self.writes += len(ids)
         self.store.write(local, columns)
@@ -137,7 +133,7 @@ class Shard:
         history = self.history
         if not history.count:
             return self.stored(ids, names)
-        since = self.stamps(ids) - 1
+        since = np.minimum(self.stamps(ids) - 1, history.count)  # a forked process has an older history
         since[since < 0] = 0 if history.moves_resting_rows else history.count
         due = np.flatnonzero(since < history.count)
         if 2 * len(due) > len(ids):
@@ -185,14 +181,15 @@ class Shard:
     def record(self, step: IdleStep) -> None:
         if step.changes_nothing():
             return
+        self.forks.before_change()
         if not self.history.count:
             self.history.names = tuple(step.decays)
         if not self.history.accepts(step):
-            self._settle()
+            self.settle()
             self._start_history(self.history.restarted(tuple(step.decays), keeps_state=True))
         self.history.record(step)
 
-    def _settle(self) -> None:
+    def settle(self) -> None:
         for ids in self.own_spans() if self.history.count else ():
             self.bring_up_to_date(ids)
 
@@ -205,9 +202,9 @@ class Shard:
 
     def reset_state(self, fills: dict[str, float]) -> None:
         """The rows keep what the old optimizer has done to them."""
-        self._require_own_process()
+        self.forks.before_change()
         self.lineage += bool(self.store.fills)
-        self._settle()
+        self.settle()
         self.store.reset_state(fills)
         self._start_history(self.history.restarted((), keeps_state=False))
 

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from flowshim.embedding._columns import Weight
 
 _MARK = "rows"  # in the state of a LargeEmbedding's optimizer, so that even SGD's shows that it has taken steps
+_HELD = "in the table"
 
 
 def _is_column(value: object) -> bool:
@@ -102,15 +103,23 @@ def _take_up_held(weight: Weight, optimizer: RuleOptimizer, group: Group, state:
     table, kind, given = weight.table, type(optimizer).__name__, _given(state)
     held, present = table.optimizer, table.shard.store.fills
     is_ours = held is not None and held["kind"] == kind and (not group.get("momentum") or "momentum_buffer" in present)
-    if held and is_ours and _MARK in state and (table.is_restored or held["counters"] == _numbers(state)):
-        return False
+    former, weight.owner = weight.owner, state
+    if held and is_ours and _MARK in state:
+        if table.is_restored or (state[_MARK] == _HELD and held["counters"] == _numbers(state)):
+            state[_MARK] = _HELD
+            return False
     fills, counters = _template(optimizer, group)
     is_unstarted = False
-    if _MARK in state and fills:
+    starts_momentum = former is state and held is not None and not present and list(fills) == ["momentum_buffer"]
+    if _MARK in state and fills and not starts_momentum:
+        weight.owner = former
         raise RuntimeError(
-            f"{kind} has taken steps, but the table does not hold its state for each row. Load the table's "
-            "snapshot from the same moment as the optimizer's state_dict, or make a new optimizer."
+            f"{kind} has taken steps, but the table does not hold its state for each row: its rows were initialized "
+            "or loaded since, or another optimizer has taken a step. Load the table's snapshot from the same moment "
+            "as the optimizer's state_dict, or make a new optimizer."
         )
+    if former is not None and former is not state:
+        former[_MARK] = "replaced"
     if held and not state and is_ours and table.is_restored and list(fills) == list(present):
         saved = held["counters"]
         counters = {
@@ -121,7 +130,7 @@ def _take_up_held(weight: Weight, optimizer: RuleOptimizer, group: Group, state:
         is_unstarted = "momentum_buffer" in fills and "momentum_buffer" not in given
     counters.update(_counters(state))
     state.clear()
-    state.update({**counters, _MARK: "in the table"})
+    state.update({**counters, _MARK: _HELD})
     return is_unstarted
 
 
@@ -195,7 +204,7 @@ def step(weight: Weight, parameter: Tensor, optimizer: RuleOptimizer, group: Gro
         if entries is None:
             one.on_all(grad)
         elif not one.on_rows(entries, may_stand_still=not weight.is_strict):
-            cheaper = "AdamW, and Adam or Adagrad without weight_decay, are exact and cost only the rows in use."
+            cheaper = "With usual settings, AdamW, and Adam without weight_decay, are exact without a pass."
             if weight.is_strict:
                 weight.warn_once(
                     name,

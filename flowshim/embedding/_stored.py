@@ -30,7 +30,7 @@ from flowshim.embedding._snapshots.references import Reference
 from flowshim.embedding._store import WEIGHT
 from flowshim.embedding._streamed.tensor import Streamed, streamed
 from flowshim.embedding._table import Limit, Table, alone, together
-from flowshim.nn._rows import when_saved
+from flowshim.nn._rows import refuse_for_new_rows, when_saved
 from flowshim.nn.modules.module import Module
 
 T = TypeVar("T", bound="StoredModule")
@@ -155,10 +155,7 @@ class StoredModule(Module):
         with fs.random.fork_rng(devices=[]):
             (self._initializer or fs.nn.init.normal_)(Parameter(streamed(OwnWeight(trial, 0))))
         if trial.shard.rows_by_generation()[1:].any():
-            refuse(
-                "this initializer for a table that gains rows",
-                "new rows can follow only one call of uniform_, normal_, fill_ or zero_, as xavier_uniform_ makes",
-            )
+            refuse_for_new_rows("this initializer")
 
     @property
     def plan(self) -> Plan | None:
@@ -193,11 +190,12 @@ class StoredModule(Module):
 
     def _look_up_keys(self, keys: np.ndarray, space: int) -> Tensor:
         """Only training gives a new key a row. Until then it reads as that row will begin."""
-        ids = self._rows_of_keys(keys, space, adds=self._is_training())
-        known = self._look_up(ids[ids >= 0])
-        if len(known) == len(ids):
-            return known
-        rows = self._table.first_rows_of(np.column_stack([np.full(len(keys), space), keys]))
+        with self._table.lock:  # another thread may load a snapshot that numbers the keys otherwise
+            ids = self._rows_of_keys(keys, space, adds=self._is_training())
+            known = self._look_up(ids[ids >= 0])
+            if len(known) == len(ids):
+                return known
+            rows = self._table.first_rows_of(np.column_stack([np.full(len(keys), space), keys]))
         rows = rows if self.max_norm is None else rows.renorm(self.norm_type, 0, self.max_norm)
         return rows.index_copy(0, array_beside(np.flatnonzero(ids >= 0), rows, fs.int64), known)
 

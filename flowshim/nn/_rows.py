@@ -7,7 +7,9 @@ import os
 import weakref
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, NoReturn, Protocol
+
+from flowshim._core.errors import refuse
 
 if TYPE_CHECKING:
     import numpy as np
@@ -29,6 +31,23 @@ SAVED: dict[int, Callable[[Path], None]] = {}  # by the id of a plain tensor tha
 def when_saved(tensor: Tensor, tell: Callable[[Path], None]) -> None:
     SAVED[id(tensor)] = tell
     weakref.finalize(tensor, SAVED.pop, id(tensor), None)
+
+
+def gains_rows(tensor: Tensor) -> bool:
+    """Whether it is the weight of a table that takes any key. Its initializer is for the rows to come."""
+    return getattr(tensor, "_gains_rows", False)
+
+
+def require_fixed_rows(tensor: Tensor, initializer: str) -> None:
+    if gains_rows(tensor):
+        refuse_for_new_rows(initializer)
+
+
+def refuse_for_new_rows(initializer: str) -> NoReturn:
+    refuse(
+        f"{initializer} for a table that gains rows",
+        "new rows can follow only one call of uniform_, normal_, fill_ or zero_, as xavier_uniform_ makes",
+    )
 
 
 class InChunks:

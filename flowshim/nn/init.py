@@ -7,7 +7,7 @@ from typing import Any
 
 import flowshim as fs
 from flowshim._core.tensor import Tensor
-from flowshim.nn._rows import InChunks
+from flowshim.nn._rows import InChunks, gains_rows, require_fixed_rows
 
 _UNIT_GAIN = {"linear", "sigmoid", *(f"conv{kind}{n}d" for kind in ("", "_transpose") for n in (1, 2, 3))}
 _GAINS = {**dict.fromkeys(_UNIT_GAIN, 1), "tanh": 5.0 / 3, "relu": math.sqrt(2.0), "selu": 0.75}
@@ -51,6 +51,7 @@ def _no_grad_trunc_normal_(
     """Rejection sampling: from the normal where [a, b] holds much of its mass, and else from the uniform."""
     if tensor.is_meta:
         return tensor
+    require_fixed_rows(tensor, "trunc_normal_")
     if not a - 2 * std <= mean <= b + 2 * std:
         warnings.warn("mean is more than 2 std from [a, b] in nn.init.trunc_normal_", stacklevel=3)
     mass = (math.erf((b - mean) / std / math.sqrt(2)) - math.erf((a - mean) / std / math.sqrt(2))) / 2
@@ -102,6 +103,7 @@ def zeros_(tensor: Tensor) -> Tensor:
 def eye_(tensor: Tensor) -> Tensor:
     if tensor.dim() != 2:
         raise ValueError("Only tensors with 2 dimensions are supported")
+    require_fixed_rows(tensor, "eye_")
     with fs.no_grad():
         if isinstance(tensor, InChunks):
             tensor.zero_()[: min(tensor.shape), : min(tensor.shape)] = fs.eye(min(tensor.shape)).to(tensor)
@@ -159,7 +161,7 @@ def _kaiming_std(tensor: Tensor, a: float, mode: str, nonlinearity: str) -> floa
 def kaiming_uniform_(
     tensor: Tensor, a: float = 0, mode: str = "fan_in", nonlinearity: str = "leaky_relu", generator: Any = None
 ) -> Tensor:
-    if 0 in tensor.shape:
+    if 0 in tensor.shape and not gains_rows(tensor):
         return tensor
     bound = math.sqrt(3.0) * _kaiming_std(tensor, a, mode, nonlinearity)
     return _no_grad_uniform_(tensor, -bound, bound, generator)
@@ -168,7 +170,7 @@ def kaiming_uniform_(
 def kaiming_normal_(
     tensor: Tensor, a: float = 0, mode: str = "fan_in", nonlinearity: str = "leaky_relu", generator: Any = None
 ) -> Tensor:
-    if 0 in tensor.shape:
+    if 0 in tensor.shape and not gains_rows(tensor):
         return tensor
     return _no_grad_normal_(tensor, 0, _kaiming_std(tensor, a, mode, nonlinearity), generator)
 
@@ -176,6 +178,7 @@ def kaiming_normal_(
 def orthogonal_(tensor: Tensor, gain: float = 1, generator: Any = None) -> Tensor:
     if tensor.dim() < 2:
         raise ValueError("Only tensors with 2 or more dimensions are supported")
+    require_fixed_rows(tensor, "orthogonal_")
     if tensor.numel() == 0 or tensor.is_meta:
         return tensor
     with fs.no_grad():
@@ -193,6 +196,7 @@ def orthogonal_(tensor: Tensor, gain: float = 1, generator: Any = None) -> Tenso
 def sparse_(tensor: Tensor, sparsity: float, std: float = 0.01, generator: Any = None) -> Tensor:
     if tensor.dim() != 2:
         raise ValueError("Only tensors with 2 dimensions are supported")
+    require_fixed_rows(tensor, "sparse_")
     rows, columns = tensor.shape
     _no_grad_normal_(tensor, 0, std, generator)
     with fs.no_grad():

@@ -179,6 +179,7 @@ class Archive:
             "optimizer": table.optimizer,
             "state": list(shard.store.fills.items()),
             "decaying": list(shard.history.names),
+            "normalize": shard.normalize,
             "shards": shards,
             "history": _entries(self._chains.history),
             "keys": None if shard.keys is None else _entries(self._chains.keys),
@@ -235,4 +236,10 @@ class Archive:
                 shard.put(records["id"], dict(zip(shard.names, records["values"].swapaxes(0, 1))), records["stamp"])
             chains.rows.append(snapshot.part(entry, shard.generation))
             shard.generation += 1
+        if (own := shard.normalize) != manifest["normalize"]:
+            try:
+                shard.normalize = manifest["normalize"]
+                shard.settle()
+            finally:
+                shard.normalize = own
         return chains

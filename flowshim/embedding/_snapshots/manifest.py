@@ -43,6 +43,7 @@ class Manifest(TypedDict):
     optimizer: HeldState | None
     state: list[tuple[str, float]]
     decaying: list[str]
+    normalize: float | None  # as in the steps that the rows have missed
     shards: list[list[Entry]]
     history: list[Entry]
     keys: list[Entry] | None
@@ -72,7 +73,9 @@ class Snapshot:
         if self.version == 1:  # one file for each rank, in the snapshot's own folder
             self._own_files = {shard["sha256"]: shard["file"] for shard in content["shards"]}
             content["shards"] = [[{"sha256": shard["sha256"], "count": 0}] for shard in content["shards"]]
-            content.update(first_rows=content["shape"][0], layout=None, decaying=[], history=[], keys=None)
+            content.update(
+                first_rows=content["shape"][0], layout=None, decaying=[], normalize=None, history=[], keys=None
+            )
         self.manifest: Manifest = content
         self._files: dict[str, BinaryIO] = {}
 

@@ -119,10 +119,12 @@ def _setitem(input: Tensor, index: object, value: object) -> object:
             return NotImplemented
         input[index].copy_(value)
         return None
-    if isinstance(value, (np.ndarray, list)) and input._holds_optimizer_state:
-        value = fs.tensor(np.asarray(value), dtype=input.dtype)
-    if isinstance(value, Tensor) and input._holds_optimizer_state:
-        value = value.to(input.device, input.dtype)
+    if input._holds_optimizer_state:  # a LargeEmbedding takes any array of values, and bytes as ids
+        if isinstance(value, (np.ndarray, list, tuple)):
+            value = fs.tensor(np.asarray(value), dtype=input.dtype)
+        value = value.to(input.device, input.dtype) if isinstance(value, Tensor) else value
+        if isinstance(index, (np.ndarray, Tensor)) and str(index.dtype).endswith(("int8", "int16")):
+            index = fs.as_tensor(index.astype(np.int64) if isinstance(index, np.ndarray) else index).long()
     is_number = not isinstance(value, Tensor) or not value.shape
     if is_number and _is_full_mask(input, index):
         input.masked_fill_(index, value)

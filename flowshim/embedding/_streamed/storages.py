@@ -1,7 +1,6 @@
 """What a streamed tensor's rows are kept in."""
 
 import math
-import os
 import threading
 import weakref
 from collections.abc import Callable, Iterator, Sequence
@@ -16,6 +15,7 @@ from flowshim._core.arrays import from_array, to_array
 from flowshim._core.portable import Reduced
 from flowshim._core.tensor import Tensor
 from flowshim.distributed._group import ProcessGroup
+from flowshim.embedding._forks import ForkGuard
 from flowshim.embedding._mapped import MappedArray
 from flowshim.embedding._store import spans
 from flowshim.embedding._streamed import sizes
@@ -40,6 +40,8 @@ class Storage:
     is_table = False
     is_strict = True  # or else it belongs to a LargeEmbedding, which has rules of its own
     is_exported = False
+    is_readable = True
+    gains_rows = False  # as keys arrive
     original: Original | None = None
     _reading: "weakref.ref[Reading] | None" = None
 
@@ -152,7 +154,7 @@ class Spill(Storage):
     def __init__(self, folder: Path, count: int, row_shape: Sequence[int], like: Like, fill: float = 0) -> None:
         self.folder, self.count, self.row_shape, self.fill = folder, count, tuple(row_shape), fill
         self.dtype, self.device = like.dtype, like.device
-        self.lock, self._process = threading.RLock(), os.getpid()
+        self.lock, self._forks = threading.RLock(), ForkGuard()
         self.file: MappedArray | None = None
         self._array: Callable[[], np.ndarray | None] = lambda: None
 
@@ -175,11 +177,12 @@ class Spill(Storage):
     def read(self, ids: np.ndarray) -> Tensor:
         if self.file is None:
             return fs.full((len(ids), *self.row_shape), self.fill, dtype=self.dtype, device=self.device)
-        return from_array(self.file.take(ids), self.dtype, {"device": self.device})
+        rows = self.file.take(ids)
+        self._forks.after_reading()
+        return from_array(rows, self.dtype, {"device": self.device})
 
     def write(self, ids: np.ndarray, values: Tensor) -> None:
-        if os.getpid() != self._process:
-            raise RuntimeError("a forked process may read a large table under no_grad, but not change it")
+        self._forks.before_change()
         self._opened().put(ids, to_array(values))
 
     def grow(self, count: int) -> None:

@@ -86,6 +86,7 @@ class Streamed(Kind, InChunks):
     _version = property(lambda self: self._own.cell.version)
     _base = property(lambda self: self._own.base)
     _holds_optimizer_state = property(lambda self: not self._storage.is_strict)  # type: ignore[assignment]
+    _gains_rows = property(lambda self: self._own.window is None and self._storage.gains_rows)
     _is_in_a_table = property(lambda self: self._storage.is_table)
 
     def _is_view(self) -> bool:
@@ -327,6 +328,8 @@ class Streamed(Kind, InChunks):
     __dlpack__ = functools.partialmethod(_refuse_memory, "DLPack")
 
     def _text(self, tensor_contents: str | None) -> str:
+        if not self._storage.is_readable:
+            return f"<a closed table of shape {tuple(self.shape)}>"
         with fs.no_grad():
             axis, count = self._window.axis, printing._options.edgeitems
             if not self.shape or self.numel() <= printing._options.threshold or self.shape[axis] <= 2 * count:
@@ -349,7 +352,7 @@ class RowGradient(Streamed):
         return (gradient and gradient.entries()) or (np.arange(len(self)), self)
 
     ids = property(lambda self: self._entries()[0])
-    values = property(lambda self: self._entries()[1])
+    values = property(lambda self: self._entries()[1], lambda self, values: self._entries()[1].copy_(values))
 
 
 def streamed(storage: Storage, axis: int | None = None, follows: bool = False) -> Streamed:

@@ -18,7 +18,7 @@ from flowshim.embedding._streamed.results import Along, broadcast_axes, on_tenso
 from flowshim.embedding._streamed.sources import Computed, Evaluation, Source, chunks_of, within
 from flowshim.embedding._streamed.storages import Cell, Deferred, Storage, chunks, hold, storage_for
 from flowshim.embedding._streamed.tensor import Handle, Streamed
-from flowshim.nn._rows import placement
+from flowshim.nn._rows import placement, require_fixed_rows
 
 RANDOM_FILLS = "uniform_ normal_ random_ exponential_ cauchy_ geometric_ log_normal_ bernoulli_".split()
 _OVERWRITES = {*RANDOM_FILLS, "copy_", "fill_", "zero_"}
@@ -169,9 +169,10 @@ def in_place(call: Call) -> Tensor:
         return NotImplemented  # the op's own checks decide
     storage, window, function = target._storage, target._window, on_tensors(call)
     others = list(zip(rest, broadcast_axes(rest, target, window.axis) if target.shape else [None] * len(rest)))
-    whole = target._whole_storage()
-    if whole is not None and not whole.is_strict and _starts_anew(call, whole):
+    if target._own.window is None and not storage.is_strict and _starts_anew(call, storage):
         return target
+    if call.name in RANDOM_FILLS:
+        require_fixed_rows(target, call.name)
     is_unmade = isinstance(storage, Deferred) and not storage.source().requires_grad and target._own.leaf is None
     is_unmade &= bool(target.shape) and window.is_all_of(storage.count, storage.row_shape, window.axis)
     if records(tensors) or (is_unmade and call.name not in RANDOM_FILLS):
