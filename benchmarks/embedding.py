@@ -76,7 +76,10 @@ def measure(options: argparse.Namespace) -> dict[str, float]:
     results = {f"{side}, the first steps": run(options.steps)}
     for batch in np.array_split(random.permutation(options.entities // 4 * 4).reshape(4, -1), 1000, 1):
         step(batch)  # so that every row has optimizer state
-    run(options.steps)
+    run(options.entities // (4 * options.batch))  # by then the table's files have stopped growing
+    with torch.no_grad():
+        entities.weight.sum()  # a kernel may have dropped pages that were idle
+    run(20)
     results[side if sparse else f"{side}, rows in the page cache"] = run(options.steps)
     if not sparse:
         evict = entities.weight._storage.table.shard.evict

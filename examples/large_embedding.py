@@ -53,7 +53,7 @@ def triples(random: np.random.Generator, entities: int, count: int, popular_shar
 def anonymous_megabytes() -> float:
     """Memory that the kernel cannot take back. The table's pages are in the page cache, which it can."""
     fields = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
-    return int(fields["RssAnon"].split()[0]) * 1024 / 1e6
+    return sum(int(fields[kind].split()[0]) for kind in ("RssAnon", "RssShmem")) * 1024 / 1e6
 
 
 def run(options: argparse.Namespace, path: str, rank: int) -> None:

@@ -116,7 +116,7 @@ def test_schedules_and_a_history_that_starts_again(large, call, schedule):
 @pytest.mark.cpu_only
 @pytest.mark.every_mode
 @mock.patch("flowshim.embedding._lines._SMALL_BYTES", 0)
-@mock.patch("flowshim.embedding._mapped._LARGEST_IN_MEMORY", 20)
+@mock.patch("flowshim.embedding._mapped._MOST_IN_MEMORY", 1000)
 def test_a_log_reuses_its_room(tmp_path):
     with flowshim.embedding.large_tables(tmp_path, 40):
         run = both(lambda run: run.train(range(150)), "AdamW(p,0.01)")

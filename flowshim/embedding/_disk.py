@@ -100,7 +100,9 @@ class DiskStore:
 
     def clear(self) -> None:
         if self._areas[_PLAIN].count or self.fills:
-            self._start(len(self._places.values))
+            rows = len(self._places.values)
+            self.close()
+            self._start(rows)
 
     def evict(self) -> None:
         for file in (self._places, *self._areas):

@@ -1,7 +1,7 @@
 """Files of lines. A line is one row's float32 columns, side by side."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -88,7 +88,7 @@ class Lines(MappedFile):
 
     def prefetch(self, places: np.ndarray) -> None:
         if len(places):
-            self._ask_for(self._starts(places), self._bytes)
+            self._ask_for(self._starts(places), self._bytes, for_later=True)
 
 
 class Log(Lines):
@@ -130,12 +130,14 @@ class Log(Lines):
             return self._overwrite(places, columns, rows)
         buffer = np.empty(size // 4, np.float32)
         if places[-1] - places[0] >= len(places):  # other lines lie between them
-            with self._fetching(starts, self._bytes):
-                buffer[:] = self._floats[first // 4 : (first + size) // 4]
+            self._transfer(os.preadv, buffer, first)  # the kernel reads ahead for this, and not for the mapping
         self._scatter(buffer, starts - first, columns, rows)
-        left = buffer.data.cast("B")
-        while len(left):
-            left = left[os.pwrite(self._file.fileno(), left, first + size - len(left)) :]
+        self._transfer(os.pwritev, buffer, first)
+
+    def _transfer(self, call: Callable[[int, list[memoryview], int], int], buffer: np.ndarray, start: int) -> None:
+        done = 0
+        while done < buffer.nbytes:
+            done += call(self._file.fileno(), [buffer.data.cast("B")[done:]], start + done)
 
     def put(self, places: np.ndarray, columns: Sequence[np.ndarray], rows: np.ndarray) -> np.ndarray:
         stays = (places >= 0) & (self.count * self._bytes < _SMALL_BYTES)

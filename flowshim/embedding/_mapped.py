@@ -7,6 +7,8 @@ import mmap
 import os
 import resource
 import tempfile
+import threading
+import weakref
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
@@ -18,10 +20,12 @@ PAGE = mmap.PAGESIZE
 _LONGEST_RUN = 32  # pages. The kernel cuts a longer request short
 _SAMPLE = 16  # rows that are read to learn whether the rest are in memory
 _COLD_READS = 4
-_LARGEST_IN_MEMORY = 40 << 20
+_WORTH_A_THREAD = 256  # requests
+_MOST_IN_MEMORY = 96 << 20  # bytes, of all indexes together
 _MOST_RESERVED_AHEAD = 16 << 20
 _MADV_POPULATE_WRITE = 23
 _PIDFD_OPEN, _PROCESS_MADVISE, _MOST_RANGES = 434, 440, 1024
+_indexes: "weakref.WeakValueDictionary[int, MappedArray]" = weakref.WeakValueDictionary()
 _syscall = ctypes.CDLL(None).syscall
 
 
@@ -72,17 +76,28 @@ class MappedFile:
                 raise OSError(error.errno, f"{error.strerror}: the table cannot grow", str(self._folder)) from None
             self._reserved = size
 
-    def _ask_for(self, starts: np.ndarray, length: int) -> None:
-        """Starts to read these bytes from the disk, and does not wait."""
+    def _ask_for(self, starts: np.ndarray, length: int, for_later: bool = False) -> None:
+        """Starts to read these bytes from the disk. Asking costs the kernel microseconds a page, so a thread helps."""
         grain = self._grain * PAGE
         inner = (starts + offset for offset in (*range(0, length, grain), length - 1))
         grains = np.unique(np.concatenate([*inner]) // grain)
         is_first = (np.diff(grains, prepend=-2) > 1) | (grains * self._grain % _LONGEST_RUN == 0)
         firsts = grains[is_first] * grain
         lengths = np.minimum(np.diff(np.flatnonzero(is_first), append=len(grains)) * grain, self._size - firsts)
-        if not _ask_in_batches(np.column_stack([firsts + self._address, lengths])):
-            for first, size in zip(firsts.tolist(), lengths.tolist()):
-                self._map.madvise(mmap.MADV_WILLNEED, first, size)
+        mapping, address = self._map, self._address
+
+        def ask(part: slice) -> None:
+            if not _ask_in_batches(np.column_stack([firsts[part] + address, lengths[part]])):
+                for first, size in zip(firsts[part].tolist(), lengths[part].tolist()):
+                    mapping.madvise(mmap.MADV_WILLNEED, first, size)
+
+        if len(firsts) < _WORTH_A_THREAD:
+            return ask(slice(None))
+        own = 0 if for_later else len(firsts) // 2
+        (helper := threading.Thread(target=ask, args=[slice(own, None)])).start()
+        if own:
+            ask(slice(own))
+            helper.join()
 
     @contextlib.contextmanager
     def _fetching(self, starts: np.ndarray, length: int) -> Iterator[None]:
@@ -124,8 +139,8 @@ class MappedFile:
 class MappedArray(MappedFile):
     """All its blocks are reserved. Short rows are read from the disk many pages at a time.
 
-    A step writes all over an index, and the kernel would write all of it back again and again. So while an index is
-    small, it is in shared memory, where a forked process sees it as it sees the files.
+    A step writes all over an index, and the kernel would write all of it back again and again. So while indexes are
+    small, they are in shared memory, where a forked process sees them as it sees the files.
     """
 
     def __init__(self, folder: Path, dtype: DTypeLike, shape: tuple[int, ...], is_index: bool = False) -> None:
@@ -134,8 +149,15 @@ class MappedArray(MappedFile):
         super().__init__(folder, _LONGEST_RUN if self._row_bytes <= 16 else 1, is_index)
         self.grow(shape[0])
 
+    def _has_room_in_memory(self, size: int) -> bool:
+        if size <= self._reserved:
+            return True
+        _indexes[id(self)] = self
+        others = [reference() for reference in _indexes.valuerefs()]  # a copy, since threads may add to it
+        return size + sum(x._reserved for x in others if x and x._is_in_memory and x is not self) <= _MOST_IN_MEMORY
+
     def grow(self, rows: int) -> None:
-        if self._is_in_memory and rows * self._row_bytes > _LARGEST_IN_MEMORY:
+        if self._is_in_memory and not self._has_room_in_memory(rows * self._row_bytes):
             file = self._on_disk()
             file.write(self._map[:] if self._size else b"")
             file.flush()

@@ -45,6 +45,7 @@ class Shard:
 
     def _start(self, initializer: Initializer) -> None:
         self.initializer, self.history = initializer, History()
+        vars(self).pop("_ledger", None)  # first, so that the new one gets its room in memory
         self._ledger = MappedArray(self.folder, np.uint32, (self.own_count, 2), is_index=True)
         self.generation, self.lineage = 1, self.lineage + 1
 
