@@ -178,6 +178,26 @@ def test_the_self_test_passes(tmp_path, store):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.on_gpu
+@mock.patch("flowshim.embedding._self_test.failure", return_value=None)
+@mock.patch.multiple("flowshim.embedding._streamed.sizes", WHOLE_BYTES=400, CHUNK_BYTES=800)
+def test_an_unchanged_embedding_follows_its_model(_, tmp_path):
+    weights = []
+    for framework, device in ((torch, "cpu"), (flowshim, "cuda")):
+        framework.manual_seed(0)
+        with flowshim.embedding.large_tables(tmp_path, 40):
+            table = framework.nn.Embedding(60, 4).to(device)
+        optimizer = framework.optim.AdamW(table.parameters(), 0.1)
+        train(framework, table, optimizer, range(4), device)
+        table.weight.data = framework.nn.functional.normalize(table.weight.data)
+        table.weight.abs().sum().backward()
+        optimizer.step()
+        train(framework, table, optimizer, range(4, 6), device)
+        weights.append(table.weight.detach().cpu().numpy())
+    assert table.weight._storage.table.shard.store.plan.store == "device_mem"
+    np.testing.assert_allclose(weights[1], weights[0], atol=1e-5)
+
+
 def test_auto_leaves_a_store_that_fails_its_self_test(tmp_path):
     program = """
         import sys, flowshim

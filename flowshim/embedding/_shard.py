@@ -11,6 +11,7 @@ from flowshim._core.tensor import Tensor
 from flowshim.embedding._forks import ForkGuard
 from flowshim.embedding._history import History
 from flowshim.embedding._initializer import Initializer
+from flowshim.embedding._kept import KeptRows
 from flowshim.embedding._keys import KeyIndex, hashed
 from flowshim.embedding._mapped import MappedArray
 from flowshim.embedding._store import WEIGHT, Columns, Store, chunk_rows, copy_rows, spans
@@ -40,7 +41,7 @@ class Shard:
         self.normalize: float | None = None
         self.keys: KeyIndex | None = None  # of the last rows
         self.lineage = 0  # changes when old snapshots stop being a part of new ones
-        self.writes, self.forks = 0, ForkGuard()
+        self.writes, self.forks, self._kept = 0, ForkGuard(), KeptRows()
         self._start(ZEROS)
 
     def _start(self, initializer: Initializer) -> None:
@@ -159,6 +160,17 @@ class Shard:
         values = self.current(ids, [name])[0]
         return self.normalized(values) if name == WEIGHT else values
 
+    def before_a_step(self, ids: np.ndarray) -> Tensor:
+        """The weights. Their state has to catch up with them, and is kept."""
+        if not self.history.count or self.store.device.type != "cpu":
+            return self.column(ids, WEIGHT)
+        self._kept.keep(self.forks.changes, ids, columns := self.current(ids, self.names))
+        return columns[0].clone() if self.normalize is None else self.normalized(columns[0])
+
+    def for_a_step(self, ids: np.ndarray) -> list[Tensor]:
+        """All columns of these rising ids."""
+        return self._kept.take(self.forks.changes, ids) or self.current(ids, self.names)
+
     def bring_up_to_date(self, ids: np.ndarray) -> None:
         """Those of these distinct rows that are not resting."""
         stamps = self.stamps(ids)
@@ -224,6 +236,7 @@ class Shard:
     def move_to(self, store: Store) -> None:
         """Closes the old store, or after a failure the new one."""
         try:
+            self.forks.before_change()
             copy_rows(self.store, store, self.own_count, self.width)
             self.store, store = store, self.store
         finally:

@@ -155,7 +155,7 @@ class _Step:
         shard = self._shard
         if shard.size > 1:
             ids, grad = ids[own := self._table.owns(ids)], picked(grad, own)
-        rows, *columns = shard.current(ids, shard.names)
+        rows, *columns = shard.for_a_step(ids)
         rows = shard.normalized(rows)
         counters = {name: x.clone() if isinstance(x, Tensor) else x for name, x in _counters(self._state).items()}
         self._after = {**counters, **dict(zip(shard.store.fills, columns))}

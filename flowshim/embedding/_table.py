@@ -134,7 +134,7 @@ class Table:
                 shard.make(own)
                 if shard.normalize is not None and shard.history.count:  # so that the step need not replay them again
                     shard.bring_up_to_date(np.unique(own))
-            rows = shard.column(own, WEIGHT)
+            rows = shard.before_a_step(own) if training else shard.column(own, WEIGHT)
             if limit is None:
                 return rows
             lengths = norms(rows, limit[1])
