@@ -49,8 +49,9 @@ def test_two_ranks_train_as_one_and_their_snapshot_opens_under_others(tmp_path):
     np.testing.assert_allclose(np.load(tmp_path / "of3-2.npy"), np.load(tmp_path / "of1-0.npy"), atol=1e-6)
 
 
-def test_large_tables_train_as_a_dense_one_replicated_or_sharded(tmp_path):
-    assert_all_passed(launch(2, "tables.py", tmp_path / "tables", cwd=tmp_path), 2)
+@pytest.mark.parametrize("gpus", [0, pytest.param(2, marks=pytest.mark.long)])
+def test_large_tables_train_as_a_dense_one_replicated_or_sharded(tmp_path, gpus):
+    assert_all_passed(launch(2, "tables.py", tmp_path / "tables", cwd=tmp_path, gpus=gpus), 2)
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ import os
 import secrets
 import tempfile
 import warnings
+import weakref
 from pathlib import Path
 
 import flowshim as fs
@@ -38,6 +39,7 @@ class Saver:
             archive = Archive(self._path / name, self._keep)
             together(table.group, "saving a large table", lambda: archive.claim(table.group.rank() == 0))
             self._archive = archive
+            weakref.finalize(table, archive.release)
             warnings.warn(
                 f"A checkpoint names the rows of a large table, and does not hold them: keep {self._path} with it. "
                 "To write them into the file, save a clone() of the tensor.",

@@ -19,6 +19,10 @@ RANK, SIZE, FOLDER = dist.get_rank(), dist.get_world_size(), Path(sys.argv[1])
 sizes.WHOLE_BYTES = sizes.CHUNK_BYTES = 400
 _checkpoints._SAVED_WHOLE, results.free_host_memory = 0, lambda: 0
 warnings.simplefilter("ignore")
+warnings.filterwarnings("error", ".*in place of OneEmbedding")
+DEVICE = f"cuda:{RANK}" if flowshim.cuda.is_available() else "cpu"
+if DEVICE != "cpu":
+    flowshim.cuda.set_device(RANK)
 
 
 def model_for(framework, make_table):
@@ -42,7 +46,7 @@ def train(framework, model, optimizer, steps):
     for step in steps:
         ids = framework.tensor(np.random.default_rng(step).integers(67, size=2 * SIZE))
         optimizer.zero_grad()
-        model(ids if framework is torch else ids[RANK::SIZE], step).backward()
+        model(ids if framework is torch else ids[RANK::SIZE].to(DEVICE), step).backward()
         framework.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
         optimizer.step()
         if step == 5:
@@ -55,7 +59,7 @@ def started(framework, placement, make_table):
     framework.manual_seed(0 if framework is torch else RANK)  # the first rank's rows count
     with placement:
         model = model_for(framework, make_table)
-    wrapped = model if framework is torch else flowshim.nn.parallel.DistributedDataParallel(model)
+    wrapped = model if framework is torch else flowshim.nn.parallel.DistributedDataParallel(model.to(DEVICE))
     return model, wrapped, framework.optim.AdamW(model.parameters(), 0.01)
 
 
@@ -81,7 +85,7 @@ def unchanged_program(shard):
 
 def keys_and_bags():
     keys = np.random.default_rng(0).integers(2**63, size=30)
-    bag = LargeEmbeddingBag(None, 4, path=FOLDER / "keys", mode="sum", seed=0)
+    bag = LargeEmbeddingBag(None, 4, path=FOLDER / "keys", mode="sum", seed=0, device=DEVICE)
     with flowshim.no_grad():
         twin = torch.nn.EmbeddingBag.from_pretrained(
             torch.tensor(bag(flowshim.tensor(keys[:, None])).tolist()), False, mode="sum"
@@ -99,9 +103,9 @@ def keys_and_bags():
 
 
 def growing_and_ranking():
-    table = LargeEmbedding.from_pretrained(randn(9, 6), path=FOLDER / "grown")
+    table = LargeEmbedding.from_pretrained(randn(9, 6), path=FOLDER / "grown", device=DEVICE)
     table.grow(60)
-    rows = table.to_dense()
+    rows = table.to_dense().to(DEVICE)
     queries = rows[[5, 50, 51][: RANK + 1]]  # so the scores are small on one rank, and large on another
     assert table.ranks(queries, [5, 50, 51][: RANK + 1], p=2).tolist() == [1] * len(queries)
     assert (queries @ table.weight.T).logsumexp(1).allclose((queries @ rows.T).logsumexp(1), atol=1e-5)
