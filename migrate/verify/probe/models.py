@@ -79,7 +79,7 @@ class Models:
                 continue
             if any(type(tensor).__name__.startswith("Uninitialized") for tensor in module._parameters.values()):
                 continue  # a lazy layer's other weights hold whatever was in their memory
-            if is_table(module):
+            if is_table(module) and module.num_embeddings is not None:  # no dense table takes any key
                 TABLES[id(module.weight)] = module
             for is_buffer, members in ((False, module._parameters), (True, module._buffers)):
                 for name, tensor in members.items():

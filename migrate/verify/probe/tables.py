@@ -40,7 +40,7 @@ TABLES: weakref.WeakValueDictionary[int, Table] = weakref.WeakValueDictionary() 
 
 
 def is_table(module: object) -> bool:
-    return getattr(module, "num_embeddings", None) is not None and any(
+    return any(
         kind.__name__ == "LargeEmbedding" and kind.__module__.startswith("flowshim") for kind in type(module).__mro__
     )
 
