@@ -158,7 +158,6 @@ torch.save(net.state_dict(), "net.pt")
 LARGE = "table = nn.Embedding(500, 8)", "import flowshim.embedding as e\ntable = e.LargeEmbedding(500, 8, path='rows')"
 
 
-@long
 def test_a_large_embedding_against_a_dense_table():
     Path("a.py").write_text(TABLE)
     result = assert_agrees("a.py", against=port(*LARGE, original=TABLE))
