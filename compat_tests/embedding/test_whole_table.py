@@ -212,6 +212,11 @@ PROGRAMS = {
         loss.backward()
         seen += [w.grad, v.grad]
     """,
+    "hooks outlast a change of dtype": """
+        w.register_hook(lambda grad: grad * 2)
+        m.double().float()(ids).sum().backward()
+        seen += [w.grad]
+    """,
     "ties share a gradient": """
         w.data[::9] = 7
         (w.max() + w.norm(float("inf"), 0).sum()).backward()

@@ -19,6 +19,7 @@ from flowshim.embedding._planning import positive
 from flowshim.embedding._streamed.originals import Original
 from flowshim.embedding._streamed.storages import Deferred, Spill, Storage
 from flowshim.embedding._streamed.tensor import Streamed, streamed
+from flowshim.embedding._streamed.writes import keeping_hooks
 from flowshim.embedding._table import Table, alone
 from flowshim.nn._memory import total_host_memory
 from flowshim.nn._rows import Placements, placement
@@ -90,7 +91,8 @@ class large_tables:
         if (empty := self._empty_weight(len(weight), weight.shape[1], weight.device, weight.dtype)) is None:
             return
         grad, former = weight.grad, Parameter(empty.copy_(weight.detach()), weight.requires_grad)
-        swap(weight, former)
+        with keeping_hooks(weight):
+            swap(weight, former)
         weight.grad = grad
         if not former._is_stand_in:
             weight._storage.original = Original(former)

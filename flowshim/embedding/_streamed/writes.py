@@ -1,7 +1,8 @@
 """Writing to a streamed tensor."""
 
+import contextlib
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
@@ -192,6 +193,19 @@ def in_place(call: Call) -> Tensor:
     return target
 
 
+@contextlib.contextmanager
+def keeping_hooks(tensor: Tensor) -> Iterator[None]:
+    """Round a change of its storage, which gives the object another leaf."""
+    leaf = tensor._own.leaf if isinstance(tensor, Streamed) and tensor.is_leaf else None
+    yield
+    if leaf is None or not (leaf.hooks or leaf.accumulation_hooks):
+        return
+    if not isinstance(tensor, Streamed):
+        refuse("taking a large table that has hooks back into memory", "add the hooks afterwards")
+    fresh = tensor._as_leaf()
+    fresh.hooks, fresh.accumulation_hooks = leaf.hooks, leaf.accumulation_hooks
+
+
 def _take_cell(target: Streamed, cell: Cell) -> None:
     target._own.cell = cell
     if target._own.leaf is not None:
@@ -216,9 +230,10 @@ def assign(target: Streamed, data: Tensor) -> None:
     if is_alike and is_streamed and data._whole_storage() and data._storage.is_table and storage is not None:
         return _take_cell(target, data._own.cell)
     if storage is None or not storage.is_table or not is_alike or not isinstance(target, Parameter):
-        replace_data(target, data)
-        if isinstance(target, Parameter) and (large := placement()) is not None:
-            large._adopt(target)
+        with keeping_hooks(target):
+            replace_data(target, data)
+            if isinstance(target, Parameter) and (large := placement()) is not None:
+                large._adopt(target)
         return
     with storage.lock:
         _take_cell(target, Cell(storage))
